@@ -1,0 +1,11 @@
+"""How kernels are launched."""
+
+from typing import Any
+
+import torch
+
+
+def launch(kernel: Any, programs: int, *arguments: Any, **constants: Any) -> None:
+    """Run a kernel on the GPU that holds its first argument, which need not be the current one."""
+    with torch.cuda.device_of(arguments[0]):
+        kernel[(programs,)](*arguments, **constants)

@@ -1,0 +1,1 @@
+"""Lattice models and their simulation."""
