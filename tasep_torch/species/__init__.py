@@ -1,0 +1,1 @@
+"""Mixtures of species that do not change in time."""

@@ -1,0 +1,139 @@
+"""The collapsed Gibbs sampler in Triton, with the weights of `gibbs_rules`. Each thread is one chain."""
+
+import torch
+import triton
+import triton.language as tl
+
+from .. import seeds
+from ..gpu.elementary import log32, polynomial
+from ..gpu.launch import launch
+from ..gpu.streams import next_word, open_stream
+from . import gibbs_rules
+
+GIBBS_STREAMS = tl.constexpr(seeds.GIBBS_STREAMS)
+STIRLING_REMAINDER = tl.constexpr(gibbs_rules.STIRLING_REMAINDER)
+
+_THREADS = 64
+
+
+def sample(
+    failures: torch.Tensor,
+    labels: torch.Tensor,
+    sizes: torch.Tensor,
+    sums: torch.Tensor,
+    sweeps: range,
+    settings: gibbs_rules.Settings,
+) -> None:
+    """As `gibbs_cpu.sample`."""
+    sets, chains, all_sweeps, species = sizes.shape
+    launch(
+        _sample,
+        triton.cdiv(sets * chains, _THREADS),
+        *(failures, labels, sizes, sums, sets, chains, len(failures), sweeps.start, sweeps.stop, all_sweeps),
+        *(float(settings.hops), settings.eta_mix, settings.eta_hop, int(settings.seed)),
+        SPECIES=species,
+        THREADS=_THREADS,
+        num_warps=_THREADS // 32,
+    )
+
+
+@triton.jit(do_not_specialize=["sets", "chains", "particles", "first_sweep", "end_sweep", "sweeps", "seed"])
+def _sample(
+    failures: tl.tensor,
+    labels: tl.tensor,
+    sizes_out: tl.tensor,
+    sums_out: tl.tensor,
+    sets: tl.int64,
+    chains: tl.tensor,
+    particles: tl.tensor,
+    first_sweep: tl.tensor,
+    end_sweep: tl.tensor,
+    sweeps: tl.tensor,
+    hops: tl.tensor,
+    eta_mix: tl.tensor,
+    eta_hop: tl.tensor,
+    seed: tl.uint64,
+    SPECIES: tl.constexpr,
+    THREADS: tl.constexpr,
+) -> None:
+    chain = tl.program_id(0) * THREADS + tl.arange(0, THREADS)
+    exists = chain < sets * chains
+    sizes, sums = (tl.zeros([THREADS], tl.int32),) * SPECIES, (tl.zeros([THREADS], tl.int64),) * SPECIES
+    # The pass before the first sweep deals and counts the labels.
+    for sweep in range(first_sweep - 1, end_sweep):
+        stream = open_stream(seed, chain, sweep + 1, 0, GIBBS_STREAMS)
+        failures_at, label_at = failures + chain // chains, labels + chain
+        for _ in range(particles):
+            failed, label = tl.load(failures_at, exists, 0), tl.load(label_at, exists, -1).to(tl.int32)
+            word, stream = next_word(stream)
+            if sweep < first_sweep:
+                label = tl.where(label < 0, (((word >> 8) * SPECIES) >> 24).to(tl.int32), label)
+            else:
+                sizes, sums = _add(sizes, sums, label, -1, -failed)
+                weights = ()
+                for k in tl.static_range(SPECIES):
+                    weights = weights + (log_weight(sizes[k], sums[k], failed, hops, eta_mix, eta_hop),)
+                label = _choose(weights, word)
+            sizes, sums = _add(sizes, sums, label, 1, failed)
+            tl.store(label_at, label, exists)
+            failures_at += sets
+            label_at += sets * chains
+        for k in tl.static_range(SPECIES):
+            at = (chain.to(tl.int64) * sweeps + sweep) * SPECIES + k
+            tl.store(sizes_out + at, sizes[k], exists & (sweep >= first_sweep))
+            tl.store(sums_out + at, sums[k], exists & (sweep >= first_sweep))
+
+
+@triton.jit
+def _add(sizes: tl.tuple, sums: tl.tuple, label: tl.tensor, particles: tl.constexpr, failures: tl.tensor) -> tl.tuple:
+    new_sizes, new_sums = (), ()
+    for k in tl.static_range(len(sizes)):
+        new_sizes = new_sizes + (tl.where(label == k, sizes[k] + particles, sizes[k]),)
+        new_sums = new_sums + (tl.where(label == k, sums[k] + failures, sums[k]),)
+    return new_sizes, new_sums
+
+
+@triton.jit
+def _choose(weights: tl.tuple, word: tl.tensor) -> tl.tensor:
+    """Draw by log-weights."""
+    top, total, label = weights[0], tl.zeros(word.shape, tl.float32), tl.zeros(word.shape, tl.int32)
+    for k in tl.static_range(1, len(weights)):
+        top = tl.maximum(top, weights[k])
+    running = ()
+    for k in tl.static_range(len(weights)):
+        total += tl.exp(weights[k] - top)
+        running = running + (total,)
+    mark = ((word >> 9).to(tl.float32) + 0.5) * 2.0**-23 * total
+    for k in tl.static_range(len(weights) - 1):
+        label += (running[k] < mark).to(tl.int32)
+    return label
+
+
+@triton.jit
+def log_weight(
+    size: tl.tensor, failure_sum: tl.tensor, failures: tl.tensor, L: tl.tensor, eta_mix: tl.tensor, eta_hop: tl.tensor
+) -> tl.tensor:
+    n, f = size.to(tl.float32), failures.to(tl.float32)
+    h, g = n * L + eta_hop, failure_sum.to(tl.float32) + eta_hop
+    H, G, t, x = h + 1, g + 1, h + g, f + L
+    per_H, per_G, per_T = 1 / H, 1 / G, 1 / (t + 2)
+    per_new_H, per_new_G, per_new_T = 1 / (H + L), 1 / (G + f), 1 / (t + 2 + x)
+    d = (G * L - f * H) * per_new_T
+    new_p, new_q = (H + L) * per_new_T, (G + f) * per_new_T
+    per_f = 1 / tl.maximum(f, 1.0)
+    fit = (
+        H * log32(new_p * (t + 2) * per_H, d * per_H)
+        + G * log32(new_q * (t + 2) * per_G, -d * per_G)
+        + L * log32(new_p * x / L, -d / L)
+        + f * log32(new_q * x * per_f, d * per_f)
+    )
+    shift = (h / t) * ((t + x) / (h + L)) * (g / (t + 1) * ((t + x + 1) / (g + f)))
+    factor = (n + eta_mix) * (shift * tl.sqrt(H * per_T * G * per_new_H * (t + 2 + x) * per_new_G))
+    gained = _remainder(per_new_H) + _remainder(per_new_G) + _remainder(per_T)
+    lost = _remainder(per_H) + _remainder(per_G) + _remainder(per_new_T)
+    return fit + log32(factor, factor - 1) + (gained - lost)
+
+
+@triton.jit
+def _remainder(inverse: tl.tensor) -> tl.tensor:
+    return inverse * polynomial(inverse * inverse, STIRLING_REMAINDER)
