@@ -1,0 +1,33 @@
+"""Time the public calls beside their peers, and check that both sides give the same answer."""
+
+import argparse
+
+import torch
+
+from . import simulation, species
+from .harness import HEADER, Missing
+
+GROUPS = [
+    simulation.simulate_on_cpu,
+    simulation.simulate_on_gpu,
+    species.em_on_cpu,
+    species.em_on_gpu,
+    species.gibbs_on_cpu,
+    species.gibbs_on_gpu,
+]
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument(
+    "words", nargs="*", help=f"run only the groups with one of these in their names: {[g.__name__ for g in GROUPS]}"
+)
+words = parser.parse_args().words or [""]
+
+gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+print(f"torch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}, {gpu}\n\n{HEADER}")
+for group in GROUPS:
+    if any(word in group.__name__ for word in words):
+        try:
+            for row in group():
+                print(row, flush=True)
+        except (Missing, ModuleNotFoundError) as reason:
+            print(f"| {group.__name__} | skipped: {reason} | | | | |")
