@@ -4,7 +4,7 @@ import argparse
 
 import torch
 
-from . import simulation, species
+from . import odes, simulation, species
 from .harness import HEADER, Missing
 
 GROUPS = [
@@ -14,6 +14,9 @@ GROUPS = [
     species.em_on_gpu,
     species.gibbs_on_cpu,
     species.gibbs_on_gpu,
+    odes.odes_on_cpu,
+    odes.mixtures_on_cpu,
+    odes.odes_on_gpu,
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -58,3 +58,9 @@ def probabilities(name: str, data: Data) -> tuple[float, ...]:
         if not 0 < value <= 1:
             raise ValueError(f"{name} holds {value}; pass a probability in (0, 1]: above 0, and at most 1.")
     return result
+
+
+def one_of(name: str, value: str, options: list[str]) -> str:
+    if value not in options:
+        raise ValueError(f"{name} is {value!r}; pass {' or '.join(map(repr, options))}.")
+    return value

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Sequence
 from types import ModuleType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import psutil
@@ -62,7 +62,12 @@ def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> tor
     return torch.empty(shape, dtype=dtype, device=device)
 
 
-def slices(items: int, numbers_each: int, device: torch.device) -> list[slice]:
+def slices(items: int, numbers_each: int, device: torch.device, fewest: int = 1) -> list[slice]:
     """Cut a batch into parts whose temporaries stay in a CPU's cache, or are just enough to fill a GPU."""
-    step = max((2**25 if device.type == "cuda" else 2**18) // numbers_each, 1)
+    step = max((2**25 if device.type == "cuda" else 2**18) // numbers_each, fewest)
     return [slice(start, start + step) for start in range(0, items, step)]
+
+
+def like(tensor: torch.Tensor) -> dict[str, Any]:
+    """The options that make a new tensor of the same kind."""
+    return {"dtype": tensor.dtype, "device": tensor.device}

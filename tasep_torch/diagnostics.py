@@ -16,7 +16,7 @@ _FEWEST_DRAWS = 4
 def interval(draws: torch.Tensor, level: float) -> torch.Tensor:
     """[..., parameters, 2], the central interval that holds `level` of the draws."""
     level = number("level", level, 0, 1)
-    return _quantiles(draws.flatten(-3, -2).mT, (1 - level) / 2, (1 + level) / 2)
+    return quantiles(draws.flatten(-3, -2).mT, (1 - level) / 2, (1 + level) / 2)
 
 
 def r_hat(draws: torch.Tensor) -> torch.Tensor:
@@ -24,7 +24,7 @@ def r_hat(draws: torch.Tensor) -> torch.Tensor:
     halves = _halves(draws)
     if draws.shape[-2] < _FEWEST_DRAWS:
         return halves.new_full(halves.shape[:-2], torch.nan)
-    folded = (halves - _quantiles(halves.flatten(-2), 0.5)[..., None]).abs()
+    folded = (halves - quantiles(halves.flatten(-2), 0.5)[..., None]).abs()
     ratios = []
     for values in (halves, folded):
         within, pooled = _variances(_normal_scores(values))
@@ -50,7 +50,7 @@ def ess(draws: torch.Tensor) -> torch.Tensor:
     return torch.where(pooled[..., 0] > 0, total / time.clamp(min=1 / math.log10(total)), total)
 
 
-def _quantiles(values: torch.Tensor, *levels: float) -> torch.Tensor:
+def quantiles(values: torch.Tensor, *levels: float) -> torch.Tensor:
     """Over the last dimension. `torch.quantile` refuses large tensors."""
     ascending = values.sort().values
     place = values.new_tensor(levels) * (values.shape[-1] - 1)

@@ -1,6 +1,6 @@
 """Figures of plain arrays. They never touch pyplot, so they need no screen and leave no global state."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.colors import TABLEAU_COLORS, ListedColormap
@@ -29,3 +29,26 @@ def space_time(diagrams: Mapping[str, np.ndarray]) -> Figure:
         key = [Patch(color=colour, label=f"species {k}") for k, colour in enumerate(colours)]
         figure.legend(handles=key, loc="outside upper right", ncols=species, frameon=False)
     return figure
+
+
+def bands(
+    times: np.ndarray, band: Sequence[np.ndarray], data_times: np.ndarray, data: np.ndarray, names: Sequence[str]
+) -> Figure:
+    """A panel for each series: data as dots, and a mean with its lower and upper ends, each [series, times, curves]."""
+    columns = min(len(data), 3)
+    rows = -(-len(data) // columns)
+    figure = Figure(figsize=(max(4.2 * columns, 7), 0.5 + 3.2 * rows), layout="constrained")
+    for number, (seen, mean, lower, upper) in enumerate(zip(data, *band, strict=True)):
+        panel = figure.add_subplot(rows, columns, number + 1, xlabel="time", title=f"series {number}" * (len(data) > 1))
+        for k, name in enumerate(names):
+            colour = SPECIES_COLOURS[k % len(SPECIES_COLOURS)]
+            panel.fill_between(times, lower[:, k], upper[:, k], color=colour, alpha=0.25, linewidth=0)
+            panel.plot(times, mean[:, k], color=colour, label=_plain(name))
+            panel.plot(data_times, seen[:, k], ".", color=colour, markersize=4)
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside upper right", ncols=6, frameon=False)
+    return figure
+
+
+def _plain(text: str) -> str:
+    """Users' text, which must not be read as mathematics."""
+    return text.replace("$", r"\$")

@@ -9,7 +9,7 @@ import torch
 from .. import diagnostics
 from ..checks import Data, number, whole_number
 from ..devices import Device, choose_device, empty, kernels, require_memory, slices
-from ..seeds import choose_seed, generator
+from ..seeds import Random, choose_seed
 from .family import MOST_SPECIES, log_weights
 from .gibbs_rules import PRIOR_RANGE, Settings
 from .histogram import Histogram, histogram_of
@@ -101,7 +101,7 @@ def fit_gibbs(
     )
 
     last, sizes, sums = _run_chains(data, (sets, chains, sweeps, species), burn_in // 2, settings)
-    random = generator(seed, device)
+    random = Random(seed, device)
     parts = [
         _summarise(data, part, sizes[part, :, burn_in:], sums[part, :, burn_in:], settings, random)
         for part in slices(sets, chains * (sweeps - burn_in) * species * 4, device)
@@ -153,7 +153,7 @@ def _run_chains(data: Histogram, shape: tuple[int, ...], review: int, settings: 
 
 
 def _summarise(
-    data: Histogram, part: slice, sizes: torch.Tensor, sums: torch.Tensor, settings: Settings, random: torch.Generator
+    data: Histogram, part: slice, sizes: torch.Tensor, sums: torch.Tensor, settings: Settings, random: Random
 ) -> tuple[torch.Tensor, ...]:
     """Means, draws, the last sweep's order of species, and each bin's probabilities, for some data sets."""
     shape = sizes.shape
@@ -163,8 +163,8 @@ def _summarise(
     # Given the labels, the shares are Dirichlet(members) and the hop probabilities Beta(hopped, failed).
     members, hopped = sizes + settings.eta_mix, sizes * data.hops + settings.eta_hop
     hop, mix = (hopped / (hopped + failed)).mean(1), torch.nn.functional.normalize(members.mean(1), 1, -1)
-    log_mix = _log_gamma_draws(members, random).log_softmax(-1)
-    log_odds = _log_gamma_draws(failed, random) - _log_gamma_draws(hopped, random)
+    log_mix = random.log_gamma(members).log_softmax(-1)
+    log_odds = random.log_gamma(failed) - random.log_gamma(hopped)
 
     # Averaging each draw's probabilities is more precise than counting labels, and needs only the histogram.
     failures = data.failures[part, None]
@@ -173,10 +173,3 @@ def _summarise(
         probabilities += log_weights(failures, data.hops, log_mix[:, draws], log_odds[:, draws]).softmax(2).sum(1)
     hop_draws, mix_draws = (-log_odds).sigmoid().view(shape), log_mix.exp().view(shape)
     return hop, mix, hop_draws, mix_draws, order.view(shape)[:, :, -1].clone(), probabilities / sizes.shape[1]
-
-
-def _log_gamma_draws(shape: torch.Tensor, random: torch.Generator) -> torch.Tensor:
-    """Gamma(a) is Gamma(a + 1) times U^(1/a). As a logarithm, that cannot underflow for a small shape."""
-    uniform = 1 - torch.rand(shape.shape, dtype=shape.dtype, device=shape.device, generator=random)
-    # The public Gamma distribution takes no generator.
-    return torch._standard_gamma(shape + 1, random).log() + uniform.log() / shape

@@ -53,7 +53,7 @@ def histogram_of(trials: Data, hops: int, device: torch.device) -> Histogram:
             "pass [particles] or [..., particles], with at least one particle."
         )
     require_memory(given.numel() * _BYTES_PER_PARTICLE, device, "Counting the trials", "fit fewer data sets at once")
-    whole, low, high = _check_trials(given.to(device).reshape(-1, given.shape[-1]), hops)
+    whole, low, high = check_trials(given.to(device).reshape(-1, given.shape[-1]), hops)
     # A slot for every value in the range is far quicker than sorting, unless the range is wide.
     slot_of, values = (
         _slot_per_value(whole, low, high) if high - low < 2 * whole.shape[1] + 64 else _slot_per_rank(whole)
@@ -71,7 +71,7 @@ def histogram_of(trials: Data, hops: int, device: torch.device) -> Histogram:
     )
 
 
-def _check_trials(trials: torch.Tensor, hops: int) -> tuple[torch.Tensor, int, int]:
+def check_trials(trials: torch.Tensor, hops: int) -> tuple[torch.Tensor, int, int]:
     """The trials as signed numbers, their least and their greatest."""
     if trials.is_floating_point():
         fractional = trials.frac() != 0  # as are NaN and infinity

@@ -1,0 +1,1 @@
+"""Inference of the parameters of an ordinary differential equation."""
