@@ -1,0 +1,1 @@
+"""Mixtures whose weights follow an ODE."""

@@ -1,0 +1,186 @@
+"""Infer an ODE from a mixture whose weights it drives."""
+
+import math
+from typing import Any
+
+import torch
+from torch.distributions import Distribution, LogNormal, Normal
+
+from ..checks import Data
+from ..devices import Device, choose_device, require_memory, slices
+from ..mcmc.convergence import Draws
+from ..ode.dynamics import Dynamics
+from ..ode.fitting import read_prior, read_times, report_solved, require_use
+from ..ode.grids import Interpolation
+from ..ode.posterior import Posterior
+from ..ode.priors import Prior, PriorLike, noise_prior_of, part_of, prior_of
+from ..ode.sampling import Effort, sample
+from ..ode.search import settle
+from ..ode.systems import NamedSystem, RightHandSide
+from ..seeds import Random, choose_seed
+from .assignment import assign, find_components
+from .cells import Cells, cells_of, number_series
+from .components import Components, Parameters
+from .counts import Counts
+from .expansion import Mixture
+from .items import LabelledItems, UnlabelledItems, take_rows
+from .mixed_states import MixedStates
+from .result import ODEMixtureFit
+from .weights import NoiseAverage, contrasts_of, is_logarithmic
+
+_DRAWS_FOR_LABELS = 128
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def fit_ode_mixture(
+    f: RightHandSide,
+    times: Data,
+    data: Data,
+    *,
+    components: Components | Counts,
+    prior: PriorLike,
+    series: Data = None,
+    initial_prior: PriorLike = None,
+    link: str = "softmax",
+    sigma: PriorLike = None,
+    chains: int | None = None,
+    extensions: int = 10,
+    seed: int | None = None,
+    device: Device = None,
+) -> ODEMixtureFit:
+    """Draw from the posterior of θ, where dx/dt = f(t, x, θ), y(t) ~ N(x(t), σ²) and the weights are softmax(y(t)).
+
+    Args:
+        f: As for `fit_ode`, with one state for each component.
+        times: [rows], in any order. Rows of one time and series share their y.
+        data: [rows, ...], as the components take it.
+        components: `Counts()`, `Gaussians(k)`, `Topics(k)`, `Species(k, hops)`, or your own `Components`.
+        prior: As for `fit_ode`.
+        series: [rows], names or numbers. Series share θ, and are numbered in the sorted order of their names.
+        initial_prior: Of the states at the first time, [states] or [series, states]. Weak if left out.
+        link: "softmax", or "proportional" for weights in proportion to the states, with the noise on their logarithms.
+        sigma: The noise's sd: a number or a prior. LogNormal(−2, 1) if left out.
+        chains: As for `fit_ode`.
+        extensions: As for `fit_ode`.
+        seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
+        device: Where to work. The GPU if there is one.
+
+    Raises:
+        ConvergenceError: If the chains still disagree. Its `fit` holds the draws.
+    """
+    seed, device, effort = choose_seed(seed), choose_device(device), Effort.of(chains, extensions)
+    if not isinstance(components, Components | Counts):
+        raise TypeError(f"components is {components!r}; pass one such as tt.Counts() or tt.Gaussians(3).")
+    logarithmic, random = is_logarithmic(link), Random(seed, device)
+    items = components.read(data).to(device)
+    clock = read_times(times, len(items), "data", device)
+    labelled = isinstance(components, Counts)
+    cells = cells_of(clock, number_series(series, len(items), device), float(items.sum()) if labelled else len(items))
+    mixture = _mixture_of(components, items, cells)
+    theta, names = read_prior(f, prior, device)
+    initial, noise = _initial_and_noise(f, initial_prior, sigma, logarithmic, (cells.series, mixture.count), device)
+    average = NoiseAverage(mixture.count, device) if cells.pooled else None
+
+    def build(ordered: Mixture, contrasts: torch.Tensor, point: torch.Tensor) -> Posterior:
+        states = MixedStates(cells.times, ordered, noise, logarithmic, average, contrasts, point)
+        posterior = Posterior(Dynamics(f, float(clock.min())), theta, initial, cells.series, states)
+        require_use(posterior, random)
+        return posterior
+
+    if isinstance(components, Counts):
+        scores = mixture.fit_free_weights(mixture.prior.log_scale)[0] @ contrasts_of(mixture.count, device)
+        parameters: Parameters = {}
+    else:
+        scores, parameters = find_components(mixture, components, items, cells, random)
+        size = 8 * 3000 * sum(values.numel() for values in parameters.values())
+        require_memory(size, device, "The chains' components", "pass fewer components, or a smaller vocabulary")
+    posterior, points = assign(build, mixture, scores, parameters, random)
+    draws = sample(posterior, settle(posterior, points), effort, random)
+
+    fields = report_solved(posterior, draws, names)
+    fields |= _report_items(posterior, draws, fields, components, items, cells, clock - clock.min())
+    return ODEMixtureFit(
+        **fields, times=clock.min() + cells.times, seed=seed, _series_given=series is not None, _logarithmic=logarithmic
+    ).checked()
+
+
+def _initial_and_noise(
+    f: RightHandSide,
+    initial: PriorLike,
+    sigma: PriorLike,
+    logarithmic: bool,
+    shape: tuple[int, int],
+    device: torch.device,
+) -> tuple[Prior, Prior]:
+    zero = torch.zeros((), dtype=torch.float64, device=device)
+    if initial is None and logarithmic:
+        initial = LogNormal(zero - math.log(shape[1]), 3)
+    elif initial is None:
+        initial = LogNormal(zero, 1.5) if isinstance(f, NamedSystem) and f.positive else Normal(zero, 5)
+    noise = noise_prior_of(LogNormal(zero - 2, 1) if sigma is None else sigma, 1, device)
+    return prior_of("initial_prior", initial, shape, device), noise
+
+
+def _mixture_of(components: Components | Counts, items: torch.Tensor, cells: Cells) -> Mixture:
+    device = items.device
+    if isinstance(components, Counts):
+        return Mixture(LabelledItems(items, cells.of_row, cells.total), items.shape[1], Prior([], device))
+    if len(items) < 2 * components.count:
+        raise ValueError(f"There are too few items, {len(items)}, for {components.count} components; pass more.")
+    priors, parts = components.priors(items), []
+    for name, prior in priors.items():
+        shape = (
+            prior.batch_shape + prior.event_shape if isinstance(prior, Distribution) else torch.as_tensor(prior).shape
+        )
+        parts.append(part_of(f"The prior of {name}", prior, (components.count, *shape[1:]), device))
+    unlabelled = UnlabelledItems(components, items, cells.of_row, cells.total)
+    return Mixture(unlabelled, components.count, Prior(parts, device), tuple(priors))
+
+
+def _report_items(
+    posterior: Posterior,
+    draws: Draws,
+    fields: dict[str, Any],
+    components: Components | Counts,
+    items: torch.Tensor,
+    cells: Cells,
+    since: torch.Tensor,
+) -> dict[str, Any]:
+    """The fields that an `ODEMixtureFit` adds."""
+    states = posterior.observations
+    assert isinstance(states, MixedStates)
+    misfit, own, _, noise, _, *conjugate = draws.snapshots.extras
+    log_weights = states.noisy_states(misfit, own, noise)[0]
+    weights = log_weights.exp().mean(0).T[cells.of_row]
+    if states.average:
+        paths = fields["_paths"].log() if states.logarithmic else fields["_paths"]
+        curve = states.average(paths, fields["_paths_sigma"]).mean(-1).log()
+        for rows in slices(len(since), 36 + curve[0].numel(), since.device):
+            scores = Interpolation(fields["_nodes"], since[rows])(curve)
+            weights[rows] = scores.take_along_dim(cells.series_of_row[rows, None, None], 2)[..., 0].softmax(1)
+
+    some = slice(None, None, max(own.shape[1] // _DRAWS_FOR_LABELS, 1))
+    parameters = states.parameters(own[:, some], tuple(values[..., some] for values in conjugate))
+    if isinstance(components, Counts):
+        shares = items
+        probabilities = torch.where(items.any(1, keepdim=True), items / items.sum(1, keepdim=True), weights)
+    else:
+        shares = probabilities = torch.empty_like(weights)
+        for rows in torch.arange(len(items), device=items.device).split(4096):
+            met = weights[rows].T.log() if cells.pooled else log_weights[some][:, :, cells.of_row[rows]]
+            probabilities[rows] = (
+                (components.log_density(take_rows(items, rows), parameters) + met).softmax(1).mean(0).T
+            )
+    seen = shares.new_zeros(cells.total, shares.shape[1]).index_add_(0, cells.of_row, shares)
+
+    sampled = states.mixture.parameters(draws.values[posterior.solved + states.noise.size :].flatten(1))
+    sampled = {name: sampled[name].unflatten(0, draws.values.shape[1:]) for name in states.mixture.names}
+    return {
+        "weights": weights,
+        "probabilities": probabilities,
+        "labels": probabilities.argmax(1),
+        "components": {name: values[None] for name, values in states.parameters(own, tuple(conjugate)).items()}
+        | sampled,
+        "_data": (seen / seen.sum(1, keepdim=True)).unflatten(0, (-1, cells.series)).transpose(0, 1),
+    }
