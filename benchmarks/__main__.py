@@ -4,12 +4,20 @@ import argparse
 
 import torch
 
-from . import odes, simulation, species
+from . import odes, physics, simulation, species
 from .harness import HEADER, Missing
 
 GROUPS = [
     simulation.simulate_on_cpu,
     simulation.simulate_on_gpu,
+    simulation.awkward_shapes,
+    simulation.torch_on_cpu,
+    physics.models_on_cpu,
+    physics.models_on_gpu,
+    physics.continuous_time,
+    physics.bit_sliced,
+    physics.phase_diagram,
+    physics.two_ranks,
     species.em_on_cpu,
     species.em_on_gpu,
     species.gibbs_on_cpu,

@@ -48,3 +48,31 @@ def torch_rate(step, length, particles, lattices, expected_steps, device="cuda")
     seconds, (_, exit_time) = timed(lambda: torch_sweep.sweep(step, length, particles, lattices, device), 1)
     agree("the last exit", expected_steps, exit_time[:, -1].double().mean().item(), 0.01 * expected_steps)
     return length * particles * lattices / seconds
+
+
+def awkward_shapes():
+    for shape in (100_000, 300, 1), (20, 400_000, 1), (1000, 2000, 7), (3, 1000, 3000), (20, 2, 90_000):
+        job = "simulate {2:,} × (L = {0:,}, N = {1:,})".format(*shape)
+        with threads(1):
+            rate, steps = our_rate(*shape, "cpu")
+        sweep = run_native("site_sweep.c", *shape, flags=("-DBY_PARTICLE",))
+        agree("the last exit", steps, sweep["mean_steps"], 0.02 * steps)
+        yield Row(f"{job}, one core", "hops/s", rate, "C sweep", sweep["hops_per_s"], 2)
+        if torch.cuda.is_available():
+            yield Row(f"{job}, GPU", "hops/s", our_rate(*shape, "cuda")[0], "C sweep", sweep["hops_per_s"])
+
+
+def torch_on_cpu():
+    with threads(1):
+        rate, steps = our_rate(20, 100, 2000, "cpu")
+        for name, step in (
+            ("plain torch", torch_sweep.step),
+            ("torch.compile", torch.compile(torch_sweep.step, dynamic=False)),
+        ):
+            yield Row(
+                "simulate 2,000 × (L = 20, N = 100), one core",
+                "hops/s",
+                rate,
+                name,
+                torch_rate(step, 20, 100, 2000, steps, "cpu"),
+            )

@@ -8,7 +8,14 @@ from .dynamic.species import Species as Species
 from .dynamic.topics import Topics as Topics
 from .lattice.diagram import count_trials as count_trials
 from .lattice.models import TASEP as TASEP
-from .lattice.simulation import Run as Run
+from . import exact as exact
+from .lattice.run import Run as Run
+from .lattice.models import Ring as Ring
+from .lattice.models import Step as Step
+from .lattice.measurement import Measurement as Measurement
+from .lattice.measuring import measure as measure
+from .lattice.streaming import simulate_to as simulate_to
+from .loading import load as load
 from .lattice.simulation import simulate as simulate
 from .ode.fit import fit_ode as fit_ode
 from .ode.matching import PosterDensity as PosterDensity

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import torch
-
+from .checks import Data
 from . import TASEP, count_trials, fit_em, fit_gibbs, plots, simulate
 
 PAPER = TASEP(length=20, alpha=0.8, hop=[0.9, 0.6], mix=[0.5, 0.5])
@@ -28,9 +27,9 @@ def run_demo(picture: Path, seed: int, device: str | None) -> None:
 
     found = {f"Found by {name}": run.diagram(0, labels=fit.labels) for name, fit in fits.items()}
     panels = {title: cells.cpu().numpy() for title, cells in {"True species": diagram, **found}.items()}
-    plots.space_time(panels).savefig(picture, dpi=150)
+    plots.save(plots.space_time(panels), picture)
     print(f"\nSaved the space-time diagram as {picture}")
 
 
-def _pair(values: torch.Tensor | tuple[float, ...]) -> str:
+def _pair(values: Data) -> str:
     return f"{values[0]:8.3f}{values[1]:6.3f}"

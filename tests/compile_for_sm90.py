@@ -51,6 +51,7 @@ def main():
             call()
 
 
+GENE = tt.TASEP(300, 0.1, beta=1, site_rates=torch.ones(300), particle_size=10, update="continuous")
 CALLS = [
     lambda: tt.simulate(tt.TASEP(1, 1, 1), 1, seed=1, device="cpu"),
     lambda: tt.simulate(tt.TASEP(20, 0.8, [0.9, 0.6]), 100, 256, seed=2**63, device="cpu"),
@@ -58,6 +59,14 @@ CALLS = [
     lambda: tt.simulate(tt.TASEP(1000, 0.8, [0.9, 0.6]), 100, 256, device="cpu"),
     lambda: tt.simulate(tt.TASEP(5000, 0.8, [0.9, 0.6]), 100, 256, device="cpu"),
     lambda: tt.simulate(tt.TASEP(20_000, 0.8, [0.9, 0.6]), 100, 256, device="cpu"),
+    lambda: tt.simulate(tt.TASEP(20, 0.8, [0.9, 0.6], [[1, 0], [0, 1]], mix_step=9, beta=0.5), 100, device="cpu"),
+    lambda: tt.simulate(GENE, 100, device="cpu"),
+    lambda: tt.simulate(tt.Step(1000, 0.6), 100, device="cpu"),
+    lambda: tt.simulate(tt.Ring(200, 60, [0.9, 0.6]), hops=100, device="cpu"),
+    lambda: tt.simulate(tt.Ring(20_000, 10_000, 0.6), hops=100, device="cpu"),
+    lambda: tt.measure(tt.TASEP(20, 0.8, [0.9, 0.6]), device="cpu"),
+    lambda: tt.measure(GENE, device="cpu"),
+    lambda: tt.measure(tt.Ring(200, 60, 0.6, site_rates=torch.ones(200)), device="cpu"),
     lambda: tt.fit_em([20, 30], 20, 2, device="cpu"),
     lambda: tt.fit_em([20, 30], 20, 5, device="cpu"),
     lambda: tt.fit_em(torch.arange(20, 1000), 20, 3, device="cpu"),

@@ -35,7 +35,7 @@ def waits_of(words, scale):
     out = repeat(full(WIDTH, 0, np.int64), len(words) // WIDTH)
     for i in range(len(out)):
         word = gather(words, arange(WIDTH, np.int64) + i * WIDTH)
-        out[i] = to_wait(word, full(WIDTH, scale, np.float32), np.int64)
+        out[i] = to_wait(word, full(WIDTH, scale, np.float32), 1, np.int64)
     return scalars(out).ravel()
 
 

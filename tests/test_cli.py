@@ -25,9 +25,9 @@ def test_the_demo_identifies_the_traffic_and_overwrites_nothing(tmp_path, monkey
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--out", __file__], "exists"),
+        (["--out", str(ROOT / "docs/demo.png")], "exists"),
         (["--out", "picture"], "names no format"),
-        (["--out", "nowhere/picture.png"], "No such file"),
+        (["--out", "nowhere/picture.png"], "does not exist"),
         (["--seed", "-1"], "seed is -1"),
         (["--device", "abacus"], "device is 'abacus'"),
     ],

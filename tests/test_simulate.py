@@ -200,7 +200,6 @@ def test_a_diagram_holds_many_species():
         ({"mix": [0.5, 0.6]}, "mix sums to 1.1; divide"),
         ({"hop": []}, "hop has shape"),
         ({"hop": "fast"}, "hop holds.*numbers"),
-        ({"alpha": [0.1, 0.2]}, "alpha has several"),
         *[({"length": bad}, "length is .*; pass") for bad in (0, 2.5, float("nan"), None, True)],
     ],
 )

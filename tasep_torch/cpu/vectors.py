@@ -186,7 +186,7 @@ def _lane_by_lane(context: Any, builder: Any, vector: VectorType, index: ir.Valu
 
 @intrinsic
 def gather(_: Any, table: Any, index: Any) -> Any:
-    """`table[index]` for a contiguous table, with no check of bounds."""
+    """`table.flat[index]` for a contiguous table, with no check of bounds."""
     vector = VectorType(table.dtype, index.width)
 
     def emit(context: Any, builder: Any, _: Any, values: Sequence[Any]) -> ir.Value:
@@ -244,3 +244,8 @@ def scalars(_: Any, vectors: Any) -> Any:
         return _array(context, builder, result, source.meminfo, shape, [size * vector.width, size])
 
     return result(vectors), emit
+
+
+@intrinsic
+def first_lane(_: Any, vector: Any) -> Any:
+    return vector.dtype(vector), lambda c, b, _, values: b.extract_element(values[0], _INDEX(0))

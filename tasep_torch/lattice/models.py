@@ -1,44 +1,245 @@
-"""The models that can be simulated."""
+"""The models that can be simulated. Any parameter may have leading dimensions, which broadcast to a batch."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
-from ..checks import Data, probabilities, whole_number
+import numpy as np
+import torch
+
+from ..checks import Data, as_tensor, number, one_of
+
+LONGEST = 2**30
 
 _ROUNDING_IN_MIX = 1e-5
 
 
-@dataclass(frozen=True, init=False)
-class TASEP:
-    """An open lane of `length + 1` cells, all updated at once, whose last cell empties at every step.
+class Model:
+    """What the models share. Parameters are kept as NumPy arrays, or as plain numbers where they are single."""
+
+    # Each parameter that may be batched, and how many last dimensions are its own.
+    own_dimensions: dict[str, int]
+    length: Any
+    site_rates: np.ndarray | None
+    particle_size: Any
+    batch: tuple[int, ...]
+
+    def __init__(self, length: Data, hop: Data, mix: Data, site_rates: Data, particle_size: Data, update: str) -> None:
+        self.update = one_of("update", update, ["parallel", "continuous"])
+        self.length, self.particle_size = _whole("length", length, 1), _whole("particle_size", particle_size, 1)
+        self.hop = np.atleast_1d(self._rates("hop", hop))
+        self.mix = _shares(mix, self.hop.shape[-1])
+        self.site_rates = None if site_rates is None else self._site_rates(site_rates)
+        self.own_dimensions = {"length": 0, "hop": 1, "mix": 1, "site_rates": 1, "particle_size": 0}
+
+    @property
+    def continuous(self) -> bool:
+        return self.update == "continuous"
+
+    def _rates(self, name: str, data: Data) -> Any:
+        values = _numbers(name, data)
+        bad = ~((values > 0) & (values <= (1e30 if self.continuous else 1)))
+        if bad.any():
+            wanted = "a rate above 0" if self.continuous else "a probability in (0, 1]: above 0, and at most 1"
+            raise ValueError(f"{name} holds {values[bad][0]}; pass {wanted}.")
+        return values if values.ndim else float(values)
+
+    def _site_rates(self, data: Data) -> np.ndarray:
+        """Rows of different lengths are padded with ones."""
+        if isinstance(data, Sequence) and len(data) and np.ndim(data[0]) == 1:
+            rows = [_numbers("site_rates", row) for row in data]
+            widths = np.array([len(row) for row in rows])
+            table = np.stack([np.pad(row, (0, widths.max() - len(row)), constant_values=1) for row in rows])
+        else:
+            table = np.atleast_1d(_numbers("site_rates", data))
+            widths = np.array(table.shape[-1])
+        fits = widths.shape in ((), np.shape(self.length)) or not np.ndim(self.length)
+        if not fits or ((widths != self.length).any() and (widths != np.max(self.length)).any()):
+            raise ValueError(f"site_rates has length {widths}, but length is {self.length}; pass one for each hop.")
+        # Whatever pads a shorter lattice's row is never used.
+        table = (
+            np.where(np.arange(table.shape[-1]) < np.expand_dims(self.length, -1), table, 1)
+            if np.ndim(self.length)
+            else table
+        )
+        if not (np.isfinite(table) & (table > 0)).all():
+            raise ValueError("site_rates holds zero, a negative number or NaN; pass factors above 0.")
+        return table
+
+    def _finish(self) -> None:
+        shapes = {
+            name: np.shape(values)[: np.ndim(values) - own]
+            for name, own in self.own_dimensions.items()
+            if (values := getattr(self, name)) is not None
+        }
+        try:
+            self.batch = np.broadcast_shapes(*shapes.values())
+        except ValueError as error:
+            batched = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items() if shape)
+            raise ValueError(f"The batch shapes differ: {batched}; pass shapes that broadcast.") from error
+        if self.site_rates is not None and not self.continuous:
+            highest = (self.hop.max(-1) * self.site_rates.max(-1)).max()
+            if highest > 1 + 1e-6:
+                raise ValueError(f"hop times site_rates reaches {highest:g}; keep each probability in (0, 1].")
+
+    def flat(self, name: str, sets: np.ndarray) -> np.ndarray:
+        """A parameter's values, [sets, ...], for members of the flattened batch."""
+        values = np.asarray(getattr(self, name))
+        own = values.shape[values.ndim - self.own_dimensions[name] :]
+        if not self.batch:
+            return values[None][sets]
+        return np.broadcast_to(values, self.batch + own)[np.unravel_index(sets, self.batch)]
+
+    def settings(self) -> dict[str, Any]:
+        """Plain values from which `model_from` makes the model again."""
+        given = {name: value for name, value in vars(self).items() if name not in ("own_dimensions", "batch")}
+        return {"model": type(self).__name__} | {name: np.asarray(value).tolist() for name, value in given.items()}
+
+    def __repr__(self) -> str:
+        usual = {"particle_size": 1, "update": "parallel"}
+        shown = [
+            f"{name}={f'<{list(np.shape(value))}>' if np.size(value) > 8 else repr(np.asarray(value).tolist())}"
+            for name, value in vars(self).items()
+            if name not in ("own_dimensions", "batch")
+            and value is not None
+            and not np.array_equal(value, usual.get(name))  # type: ignore[arg-type]
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class TASEP(Model):
+    """An open lane, empty at first.
 
     Args:
-        length: The number of hops that take a particle from the first cell to the last.
-        alpha: The probability that a particle enters in a step that finds the first cell empty.
-        hop: For each species, the probability of a hop in a step that finds the next cell empty.
-        mix: Each species' share of the entering particles. Equal shares if left out.
+        length: The number of hops that take a particle from the first cell out of the lane.
+        alpha: The probability or rate at which a particle enters, when there is room.
+        hop: [..., species], the probability or rate of a hop, when there is room.
+        mix: [..., species], the shares of the entering particles. Equal if left out.
+        beta: Replaces the last hop's probability or rate.
+        site_rates: [..., length], a factor on `hop` for each hop. For lanes of different lengths, a list of rows.
+        particle_size: The cells that a particle covers. It is located by its rear one.
+        update: "parallel" steps, or "continuous" time.
+        mix_step: Makes `mix` [..., rows, species]. Row i holds for particles that enter from time i × mix_step on.
     """
 
-    length: int
-    alpha: float
-    hop: tuple[float, ...]
-    mix: tuple[float, ...]
+    def __init__(
+        self,
+        length: Data,
+        alpha: Data,
+        hop: Data = 1.0,
+        mix: Data = None,
+        *,
+        beta: Data = None,
+        site_rates: Data = None,
+        particle_size: Data = 1,
+        update: str = "parallel",
+        mix_step: float | None = None,
+    ) -> None:
+        super().__init__(length, hop, mix, site_rates, particle_size, update)
+        self.alpha, self.beta = self._rates("alpha", alpha), None if beta is None else self._rates("beta", beta)
+        self.mix_step = None if mix_step is None else number("mix_step", mix_step, 1e-30, 1e30)
+        if mix_step is not None and self.mix.ndim < 2:
+            raise ValueError("mix_step needs a mix that changes; pass mix as [rows, species].")
+        self.own_dimensions |= {"alpha": 0, "beta": 0, "mix": 1 if mix_step is None else 2}
+        self._finish()
 
-    def __init__(self, length: int, alpha: float, hop: Data, mix: Data = None) -> None:
-        entry, *others = probabilities("alpha", alpha)
-        if others:
-            raise ValueError("alpha has several values; pass one, and give the species' shares as mix.")
-        hops = probabilities("hop", hop)
-        vars(self).update(length=whole_number("length", length), alpha=entry, hop=hops, mix=_shares(mix, len(hops)))
+
+class Ring(Model):
+    """A closed lane, which starts as one jam with its leader on site 0. Other arguments are as for `TASEP`.
+
+    Args:
+        length: The number of sites.
+        particles: How many there are.
+        mix: Each ring draws its particles' species from these shares.
+        species: Or [particles], each one's index in `hop`, from the leader backward.
+    """
+
+    def __init__(
+        self,
+        length: Data,
+        particles: Data,
+        hop: Data = 1.0,
+        mix: Data = None,
+        *,
+        species: Data = None,
+        site_rates: Data = None,
+        particle_size: Data = 1,
+        update: str = "parallel",
+    ) -> None:
+        super().__init__(length, hop, mix, site_rates, particle_size, update)
+        self.particles = _whole("particles", particles, 0)
+        self.species = None if species is None else np.atleast_1d(_whole("species", species, 0))
+        self.own_dimensions |= {"particles": 0, "species": 1}
+        self._finish()
+        if np.any(self.particles * self.particle_size > self.length):
+            raise ValueError("The ring is overfull: particles × particle_size is above length; pass fewer particles.")
+        if self.species is not None:
+            if mix is not None and np.ptp(self.mix) > 0:
+                raise ValueError(
+                    "mix and species are both given; pass mix to draw the species, or species to fix them."
+                )
+            if self.species.shape[-1] != np.max(self.particles) or self.species.max() >= self.hop.shape[-1]:
+                raise ValueError("species must hold one index into hop for each particle.")
 
 
-def _shares(mix: Data, species: int) -> tuple[float, ...]:
+class Step(Model):
+    """The step initial condition: an endless lane, full up to site 0 and empty beyond. See `TASEP`.
+
+    Args:
+        length: How many hops of each particle are followed.
+        site_rates: [..., length], for the hops from sites 0, 1, and so on. Behind them the factor is 1.
+    """
+
+    def __init__(
+        self,
+        length: Data,
+        hop: Data = 1.0,
+        mix: Data = None,
+        *,
+        site_rates: Data = None,
+        particle_size: Data = 1,
+        update: str = "parallel",
+    ) -> None:
+        super().__init__(length, hop, mix, site_rates, particle_size, update)
+        self._finish()
+
+
+def check_model(model: Any) -> Model:
+    if not isinstance(model, Model):
+        raise TypeError(f"model is a {type(model).__name__}; pass a TASEP, a Ring or a Step.")
+    return model
+
+
+def model_from(settings: dict[str, Any]) -> Model:
+    options = dict(settings)
+    return {"TASEP": TASEP, "Ring": Ring, "Step": Step}[options.pop("model")](**options)
+
+
+def _numbers(name: str, data: Data) -> np.ndarray:
+    values = as_tensor(name, data).to("cpu", torch.float64, copy=True).numpy()
+    if not values.size:
+        raise ValueError(f"{name} has shape {list(values.shape)}; pass at least one number.")
+    return values
+
+
+def _whole(name: str, data: Data, low: int) -> Any:
+    values = _numbers(name, np.nan if data is None or isinstance(data, bool) else data)
+    bad = ~((values >= low) & (values <= LONGEST) & (values == values.round()))
+    if bad.any():
+        raise ValueError(f"{name} is {values[bad][0]:g}; pass whole numbers from {low} to {LONGEST:,}.")
+    return values.astype(np.int64) if values.ndim else int(values)
+
+
+def _shares(mix: Data, species: int) -> np.ndarray:
     if mix is None:
-        return (1 / species,) * species
-    shares = probabilities("mix", mix)
-    if len(shares) != species:
-        raise ValueError(f"hop has length {species} and mix {len(shares)}; give each one value per species.")
-    total = math.fsum(shares)
-    if abs(total - 1) > _ROUNDING_IN_MIX:
-        raise ValueError(f"mix sums to {total:g}; divide it by its sum, so that the shares add up to 1.")
-    return tuple(share / total for share in shares)
+        return np.full(species, 1 / species)
+    shares = np.atleast_1d(_numbers("mix", mix))
+    # A species may be absent from some rows, but one that is always absent is a slip.
+    bad = ~((shares >= 0) & (shares <= 1) & (shares.reshape(-1, shares.shape[-1]).max(0) > 0))
+    if bad.any():
+        raise ValueError(f"mix holds {shares[bad][0]}; pass shares in (0, 1], and leave out species that never come.")
+    if shares.shape[-1] != species:
+        raise ValueError(f"hop has length {species} and mix {shares.shape[-1]}; give each one value per species.")
+    totals = shares.sum(-1)
+    if (off := np.abs(totals - 1) > _ROUNDING_IN_MIX).any():
+        raise ValueError(f"mix sums to {totals[off][0]:g}; divide it by its sum, so that the shares add up to 1.")
+    return shares

@@ -1,57 +1,185 @@
 """A model in the form that the kernels read, and the constants that make their results equal.
 
-The kernels do not step cells through time. With T[n, j] the step at which particle n reaches cell j, and
-G(p) a geometric wait of at least one step,
+The kernels do not step cells through time. With T[n, j] the time at which particle n makes its hop j, and G a wait,
 
-    T[n, 0] = T[n-1, 1] + G(alpha)
-    T[n, j] = max(T[n, j-1], T[n-1, j+1]) + G(hop of n)
+    T[n, 0] = T[n−1, gap] + G(alpha)
+    T[n, j] = max(T[n, j−1], T[n−1, j + gap]) + G(hop)
 
-A particle's hops are cut into blocks. Each (lattice, particle, block) has a random stream of its own, so
-blocks can be drawn in any order, on any device. A stream's first two words choose the species and the
-entry wait, in block 0, and are skipped in other blocks. Each later word makes one hop's wait:
+T[n] is a *row*. In an open lane the gap is the particles' size. From a step, the gap is 0 and so is T[n, 0]. A ring is
+a step turned about: row n is hop n of every particle, and it starts when the last particle made hop n − holes.
 
-    G(p) = floor(1 + scale * log2(u)),    scale = 1 / log2(1 - p),    u = (word // 2 + 1/2) / 2^31
+A row is cut into blocks. Each (lattice, row, block) has a random stream of its own, so blocks can be drawn in any order,
+on any device. A stream's first two words choose the species and the entry wait, in block 0, and are skipped in other
+blocks. Each later word makes one wait, from u = (word // 2 + 1/2) / 2^31:
+
+    G = floor(offset + scale × log2(u))
+
+In parallel time the offset is 1 and the scale 1 / log2(1 − p), which is geometric. In continuous time they are 1/2 and
+−ln 2 × ticks / rate, which is exponential, rounded to whole ticks. So sums are exact however long a run is.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
-from .models import TASEP
+from .models import TASEP, Model, Ring, Step
 
 BLOCK = 32
 
 # log2(1 + f) / f on [-1/2, 0], highest power first: a minimax fit with a relative error of 1.7e-7.
 # Hardware logarithms differ between devices, and fused multiply-adds do not. In float32 it is exactly 2 at
-# -1/2, so that log2(1) is 0 and no wait falls below 1.
+# -1/2, so that log2(1) is 0 and no wait falls below its offset.
 LOG2_SERIES = (-1.7569338, -1.6377335, -1.1824509, 0.039379396, -0.3952444, 0.4785907, -0.72140545, 1.4426948)
 
 _LOWEST_LOG2 = -32.01  # of u, with room for rounding
+_FINEST_WAIT = 2**16  # ticks in the mean wait at a lattice's highest rate, at least
+
+
+class Tables(NamedTuple):
+    """One row for each set of parameters."""
+
+    widths: np.ndarray  # int32: the waits in a row
+    holes: np.ndarray  # int32, of a ring
+    entry_scales: np.ndarray  # float32, as are all scales
+    exit_scales: np.ndarray
+    hop_scales: np.ndarray  # [sets, species]
+    site_scales: np.ndarray  # [sets, species, sites], or with no sites
+    # The lowest word // 2 of each species, padded to a power of two for a binary search: [sets, rows of the mix, ...]
+    thresholds: np.ndarray  # uint32
+    mix_steps: np.ndarray  # float64, in ticks
+    units: np.ndarray  # float64: the time of one tick
 
 
 class Rules(NamedTuple):
-    length: int
+    """What one launch of a kernel shares."""
+
+    tables: Tables
     seed: np.uint64
-    entry_scale: np.float32
-    hop_scales: np.ndarray  # float32, one for each species
-    # The lowest word // 2 of each species, padded to a power of two for a binary search.
-    thresholds: np.ndarray  # uint32
+    offset: np.float32
+    width: int  # the most of the lattices'
+    gap: int
+    drift: int  # how many sites behind its predecessor each particle starts
+    ring_length: int  # set only for a ring with site rates
+    linger: int  # steps in the extra last cell
+    enters: bool
+    has_exit: bool
+    ragged: bool
 
 
-def prepare(model: TASEP, seed: int) -> Rules:
-    species = len(model.hop)
-    thresholds = np.full(1 << (species - 1).bit_length(), 2**31, np.uint32)
-    thresholds[:species] = np.rint(np.cumsum((0, *model.mix[:-1])) * 2**31)
-    hop_scales = np.array([_scale(hop) for hop in model.hop], np.float32)
-    return Rules(model.length, np.uint64(seed), np.float32(_scale(model.alpha)), hop_scales, thresholds)
+class Lattices(NamedTuple):
+    """Each is int64, [lattices]."""
+
+    numbers: np.ndarray  # which key their random streams
+    sets: np.ndarray  # rows of the tables
 
 
-def latest_exit(model: TASEP, particles: int) -> float:
-    """A time that no run can pass: the longest wait, at each link of the longest chain of waits."""
-    longest_wait = 1 + _LOWEST_LOG2 * _scale(min(model.alpha, *model.hop))
-    return (model.length + 2 * particles) * longest_wait
+class Plan:
+    """Some members of a model's batch, prepared."""
+
+    def __init__(self, model: Model, members: np.ndarray, seed: int) -> None:
+        self.model, self.seed, self.members = model, np.uint64(seed), members
+        self.lengths, self.sizes = model.flat("length", members), model.flat("particle_size", members)
+        hop = model.flat("hop", members)
+        alpha = model.flat("alpha", members) if isinstance(model, TASEP) else hop[:, 0]
+        self.has_exit = isinstance(model, TASEP) and model.beta is not None
+        beta = model.flat("beta", members) if self.has_exit else alpha
+        sites = hop[:, :0] if model.site_rates is None else model.flat("site_rates", members)
+        on_sites = hop[:, :, None] * sites[:, None]
+        rates = np.concatenate([alpha[:, None], beta[:, None], hop, on_sites.reshape(len(hop), -1)], 1)
+        # A power of two, so that times convert exactly.
+        self.ticks = 2 ** np.ceil(np.log2(rates.max(1))) * _FINEST_WAIT if model.continuous else np.ones(len(hop))
+        self.slowest = rates.min(1)
+        self.longest_waits = 1 + _LOWEST_LOG2 * self._scales(self.slowest, np.float64)
+        self.deterministic = (self.slowest == 1) & (not model.continuous)
+
+        widths = model.flat("particles", members) if isinstance(model, Ring) else self.lengths
+        holes = (self.lengths - widths * self.sizes) * isinstance(model, Ring)
+        mix = model.flat("mix", members).reshape(len(hop), -1, hop.shape[1])
+        thresholds = np.full((*mix.shape[:2], 1 << (hop.shape[1] - 1).bit_length()), 2**31, np.uint32)
+        thresholds[..., : hop.shape[1]] = np.rint((mix.cumsum(-1) - mix) / mix.sum(-1, keepdims=True) * 2**31)
+        scales = (self._scales(values, np.float32) for values in (alpha, beta, hop, on_sites))
+        mix_steps = self.ticks * (getattr(model, "mix_step", None) or 1)
+        self.tables = Tables(
+            widths.astype(np.int32), holes.astype(np.int32), *scales, thresholds, mix_steps, 1 / self.ticks
+        )  # type: ignore[call-arg]
+
+    def _scales(self, rates: np.ndarray, dtype: type) -> np.ndarray:
+        with np.errstate(divide="ignore", over="ignore"):
+            if self.model.continuous:
+                return np.ascontiguousarray((-math.log(2) * self.ticks / rates.T).T, dtype)
+            return np.ascontiguousarray(math.log(2) / np.log1p(-np.minimum(rates, 1)), dtype)
+
+    def time_dtype(self, rows: int, start: float = 0) -> torch.dtype:
+        """One that no time can overflow: the longest wait, at each link of the longest chain of waits."""
+        links = 1 + self.sizes.max() if isinstance(self.model, TASEP) else 1
+        width, holes = int(self.tables.widths.max()), self.tables.holes
+        laps = float((self.tables.widths / np.maximum(holes, 1)).max()) if isinstance(self.model, Ring) else 0
+        latest = start + (width + 1 + (float(links) + laps) * rows) * float(self.longest_waits.max())
+        if latest >= 2**63:
+            raise ValueError(
+                f"Times could pass 2⁶³ ticks with a probability or rate of {self.slowest.min():g}; "
+                "raise hop, alpha and the other low rates, or make a shorter run."
+            )
+        return torch.int32 if latest < 2**31 else torch.int64
+
+    def launches(self, sets: np.ndarray) -> Iterator[tuple[Rules, np.ndarray | slice]]:
+        """Rules, and which of these lattices follow them. Lattices of like width go together."""
+        model, widths = self.model, self.tables.widths
+        is_open, on_sites = isinstance(model, TASEP), isinstance(model, Ring) and model.site_rates is not None
+        drift = self.sizes * (on_sites or isinstance(model, Step))
+        keys = np.stack(
+            [np.minimum(self.sizes, widths) * is_open, drift, self.lengths * on_sites, np.ceil(np.log2(widths + 0.5))]
+        )
+        if (widths == widths[0]).all() and (keys == keys[:, :1]).all():
+            groups: list[np.ndarray | slice] = [slice(None)]
+        else:
+            order = np.lexsort((widths[sets], *keys[:, sets]))
+            groups = list(np.split(order, np.flatnonzero(np.diff(keys[:, sets[order]]).any(0)) + 1))
+        for group in groups:
+            first, last = sets[group][[0, -1]]
+            offset, (gap, shift, around, _) = np.float32(0.5 if model.continuous else 1), map(int, keys[:, first])
+            ragged = bool(widths[first] != widths[last])
+            yield (
+                Rules(
+                    self.tables,
+                    self.seed,
+                    offset,
+                    int(widths[last]),
+                    gap,
+                    shift,
+                    around,
+                    int(is_open and not model.continuous),
+                    is_open,
+                    self.has_exit,
+                    ragged,
+                ),
+                group,
+            )
 
 
-def _scale(probability: float) -> float:
-    return 0.0 if probability == 1 else math.log(2) / math.log1p(-probability)
+class Outputs(NamedTuple):
+    """Each particle's results, [..., lattices, particles], in the user's units."""
+
+    times: Any  # trials, entry times and exit times
+    species: Any  # int32
+
+
+class Leg(NamedTuple):
+    """Rows of a run that goes on from a state, with what the kernel records. Tensors are [lattices, ...].
+
+    A tensor with no elements is not recorded.
+    """
+
+    first: int
+    rows: int
+    state: torch.Tensor  # the last row, from column 1 on
+    history: torch.Tensor  # of a ring: the last particle's times, by row modulo holes
+    species: torch.Tensor  # of a ring: [lattices, particles]
+    marks: torch.Tensor  # the end of the row, at even intervals
+    # [lattices, species, ...]. For an open lane: the particles, and each column's sum of times, which may wrap
+    # around. For a ring: the time spent on each site.
+    sums: torch.Tensor
+    trials: torch.Tensor  # of a ring: each particle's sum of waits

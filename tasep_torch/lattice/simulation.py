@@ -1,111 +1,153 @@
-"""Simulate lattices until a number of particles have passed."""
+"""Simulate lattices, particle by particle."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import torch
 
-from ..checks import Data, as_tensor, whole_number
-from ..devices import CPU, Device, choose_device, kernels, require_memory
+from ..checks import whole_number
+from ..devices import Device, choose_device, kernels, require_memory
+from ..ranks import Ranks, join_ranks
 from ..seeds import choose_seed
-from .models import TASEP
-from .rules import latest_exit, prepare
+from .legs import Traffic
+from .models import Model, Ring, check_model
+from .rules import Lattices, Outputs, Plan
+from .run import FIELDS, Run, members_of
+
+MOST_LATTICES = MOST_ROWS = 2**31 - 1  # each is one word of a random counter
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Run:
-    """What each particle did. Every tensor is [lattices, particles], in order of entry.
-
-    They are int32 where no time could pass 2³¹, and int64 otherwise.
-
-    Attributes:
-        trials: The steps at which the particle's next cell was empty, its hops included.
-        species: Its index in the model's `hop`.
-        entry_time: The step at whose end it is first in the first cell.
-        exit_time: The step at whose end it is gone.
-        seed: The seed that repeats this run.
-    """
-
-    trials: torch.Tensor
-    species: torch.Tensor
-    entry_time: torch.Tensor
-    exit_time: torch.Tensor
-    model: TASEP
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    shape: tuple[int, ...]
+    rows: int
     seed: int
 
-    def diagram(self, lattice: int = 0, labels: Data = None) -> torch.Tensor:
-        """One lattice's space-time diagram, replayed from the seed: [steps, length + 1].
+    @staticmethod
+    def of(model: Model, particles: int | None, hops: int | None, lattices: int | Sequence[int], seed: int) -> "Job":
+        is_ring = isinstance(check_model(model), Ring)
+        if (particles if is_ring else hops) is not None or (hops if is_ring else particles) is None:
+            raise ValueError("Pass hops for a Ring, which has its own particles, and particles for any other model.")
+        rows = whole_number("hops" if is_ring else "particles", hops if is_ring else particles, high=2**62)  # type: ignore[arg-type]
+        asked = tuple(
+            whole_number("lattices", size, high=2**62)
+            for size in (lattices if isinstance(lattices, Sequence) else [lattices])
+        )
+        try:
+            shape = tuple(torch.broadcast_shapes(asked, model.batch)) if model.batch else asked
+        except RuntimeError as error:
+            raise ValueError(
+                f"lattices is {list(asked)}, but the model's batch is {list(model.batch)}; leave it out for one lattice "
+                f"each, or pass {[asked[0], *model.batch]} for several."
+            ) from error
+        return Job(model, shape, rows, seed)
 
-        Row t is the state after step t, from the empty row 0 to the last exit. An empty cell is 0, and a
-        particle is its species + 1. The dtype is int8, or int32 from 128 species.
+    @property
+    def particles(self) -> int:
+        return int(np.max(self.model.particles)) if isinstance(self.model, Ring) else self.rows
 
-        Args:
-            lattice: Which one.
-            labels: [particles], species to show in place of the true ones, such as a fit's.
-        """
-        from .hops_cpu import replay
+    def run(self, numbers: range, device: torch.device, ranks: Ranks) -> Run:
+        """Some of the lattices, flat."""
+        model, hops = self.model, kernels(f"{__package__}.hops", device)
+        members, sites = math.prod(model.batch), 0 if model.site_rates is None else model.site_rates.shape[-1]
+        require_memory(
+            members * (sites + 4) * model.hop.shape[-1] * 32,
+            torch.device("cpu"),
+            "The model's rates",
+            "pass a smaller batch",
+        )
+        plan = Plan(model, np.arange(members), self.seed)
+        width, dtype = int(plan.tables.widths.max()), plan.time_dtype(self.rows)
+        copies = 1 + (ranks.count > 1) * 2 + bool(model.batch)
+        in_flight = (
+            len(numbers) * 4 * int(plan.lengths.max())
+            if isinstance(model, Ring)
+            else hops.cells_in_flight(width, len(numbers))
+        )
+        require_memory(
+            (4 * copies * len(numbers) * self.particles + in_flight) * max(dtype.itemsize, 8 * model.continuous)
+            + 16 * len(numbers),
+            device,
+            f"{len(numbers):,} lattices with {self.particles:,} particles each",
+            "pass fewer lattices or particles, or stream the run to disk with simulate_to",
+        )
+        whole_number("lattices", numbers.stop, high=MOST_LATTICES)
+        whole_number("particles", self.rows, high=MOST_ROWS)
+        share = ranks.share(len(numbers))
+        mine = numbers.start + np.arange(share.start, share.stop)
+        lattices = Lattices(mine, members_of(model, self.shape, mine))
+        result = torch.float64 if model.continuous else dtype
+        out = hops.outputs(len(mine), self.particles, result, device)
+        if len(mine) and isinstance(model, Ring):
+            self._rings(plan, lattices, out)
+        elif len(mine):
+            self._lanes(hops, plan, lattices, dtype, out)
+        trials, entry, leave = ranks.gather(out.times, len(numbers), 1)
+        species = ranks.gather(out.species, len(numbers), 0)
+        return Run(trials, species, entry, leave, model, self.seed, self.rows, self.shape, numbers.start)
 
-        lattices, particles = self.trials.shape
-        lattice = whole_number("lattice", lattice, -lattices, lattices - 1) % lattices
-        rules = prepare(self.model, self.seed)
-        steps, cells = int(self.exit_time[lattice, -1]) + 1, self.model.length + 1
-        shown = (self.species[lattice] if labels is None else _check_labels(labels, particles)).cpu()
-        dtype = torch.int8 if shown.max() < 127 else torch.int32
-        for device in {CPU, self.trials.device}:
-            what = f"A diagram of {steps:,} steps and {cells:,} cells"
-            require_memory(steps * cells * dtype.itemsize, device, what, "simulate fewer particles")
-        diagram = torch.zeros(steps, cells, dtype=dtype, device=CPU)
-        replay(rules, lattice, self.trials.dtype, shown.to(dtype) + 1, diagram)
-        return diagram.to(self.trials.device)
+    def _lanes(self, hops: Any, plan: Plan, lattices: Lattices, dtype: torch.dtype, out: Outputs) -> None:
+        for rules, group in plan.launches(lattices.sets):
+            if isinstance(group, slice):
+                hops.simulate(rules, lattices, dtype, out)
+                continue
+            part, index = (
+                hops.outputs(len(group), self.rows, out.times.dtype, out.times.device),
+                torch.from_numpy(group),
+            )
+            hops.simulate(rules, Lattices(*(values[group] for values in lattices)), dtype, part)
+            out.times[:, index], out.species[index] = part
 
-    def __repr__(self) -> str:
-        lattices, particles = self.trials.shape
-        return f"Run({self.model}, lattices={lattices}, particles={particles}, seed={self.seed})"
+    def _rings(self, plan: Plan, lattices: Lattices, out: Outputs) -> None:
+        if not (plan.tables.widths * plan.tables.holes.astype(np.int64)).all():
+            raise ValueError("Nothing hops on a ring that is empty or full; leave it out, or call measure.")
+        traffic = Traffic.start(plan, lattices, out.times.device)
+        leg, exists = traffic.advance(self.rows, trials=True), traffic.used()[0]
+        unit = torch.from_numpy(plan.tables.units[lattices.sets, None]).to(out.times)
+        out.times[0], out.times[1], out.times[2] = leg.trials * unit, 0, leg.state * exists * unit
+        out.species[:] = torch.where(exists, leg.species, -1)
 
 
-def simulate(model: TASEP, particles: int, lattices: int = 1, *, seed: int | None = None, device: Device = None) -> Run:
-    """Run independent lattices, each from empty until `particles` have entered and left.
+def agreed_seed(ranks: Ranks, seed: int | None, *settings: Any) -> int:
+    """One seed for all ranks, which must have been asked for the same job."""
+    (chosen, first), *others = ranks.exchange((choose_seed(seed), (seed, *settings)))
+    if any(asked != first for _, asked in others):
+        raise ValueError("The ranks were given different jobs; give each the same, or pass distributed=False.")
+    return chosen
 
-    Particle n of lattice i depends on the model, the seed, i and n alone. It is the same on every device,
-    and for any number of lattices, particles or threads.
+
+def simulate(
+    model: Model,
+    particles: int | None = None,
+    lattices: int | Sequence[int] = 1,
+    *,
+    hops: int | None = None,
+    seed: int | None = None,
+    device: Device = None,
+    distributed: bool = True,
+) -> Run:
+    """Run independent lattices until `particles` have passed through each.
+
+    Particle n of lattice i depends on its parameters, the seed, i and n alone. It is the same on every device, and for
+    any number of lattices, particles, threads or ranks.
 
     Args:
-        model: The lane and its species.
-        particles: How many pass through each lattice.
-        lattices: How many lattices to run.
+        model: A `TASEP`, `Step` or `Ring`.
+        particles: How many pass through each lattice. Not for a ring.
+        lattices: How many, or their shape, which broadcasts with the model's batch.
+        hops: For a ring, how many hops each particle makes.
         seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
         device: Where to work. The GPU if there is one.
+        distributed: Under `torchrun`, whether the ranks share the work. Then each must make this same call.
     """
-    if not isinstance(model, TASEP):
-        raise TypeError(f"model is a {type(model).__name__}; pass a tasep_torch.TASEP.")
-    particles = whole_number("particles", particles, high=2**63)
-    lattices = whole_number("lattices", lattices, high=2**63)
-    seed, device = choose_seed(seed), choose_device(device)
-    dtype = _time_dtype(model, particles)
-    hops = kernels(f"{__package__}.hops", device)
-    require_memory(
-        (4 * lattices * particles + hops.cells_in_flight(model.length, lattices)) * dtype.itemsize,
-        device,
-        f"{lattices:,} lattices of length {model.length:,} with {particles:,} particles each",
-        "pass fewer lattices or particles, and split the job over several seeds",
-    )
-    # Each is one 32-bit word of a random counter.
-    shape = whole_number("lattices", lattices), whole_number("particles", particles)
-    trials, species, entry_time, exit_time = hops.simulate(prepare(model, seed), *shape, dtype, device)
-    return Run(trials, species, entry_time, exit_time, model, seed)
-
-
-def _check_labels(labels: Data, particles: int) -> torch.Tensor:
-    given = as_tensor("labels", labels)
-    if given.shape != (particles,) or given.is_floating_point() or given.long().min() < 0:
-        raise ValueError(f"labels must be {particles} integers from 0 up; pass one lattice's, such as fit.labels[0].")
-    return given.long()
-
-
-def _time_dtype(model: TASEP, particles: int) -> torch.dtype:
-    latest = latest_exit(model, particles)
-    if latest >= 2**63:
-        raise ValueError(
-            f"Times could pass 2⁶³ with {particles:,} particles and a probability of "
-            f"{min(model.alpha, *model.hop):g}; raise hop and alpha, or pass fewer particles."
-        )
-    return torch.int32 if latest < 2**31 else torch.int64
+    ranks, device = join_ranks(distributed, choose_device(device))
+    seed = agreed_seed(ranks, seed, ranks.count > 1 and check_model(model).settings(), particles, lattices, hops)
+    job = Job.of(model, particles, hops, lattices, seed)
+    run = job.run(range(math.prod(job.shape)), device, ranks)
+    if len(job.shape) == 1:
+        return run
+    return replace(run, **{name: getattr(run, name).unflatten(0, job.shape) for name in FIELDS})

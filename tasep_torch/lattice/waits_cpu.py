@@ -1,13 +1,17 @@
 """The species and waits of particles, drawn on a CPU as `rules` lays down."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..cpu.elementary import polynomial
 from ..cpu.jit import inline
 from ..cpu.streams import Stream, next_word, open_stream
-from ..cpu.vectors import Vector, bitcast, cast, fma, gather, where
+from ..cpu.vectors import Vector, bitcast, cast, fma, gather, repeat, scalars, where
 from ..seeds import HOP_STREAMS
-from .rules import LOG2_SERIES, Rules
+from .rules import LOG2_SERIES, Lattices, Rules
+
+LANES = 32
 
 
 @inline
@@ -18,19 +22,58 @@ def open_block(rules: Rules, lattice: Vector, particle: Vector, block: Vector) -
 
 
 @inline
-def to_species(word: Vector, thresholds: np.ndarray) -> Vector:
-    species = word * 0
-    stride = len(thresholds) // 2
+def to_species(word: Vector, thresholds: np.ndarray, row: Vector) -> Vector:
+    """`row` numbers the rows of all the sets' mixes."""
+    start = found = row * thresholds.shape[2]
+    stride = thresholds.shape[2] // 2
     while stride:
-        species = where(word >> 1 >= gather(thresholds, species + stride), species + stride, species)
+        found = where(word >> 1 >= gather(thresholds, found + stride), found + stride, found)
         stride //= 2
-    return species
+    return found - start
 
 
 @inline
-def to_wait(word: Vector, scale: Vector, dtype: np.dtype) -> Vector:
+def to_wait(word: Vector, scale: Vector, offset: float, dtype: np.dtype) -> Vector:
     bits = bitcast(cast(bitcast(word >> 1, np.int32), np.float32) + 0.5, np.int32)
     # u = 2^exponent * (1 + fraction), with the fraction in [-1/2, 0), so that u near 1 loses nothing.
     exponent = cast(bits >> 23, np.float32) - 157
     fraction = bitcast((bits & 0x007FFFFF) | 0x3F000000, np.float32) - 1
-    return cast(fma(fma(polynomial(fraction, LOG2_SERIES), fraction, exponent), scale, 1), dtype)
+    return cast(fma(fma(polynomial(fraction, LOG2_SERIES), fraction, exponent), scale, offset), dtype)
+
+
+class Lanes(NamedTuple):
+    """The lattices in the lanes of a vector."""
+
+    numbers: Vector
+    sets: Vector
+    widths: Vector
+    entry_scales: Vector
+    exit_scales: Vector
+    width: int  # the most
+
+
+@inline
+def lanes_of(rules: Rules, lattices: Lattices, index: Vector) -> Lanes:
+    tables, sets = rules.tables, cast(gather(lattices.sets, index), np.int32)
+    numbers, widths = cast(gather(lattices.numbers, index), np.int32), gather(tables.widths, sets)
+    ends = gather(tables.entry_scales, sets), gather(tables.exit_scales, sets)
+    return Lanes(numbers, sets, widths, ends[0], ends[1], scalars(repeat(widths, 1)).max())
+
+
+@inline
+def load_sites(rules: Rules, lanes: Lanes, sites: np.ndarray) -> None:
+    """Lay the lanes' site scales out as vectors, [sites × species], since a gather for each hop would be slow."""
+    _, species, count = rules.tables.site_scales.shape
+    for site in range(count):
+        for k in range(species):
+            sites[site * species + k] = gather(
+                rules.tables.site_scales, (cast(lanes.sets, np.int64) * species + k) * count + site
+            )
+
+
+@inline
+def scale_on(site: int, species: Vector, sites: np.ndarray, count: int) -> Vector:
+    scale = sites[site * count]
+    for k in range(1, count):
+        scale = where(species == k, sites[site * count + k], scale)
+    return scale

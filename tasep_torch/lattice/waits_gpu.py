@@ -29,9 +29,9 @@ def to_species(word: tl.tensor, thresholds: tl.tensor, SEARCH_DEPTH: tl.constexp
 
 
 @triton.jit
-def to_wait(word: tl.tensor, scale: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
+def to_wait(word: tl.tensor, scale: tl.tensor, offset: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
     bits = ((word >> 1).to(tl.int32).to(tl.float32) + 0.5).to(tl.int32, bitcast=True)
     # u = 2^exponent * (1 + fraction), with the fraction in [-1/2, 0), so that u near 1 loses nothing.
     exponent = (bits >> 23).to(tl.float32) - 157
     fraction = ((bits & 0x007FFFFF) | 0x3F000000).to(tl.float32, bitcast=True) - 1
-    return tl.fma(tl.fma(polynomial(fraction, LOG2_SERIES), fraction, exponent), scale, 1.0).to(DTYPE)
+    return tl.fma(tl.fma(polynomial(fraction, LOG2_SERIES), fraction, exponent), scale, offset).to(DTYPE)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from ..cpu.elementary import exp32, log32, polynomial
-from ..cpu.jit import inline, kernel
+from ..cpu.jit import copy_into, inline, kernel
 from ..cpu.streams import next_word, open_stream
 from ..cpu.threads import run_in_chunks
 from ..cpu.vectors import Vector, cast, full, gather, repeat, scalars, shuffle, sqrt, where
@@ -79,9 +79,9 @@ def _sample(
                 _add(sizes, sums, label, 1, failed)
                 labels[n] = cast(label, np.int8)
             if sweep >= first_sweep:
-                _copy(scalars(sizes).T[:lanes], sizes_out[first:, sweep])
-                _copy(scalars(sums).T[:lanes], sums_out[first:, sweep])
-        _copy(scalars(labels)[:, :lanes], all_labels[:, first:])
+                copy_into(scalars(sizes).T[:lanes], sizes_out[first:, sweep])
+                copy_into(scalars(sums).T[:lanes], sums_out[first:, sweep])
+        copy_into(scalars(labels)[:, :lanes], all_labels[:, first:])
 
 
 @inline
@@ -124,14 +124,6 @@ def _choose(weights: np.ndarray, word: Vector) -> Vector:
     for k in range(len(weights) - 1):
         label = where(weights[k] < mark, label + 1, label)
     return label
-
-
-@inline
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    # Assigning to a slice would take seconds to compile.
-    for row in range(source.shape[0]):
-        for column in range(source.shape[1]):
-            target[row, column] = source[row, column]
 
 
 @inline

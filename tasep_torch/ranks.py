@@ -1,0 +1,57 @@
+"""The processes that share a job under `torchrun`."""
+
+import atexit
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    count: int = 1
+
+    def share(self, items: int) -> range:
+        """This rank's run of the items."""
+        each = -(-items // self.count)
+        return range(min(self.rank * each, items), min((self.rank + 1) * each, items))
+
+    def gather(self, part: torch.Tensor, items: int, dimension: int) -> torch.Tensor:
+        """Every rank's `share`, joined."""
+        if self.count == 1:
+            return part
+        shape = [*part.shape[:dimension], -(-items // self.count), *part.shape[dimension + 1 :]]
+        mine = part.new_zeros(shape)
+        mine.narrow(dimension, 0, part.shape[dimension]).copy_(part)
+        parts = [torch.empty_like(mine) for _ in range(self.count)]
+        dist.all_gather(parts, mine)
+        return torch.cat(parts, dimension).narrow(dimension, 0, items)
+
+    def total(self, values: torch.Tensor) -> torch.Tensor:
+        """The sum over ranks, in place."""
+        if self.count > 1:
+            dist.all_reduce(values)
+        return values
+
+    def exchange(self, value: Any) -> list[Any]:
+        """Every rank's value."""
+        values = [value] * self.count
+        if self.count > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+
+def join_ranks(wanted: bool, device: torch.device) -> tuple[Ranks, torch.device]:
+    """All the ranks of a `torchrun`, or this process alone, and the device that is this rank's own."""
+    if not (wanted and dist.is_available() and (dist.is_initialized() or "TORCHELASTIC_RUN_ID" in os.environ)):
+        return Ranks(), device
+    if device.type == "cuda" and device.index is None and "LOCAL_RANK" in os.environ:
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    if not dist.is_initialized():
+        dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    return Ranks(dist.get_rank(), dist.get_world_size()), device
