@@ -4,7 +4,7 @@ import argparse
 
 import torch
 
-from . import odes, physics, simulation, species
+from . import odes, physics, scaling, simulation, species, tracks
 from .harness import HEADER, Missing
 
 GROUPS = [
@@ -19,9 +19,16 @@ GROUPS = [
     physics.phase_diagram,
     physics.two_ranks,
     species.em_on_cpu,
+    species.em_against_pomegranate,
     species.em_on_gpu,
     species.gibbs_on_cpu,
     species.gibbs_on_gpu,
+    species.identify_on_cpu,
+    species.other_shapes,
+    tracks.ten_million_rows,
+    scaling.start_up,
+    scaling.ten_times_the_size,
+    scaling.limits,
     odes.odes_on_cpu,
     odes.mixtures_on_cpu,
     odes.odes_on_gpu,
@@ -31,7 +38,14 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 parser.add_argument(
     "words", nargs="*", help=f"run only the groups with one of these in their names: {[g.__name__ for g in GROUPS]}"
 )
-words = parser.parse_args().words or [""]
+parser.add_argument(
+    "--plot", metavar="FILE", help="draw throughput against batch size and length, and run nothing else"
+)
+options = parser.parse_args()
+words = options.words or [""]
+if options.plot:
+    scaling.plot(options.plot)
+    raise SystemExit
 
 gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
 print(f"torch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}, {gpu}\n\n{HEADER}")

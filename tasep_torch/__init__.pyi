@@ -1,3 +1,4 @@
+from . import exact as exact
 from .dynamic.components import Components as Components
 from .dynamic.counts import Counts as Counts
 from .dynamic.drawing import draw_ode_mixture as draw_ode_mixture
@@ -6,17 +7,17 @@ from .dynamic.gaussians import Gaussians as Gaussians
 from .dynamic.result import ODEMixtureFit as ODEMixtureFit
 from .dynamic.species import Species as Species
 from .dynamic.topics import Topics as Topics
+from .lattice.diagram import count_hops as count_hops
 from .lattice.diagram import count_trials as count_trials
-from .lattice.models import TASEP as TASEP
-from . import exact as exact
-from .lattice.run import Run as Run
-from .lattice.models import Ring as Ring
-from .lattice.models import Step as Step
 from .lattice.measurement import Measurement as Measurement
 from .lattice.measuring import measure as measure
+from .lattice.models import TASEP as TASEP
+from .lattice.models import Ring as Ring
+from .lattice.models import Step as Step
+from .lattice.run import Run as Run
+from .lattice.simulation import simulate as simulate
 from .lattice.streaming import simulate_to as simulate_to
 from .loading import load as load
-from .lattice.simulation import simulate as simulate
 from .ode.fit import fit_ode as fit_ode
 from .ode.matching import PosterDensity as PosterDensity
 from .ode.result import ConvergenceError as ConvergenceError
@@ -30,3 +31,7 @@ from .species.em import EMFit as EMFit
 from .species.em import fit_em as fit_em
 from .species.gibbs import GibbsFit as GibbsFit
 from .species.gibbs import fit_gibbs as fit_gibbs
+from .species.identification import Identification as Identification
+from .species.identification import identify as identify
+from .tracks.labels import TrackLabels as TrackLabels
+from .tracks.labels import identify_tracks as identify_tracks

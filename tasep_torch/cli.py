@@ -13,7 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     try:
         options.run(options)
-    except (ValueError, TypeError, MemoryError, OSError) as error:
+    except (ValueError, TypeError, MemoryError, OSError, RuntimeError) as error:
         sys.exit(f"tasep-torch: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

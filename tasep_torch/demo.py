@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from .checks import Data
 from . import TASEP, count_trials, fit_em, fit_gibbs, plots, simulate
+from .checks import Data
 
 PAPER = TASEP(length=20, alpha=0.8, hop=[0.9, 0.6], mix=[0.5, 0.5])
 PARTICLES = 100

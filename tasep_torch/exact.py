@@ -136,7 +136,11 @@ def trials_probability(trials: Data, hops: int, hop: Data) -> torch.Tensor:
         as_tensor("trials", trials).cpu().double() - whole_number("hops", hops),
         torch.tensor(_open(hop, hop, hop, "parallel")[2]),
     )
-    log_density = log_binomial(failures.clamp(min=0), hops) + hops * p.log() + torch.special.xlog1py(failures, -p)
+    log_density = (
+        log_binomial(failures.new_tensor(hops), failures.clamp(min=0))
+        + hops * p.log()
+        + torch.special.xlog1py(failures, -p)
+    )
     return torch.where(failures >= 0, log_density.exp(), 0)
 
 

@@ -16,6 +16,7 @@ _HOMES = {
     "Run": "lattice.run",
     "Measurement": "lattice.measurement",
     "Histogram": "species.histogram",
+    "Labelling": "species.labelling",
     "EMFit": "species.em",
     "GibbsFit": "species.gibbs",
     "Identification": "species.identification",

@@ -112,3 +112,30 @@ def _colour(species: int) -> str:
 def save(figure: Figure, path: Path) -> None:
     with new_file(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
+
+
+def trials(values: np.ndarray, counts: np.ndarray, grid: np.ndarray, laws: np.ndarray) -> Figure:
+    """A histogram, and each species' probabilities on a grid of trials, [species, grid]."""
+    figure, panel = _one_panel(xlabel="trials", ylabel="probability")
+    width = max(np.ptp(values) // 80, 1)
+    panel.hist(
+        values, np.arange(values.min() - 0.5, values.max() + width, width), weights=counts, density=True, color="0.85"
+    )
+    for k, law in enumerate(laws):
+        panel.plot(grid, law, color=_colour(k), label=f"species {k}")
+    if len(laws):
+        panel.legend(frameon=False)
+    return figure
+
+
+def tracks(times: np.ndarray, places: np.ndarray, species: np.ndarray) -> Figure:
+    """Points of tracks, grey where the species is −1."""
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    panel = figure.add_subplot(xlabel="time", ylabel="position")
+    for k in np.unique(species):
+        colour, name = (_colour(k), f"species {k}") if k >= 0 else ("0.7", "undetermined")
+        panel.plot(
+            times[species == k], places[species == k], ".", color=colour, markersize=1.5, label=name, rasterized=True
+        )
+    figure.legend(loc="outside upper right", ncols=8, frameon=False, markerscale=8)
+    return figure

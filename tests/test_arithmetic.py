@@ -64,22 +64,23 @@ def test_log_and_exp(log, exp, dtype):
 
 
 @numba.njit
-def _numba_weights(sizes, sums, failures, settings):
+def _numba_weights(given, settings):
     lanes = arange(WIDTH, np.int32)
-    weights = gibbs_cpu.log_weight(gather(sizes, lanes), gather(sums, lanes), full(WIDTH, failures, np.int64), settings)
+    species = gather(given[0], lanes), gather(given[1], lanes), gather(given[2], lanes)
+    weights = gibbs_cpu.log_weight(species, (gather(given[3], lanes), gather(given[4], lanes)), settings)
     return scalars(repeat(cast(weights, np.float64), 1))[0]
 
 
-def numba_weights(sizes, sums, failures, settings, device):
-    return _numba_weights(sizes.astype(np.int32), sums, failures, settings)
+def numba_weights(given, settings, device):
+    return _numba_weights(given, settings)
 
 
-def triton_weights(sizes, sums, failures, settings, device):
+def triton_weights(given, settings, device):
     from triton_probes import gibbs_weights
 
     out = torch.empty(WIDTH, dtype=torch.float32, device=device)
-    given = torch.tensor(np.stack([sizes, sums, sums * 0 + failures]), device=device)
-    gibbs_weights[(1,)](given, torch.tensor(settings[:3], dtype=torch.float32, device=device), out, WIDTH)
+    priors = torch.tensor(settings[:2], dtype=torch.float32, device=device)
+    gibbs_weights[(1,)](torch.tensor(given, device=device), priors, out, WIDTH)
     return out.double().cpu().numpy()
 
 
@@ -98,7 +99,10 @@ def test_gibbs_weights_hold_at_a_million_particles(request, back_end, hops, hop)
     for sizes, (eta_mix, eta_hop) in itertools.product(np.array(all_sizes), [(1.0, 1.0), (1e-12, 1e-12), (50.0, 0.3)]):
         sums = np.array([random.negative_binomial(hops * n, hop) if n else 0 for n in sizes])
         for failures in random.negative_binomial(hops, hop, 3).tolist():
-            given = sizes, sums, failures, Settings(hops, eta_mix, eta_hop, np.uint64(0))
+            given = (
+                np.stack(np.broadcast_arrays(sizes, sizes * hops, sums, hops, failures)),
+                Settings(eta_mix, eta_hop, np.uint64(0)),
+            )
             ours = (
                 numba_weights(*given, "cpu")
                 if back_end == "numba"

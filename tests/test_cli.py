@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -51,3 +52,19 @@ def test_the_paper_is_reproduced(tmp_path):
     right, error = map(float, re.search(r"the last sweep +([\d.]+) ± ([\d.]+) +95.7", printed).groups())
     assert abs(right - 95.1) < 4 * error
     assert figure.exists()
+
+
+def test_bench_writes_and_compares(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tasep_torch.bench._SECONDS_EACH", 0)
+    main(["bench", "--only", "L = 20", "small", "--out", "a.json"])
+    report = json.loads(Path("a.json").read_text())
+    assert list(report["jobs"]) == ["simulate, L = 20", "simulate, one small lattice"]
+    assert report["jobs"]["simulate, L = 20"]["peak_bytes"] > 2**24
+    report["jobs"]["simulate, L = 20"]["rate"] *= 50
+    report["machine"]["torch"] = "99"
+    Path("b.json").write_text(json.dumps(report))
+    main(["bench", "--compare", "a.json", "b.json"])
+    assert re.search(r"torch: .* -> 99\n.*\n.*L = 20.* 50.00\n.*1.00 \(noise\)", capsys.readouterr().out)
+    with pytest.raises(SystemExit, match="not a benchmark"):
+        main(["bench", "--compare", "a.json", __file__])

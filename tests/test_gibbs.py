@@ -17,7 +17,8 @@ def enumerate_posterior(trials, hops, species, eta_mix, eta_hop):
     labels = np.array(list(itertools.product(range(species), repeat=len(trials))))
     members = labels[..., None] == np.arange(species)
     sizes, failures = members.sum(1), (np.array(trials) - hops) @ members
-    log_joint = special.gammaln(sizes + eta_mix) + special.betaln(hops * sizes + eta_hop, failures + eta_hop)
+    hopped = np.broadcast_to(hops, len(trials)) @ members
+    log_joint = special.gammaln(sizes + eta_mix) + special.betaln(hopped + eta_hop, failures + eta_hop)
     return labels, special.softmax(log_joint.sum(1)), sizes, failures
 
 
@@ -27,7 +28,12 @@ def partition(labels):
 
 @pytest.mark.parametrize(
     ("trials", "hops", "species", "eta_mix", "eta_hop"),
-    [([3, 4, 6, 9, 14], 3, 3, 0.7, 1.0), ([1, 1, 2, 5], 1, 2, 0.1, 0.05), ([20, 22, 27, 31], 20, 4, 2.0, 3.0)],
+    [
+        ([3, 4, 6, 9, 14], 3, 3, 0.7, 1.0),
+        ([1, 1, 2, 5], 1, 2, 0.1, 0.05),
+        ([20, 22, 27, 31], 20, 4, 2.0, 3.0),
+        ([3, 9, 4, 12], [3, 0, 1, 10], 2, 1.0, 1.0),
+    ],
 )
 def test_partitions_match_enumeration(on_each_back_end, trials, hops, species, eta_mix, eta_hop):
     exact = Counter()

@@ -8,7 +8,9 @@ from tasep_torch.species.gibbs_gpu import log_weight
 
 @triton.jit
 def gibbs_weights(given, settings, out, WIDTH: tl.constexpr):
-    lane = tl.arange(0, WIDTH)
-    size, total, failures = tl.load(given + lane), tl.load(given + WIDTH + lane), tl.load(given + 2 * WIDTH + lane)
-    hops, eta_mix, eta_hop = tl.load(settings), tl.load(settings + 1), tl.load(settings + 2)
-    tl.store(out + lane, log_weight(size, total, failures, hops, eta_mix, eta_hop))
+    at = given + tl.arange(0, WIDTH)
+    species = tl.load(at), tl.load(at + WIDTH), tl.load(at + 2 * WIDTH)
+    weights = log_weight(
+        species, tl.load(at + 3 * WIDTH), tl.load(at + 4 * WIDTH), tl.load(settings), tl.load(settings + 1)
+    )
+    tl.store(out + tl.arange(0, WIDTH), weights)

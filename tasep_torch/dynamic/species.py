@@ -7,7 +7,7 @@ from ..checks import Data, probabilities, whole_number
 from ..seeds import Random
 from ..species.em import fit_em
 from ..species.family import log_weights
-from ..species.histogram import check_trials
+from ..species.histogram import require_enough, whole_numbers
 from .components import Components, Parameters, parameter
 
 
@@ -28,13 +28,16 @@ class Species(Components):
         trials = super().read(data)
         if trials.ndim != 1:
             raise ValueError(f"data has shape {list(trials.shape)}; pass flat trials, and name the lattices in series.")
-        return check_trials(trials[None], self.hops)[0][0]
+        require_enough(whole_numbers("trials", trials)[0], trials.new_tensor(self.hops))
+        return trials
 
     def priors(self, items: torch.Tensor) -> dict[str, Distribution]:
         return {"hop": self.hop}
 
     def log_density(self, items: torch.Tensor, parameters: Parameters) -> torch.Tensor:
-        return log_weights(items - self.hops, self.hops, items.new_zeros(()), -parameters["hop"].logit())
+        return log_weights(
+            items.new_full((1,), self.hops), items - self.hops, items.new_zeros(()), -parameters["hop"].logit()
+        )
 
     def start(self, items: torch.Tensor, random: Random) -> Parameters:
         seed = int(random.host.integers(2**63))

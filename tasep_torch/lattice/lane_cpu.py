@@ -56,7 +56,9 @@ def _site_vectors(rules: Rules) -> np.ndarray:
 
 
 @kernel
-def simulate_across(rules: Rules, lattices: Lattices, start: int, stop: int, dtype: np.dtype, out: Outputs) -> None:
+def simulate_across(
+    rules: Rules, lattices: Lattices, start: int, stop: int, halt: np.ndarray, dtype: np.dtype, out: Outputs
+) -> None:
     """`dtype` is that of the ticks."""
     particles, result = out.species.shape[1], out.times.dtype
     row, sites = repeat(full(LANES, 0, dtype), rules.width + rules.gap + 1), _site_vectors(rules)
@@ -67,6 +69,8 @@ def simulate_across(rules: Rules, lattices: Lattices, start: int, stop: int, dty
         load_sites(rules, lanes, sites)
         scalars(row)[:] = 0
         for n in range(particles):
+            if halt[0]:
+                return
             held = n % _TILE
             kinds[held], trials = _cross(rules, lanes, n, row, sites, dtype)
             for field, ticks in enumerate((trials, row[0], row[lanes.width] + rules.linger)):
@@ -84,6 +88,7 @@ def advance_lanes(
     lattices: Lattices,
     start: int,
     stop: int,
+    halt: np.ndarray,
     rows: tuple[int, int],
     state: np.ndarray,
     marks: np.ndarray,
@@ -101,6 +106,8 @@ def advance_lanes(
         scalars(row)[:], scalars(totals)[:] = 0, 0
         copy_into(state[first:stop].T, scalars(row)[1 : lanes.width + 1])
         for n in range(rows[0], rows[1]):
+            if halt[0]:
+                return
             species, _ = _cross(rules, lanes, n, row, sites, state.dtype)
             for k in range(count):
                 own, chosen = totals[k * columns :], species == k

@@ -28,7 +28,7 @@ REPLICAS = 32
 _TWINS = 8
 _MOST_REPLICAS = 2**15
 _SIGHTINGS = 400  # of the rarest species, below which its delays cannot be judged
-_HOPS_IN_A_LEG = 2**25  # of one lattice, which keeps Ctrl-C prompt
+_HOPS_IN_A_LEG = 2**25  # of one lattice, which keeps Ctrl-C prompt on a GPU too
 
 
 def measure(

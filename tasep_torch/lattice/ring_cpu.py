@@ -31,6 +31,7 @@ def advance_rings(
     lattices: Lattices,
     start: int,
     stop: int,
+    halt: np.ndarray,
     rows: tuple[int, int],
     state: np.ndarray,
     marks: np.ndarray,
@@ -64,6 +65,8 @@ def advance_rings(
         for lane in range(LANES):
             scalars(slots)[0, lane] = rows[0] % scalars(slots)[0, lane]
         for hop in range(rows[0], rows[1]):
+            if halt[0]:
+                return
             now = gather(history, index * history.shape[1] + cast(slots[0], np.int64))
             site = hop % max(around, 1)
             for done in range(0, lanes.width, BLOCK):

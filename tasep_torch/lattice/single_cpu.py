@@ -13,7 +13,9 @@ from .waits_cpu import LANES, Lanes, lanes_of, open_block, to_species, to_wait
 
 
 @kernel
-def simulate_along(rules: Rules, lattices: Lattices, start: int, stop: int, dtype: np.dtype, out: Outputs) -> None:
+def simulate_along(
+    rules: Rules, lattices: Lattices, start: int, stop: int, halt: np.ndarray, dtype: np.dtype, out: Outputs
+) -> None:
     """As `simulate_across`, for a mix that does not change."""
     row, times = np.zeros(rules.width + rules.gap + 1, dtype), out.times
     drawn, counters = repeat(full(LANES, 0, dtype), BLOCK + 2), repeat(full(LANES, 0, np.int32), 2)
@@ -23,6 +25,8 @@ def simulate_along(rules: Rules, lattices: Lattices, start: int, stop: int, dtyp
         unit = times.dtype.type(rules.tables.units[lattices.sets[lattice]])
         row[:] = 0
         for n in range(times.shape[2]):
+            if halt[0]:
+                return
             # The time is `held + trials`. Apart, only the maximum has to wait for the last hop. It is taken in a
             # vector, because LLVM turns a scalar one into a branch that no CPU can predict.
             held, trials = full(4, 0, dtype), 0

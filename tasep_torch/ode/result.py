@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import numpy as np
 import torch
 
 from .. import diagnostics
 from ..checks import Data, as_tensor
 from ..devices import like
 from ..mcmc.convergence import HIGHEST_R_HAT, nested_r_hat
+from ..results import Result
 from ..tables import format_table
 from .dynamics import Dynamics
 from .grids import Interpolation
@@ -45,7 +47,7 @@ class Band(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ODEFit:
+class ODEFit(Result):
     """Draws from the posterior of an ODE's parameters.
 
     Attributes:
@@ -131,14 +133,10 @@ class ODEFit:
         """The names and draws, [chains, draws, names], of the single numbers that are not known."""
         names, columns = [], []
         for name, draws in self._variables().items():
-            for flat, column in enumerate(draws.reshape(*draws.shape[:2], -1).unbind(-1)):
-                index = (
-                    [int(i) for i in torch.unravel_index(torch.tensor(flat, device="cpu"), draws.shape[2:])]
-                    if draws.ndim > 2
-                    else []
-                )
+            for index in np.ndindex(draws.shape[2:]):
+                column = draws[(..., *index)]
                 if (column != column[0, 0]).any() or (not self.converged and name in self.parameters):
-                    names.append(name + (str(index).replace(" ", "") if index else ""))
+                    names.append(name + (str(list(index)).replace(" ", "") if index else ""))
                     columns.append(column)
         return names, torch.stack(columns, -1)
 

@@ -13,6 +13,7 @@ from ..mcmc.chains import Chains, Target
 from ..mcmc.convergence import SUPERCHAINS, Draws
 from ..mcmc.independence import Pilot, learn_proposal
 from ..mcmc.students import Students
+from ..progress import progress
 from ..seeds import Random
 from .dynamics import MOST_STEPS
 from .posterior import Posterior
@@ -35,9 +36,12 @@ class Effort:
 
 
 def until_converged(runs: Iterator[Draws], extensions: int) -> Draws:
-    for draws in itertools.islice(runs, extensions + 1):
-        if draws.converged:
-            break
+    with progress("sampling, runs") as bar:
+        for draws in itertools.islice(runs, extensions + 1):
+            bar.set_postfix_str(f"R-hat {draws.r_hat.max():.3f}", refresh=False)
+            bar.update()
+            if draws.converged:
+                break
     return draws
 
 

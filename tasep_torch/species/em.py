@@ -1,6 +1,7 @@
 """Maximum likelihood, by EM from several starts."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,12 +9,12 @@ import torch
 from ..checks import Data, as_tensor, number, probabilities, whole_number
 from ..devices import Device, choose_device, kernels, require_memory, slices
 from ..seeds import choose_seed
-from .em_rules import FEWEST_FAILURES, Settings
-from .family import MOST_SPECIES, log_binomial, log_weights, position
+from .em_rules import FEWEST, Settings
+from .family import MOST_SPECIES, log_binomial, position
 from .histogram import Histogram, histogram_of
-from .labelling import Labelling, label
+from .labelling import Labelling, in_order, labels_of, mean_probabilities
 
-_PLAIN_STEPS = 12  # distinct species converge in about as many, and momentum would only slow them
+PLAIN_STEPS = 12  # distinct species converge in about as many, and momentum would only slow them
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +38,7 @@ class EMFit(Labelling):
 
 def fit_em(
     trials: Data,
-    hops: int,
+    hops: Data,
     species: int,
     *,
     starts: int = 8,
@@ -51,8 +52,8 @@ def fit_em(
     """Find the mixture of species under which the trials are most likely.
 
     Args:
-        trials: [..., particles]. Leading dimensions are separate data sets.
-        hops: How many of each particle's trials were hops: the lattice's length.
+        trials: [..., particles]. Leading dimensions are separate data sets, as is a list of unequal rows.
+        hops: How many of each particle's trials were hops: the lattice's length, or a number for each particle.
         species: How many species to fit.
         starts: How many random starts to try on each data set.
         iterations: The most steps from one start.
@@ -67,42 +68,54 @@ def fit_em(
     tolerance = number("tolerance", tolerance, 0, float("inf"))
     seed, device = choose_seed(seed), choose_device(device)
     data = histogram_of(trials, hops, device)
-    settings = Settings(data.hops, iterations, _PLAIN_STEPS if accelerate else iterations, tolerance)
-    sets, bins = data.counts.shape
-    require_memory(
-        8 * sets * ((4 * species + 3) * starts + (3 * species + 8) * bins + data.particles),
-        device,
-        f"Fitting {sets:,} data sets from {starts:,} starts",
-        "pass fewer data sets at once, or fewer starts",
-    )
-
-    odds = (
-        _spread_starts(data, species, starts, seed) if initial_hop is None else _given_start(data, species, initial_hop)
-    )
-    state = torch.cat([torch.ones_like(odds), odds], -1) * (data.particles / species)
-    state[..., species:].mul_(data.hops).clamp_(min=FEWEST_FAILURES)
-    score, steps = kernels(f"{__package__}.em", device).climb(
-        state, data.failures.double(), data.counts.double(), settings
-    )
-
-    score, winner = score.max(1, keepdim=True)
-    steps = steps.gather(1, winner)[:, 0]
-    size, failures = state.take_along_dim(winner[..., None], 1)[:, 0].split(species, -1)
-    odds, mix = failures / (size * data.hops), size / size.sum(-1, keepdim=True)
-    hop = 1 / (1 + odds)
-    order, labels, by_bin = label(data, log_weights(data.failures, data.hops, mix.log(), odds.log()).softmax(1), hop)
-    constant = (log_binomial(data.failures, data.hops) * data.counts).sum(1)
+    settings = Settings(iterations, PLAIN_STEPS if accelerate else iterations, tolerance)
+    odds = None if initial_hop is None else _given_start(data, species, initial_hop)
+    best = maximise(data, species, settings, starts, seed, odds)
+    hop = 1 / (1 + best.odds)
+    order, by_bin = in_order(data, mean_probabilities(data, best.mix.log()[:, None], best.odds.log()[:, None]), hop)
+    constant = (log_binomial(data.hops, data.failures) * data.counts).sum(1)
     return EMFit(
-        labels=labels,
+        labels=labels_of(data, by_bin),
         hop=data.unflatten(hop.gather(1, order)),
-        mix=data.unflatten(mix.gather(1, order)),
-        log_likelihood=data.unflatten(score[:, 0] + constant),
-        iterations=data.unflatten(steps.clamp(max=iterations)),
-        converged=data.unflatten(steps <= iterations),
+        mix=data.unflatten(best.mix.gather(1, order)),
+        log_likelihood=data.unflatten(best.score + constant),
+        iterations=data.unflatten(best.steps.clamp(max=iterations)),
+        converged=data.unflatten(best.steps <= iterations),
         seed=seed,
         _histogram=data,
         _bin_probabilities=by_bin,
     )
+
+
+class Maximum(NamedTuple):
+    mix: torch.Tensor  # [sets, species]
+    odds: torch.Tensor
+    score: torch.Tensor  # [sets], the log-likelihood less its binomials
+    steps: torch.Tensor
+
+
+def maximise(
+    data: Histogram, species: int, settings: Settings, starts: int, seed: int, odds: torch.Tensor | None = None
+) -> Maximum:
+    """The best of the starts for each data set."""
+    (sets, bins), device = data.counts.shape, data.counts.device
+    require_memory(
+        8 * sets * ((5 * species + 3) * starts + (3 * species + 8) * bins + data.particles),
+        device,
+        f"Fitting {sets:,} data sets from {starts:,} starts",
+        "pass fewer data sets at once, or fewer starts",
+    )
+    odds = _spread_starts(data, species, starts, seed) if odds is None else odds
+    size, hops = (
+        total.sum(1)[:, None, None].expand_as(odds).double() / species
+        for total in (data.counts, data.counts * data.hops)
+    )
+    state = torch.cat([size, hops + 0.5, (hops + 0.5) * odds], -1).clamp_(min=FEWEST)
+    table = torch.stack([data.hops, data.failures, data.counts], -1).double()
+    score, steps = kernels(f"{__package__}.em", device).climb(state, table, settings)
+    score, winner = score.max(1, keepdim=True)
+    size, hops, failures = state.take_along_dim(winner[..., None], 1)[:, 0].split(species, -1)
+    return Maximum(size / size.sum(-1, keepdim=True), failures / hops, score[:, 0], steps.gather(1, winner)[:, 0])
 
 
 def _spread_starts(data: Histogram, species: int, starts: int, seed: int) -> torch.Tensor:
@@ -113,10 +126,10 @@ def _spread_starts(data: Histogram, species: int, starts: int, seed: int) -> tor
     sets, bins = data.counts.shape
     draws = torch.from_numpy(1 - np.random.default_rng(seed).random((starts, species))).to(data.counts.device)
     # Half a failure keeps a start away from hop = 1, which EM could never leave.
-    odds = (data.failures.double() + 0.5) / data.hops
+    odds = (data.failures.double() + 0.5) / data.hops.clamp(min=1)
     picks = torch.empty(sets, starts, species, dtype=torch.int64, device=odds.device)
     for part in slices(sets, starts * bins, odds.device):
-        places, counts = position(odds[part, None]), data.counts[part, None].double()
+        places, counts = position(odds[part, None]), (data.counts[part] * (data.hops[part].double() + 0.01))[:, None]
         weights = counts.expand(-1, starts, -1)
         for k in range(species):
             running = weights.cumsum(-1)

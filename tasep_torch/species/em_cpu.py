@@ -6,23 +6,21 @@ import torch
 from ..cpu.elementary import exp64, log64
 from ..cpu.jit import inline, kernel
 from ..cpu.threads import run_in_chunks
-from ..cpu.vectors import Vector, any_lane, full, repeat, scalars, where
-from .em_rules import FEWEST_FAILURES, Settings
+from ..cpu.vectors import Vector, any_lane, fma, full, repeat, scalars, where
+from .em_rules import FEWEST, Settings
 
 LANES = 8
 
 
-def climb(
-    state: torch.Tensor, failures: torch.Tensor, counts: torch.Tensor, settings: Settings
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Move `state`, [sets, starts, 2 species], to its best in place.
+def climb(state: torch.Tensor, table: torch.Tensor, settings: Settings) -> tuple[torch.Tensor, torch.Tensor]:
+    """Move `state`, [sets, starts, 3 species], to its best in place, for a table [sets, bins, (hops, failures, count)].
 
     Gives the log-likelihood less its binomials, and the steps taken, which pass the limit if it was unfinished.
     """
     sets, starts, width = state.shape
     score, steps = state.new_empty(sets, starts), state.new_empty(sets, starts, dtype=torch.int64)
-    arrays = [tensor.numpy() for tensor in (state, failures, counts, score, steps)]
-    seconds = counts.shape[1] * width**2 * 3e-8
+    arrays = [tensor.numpy() for tensor in (state, table, score, steps)]
+    seconds = table.shape[1] * width**2 * 1.5e-8
     run_in_chunks(lambda *span: _climb(*span, settings, *arrays), sets * -(-starts // LANES), seconds)
     return score, steps
 
@@ -31,10 +29,10 @@ def climb(
 def _climb(
     start: int,
     stop: int,
+    halt: np.ndarray,
     settings: Settings,
     state: np.ndarray,
-    failures: np.ndarray,
-    counts: np.ndarray,
+    table: np.ndarray,
     score_out: np.ndarray,
     steps_out: np.ndarray,
 ) -> None:
@@ -46,7 +44,7 @@ def _climb(
         repeat(zero, width),
         repeat(zero, width),
     )
-    lines, weights, outcome = repeat(zero, width), repeat(zero, width // 2), repeat(zero, 2)
+    planes, weights, outcome = repeat(zero, width), repeat(zero, width // 3), repeat(zero, 2)
     for task in range(start, stop):
         data_set, group = divmod(task, -(-starts // LANES))
         first = group * LANES
@@ -56,7 +54,9 @@ def _climb(
         best, streak, momentum, steps = zero - np.inf, zero, zero, zero
         running = zero == 0
         for step in range(settings.iterations + 1):
-            score = _expect(trial, failures[data_set], counts[data_set], settings.hops, lines, weights, expected)
+            if halt[0]:
+                return
+            score = _expect(trial, table[data_set], planes, weights, expected)
             better, gains = running & (score > best), (score - best > settings.tolerance) | (zero == step)
             best = where(better, score, best)
             running &= gains | (momentum > 0)
@@ -65,7 +65,7 @@ def _climb(
             momentum = streak / (streak + 3)
             for i in range(width):
                 fitted[i] = where(better, trial[i], fitted[i])
-                latest = where(better, max(expected[i], FEWEST_FAILURES), stepped[i])
+                latest = where(better, max(expected[i], FEWEST), stepped[i])
                 trial[i] = max(latest + momentum * (latest - stepped[i]), latest * 0.5)
                 stepped[i] = latest
             if not any_lane(running):
@@ -80,38 +80,37 @@ def _climb(
 
 @inline
 def _expect(
-    state: np.ndarray,
-    failures: np.ndarray,
-    counts: np.ndarray,
-    hops: int,
-    lines: np.ndarray,
-    weights: np.ndarray,
-    expected: np.ndarray,
+    state: np.ndarray, table: np.ndarray, planes: np.ndarray, weights: np.ndarray, expected: np.ndarray
 ) -> Vector:
     """The E-step. Fills `expected` with the next state, and gives the log-likelihood of this one."""
     species = len(weights)
     score = particles = zero = full(LANES, 0, np.float64)
     for k in range(species):
         particles += state[k]
-    # A species' log-weight is a line in the failures: intercepts first, then slopes.
+    # A species' log-weight is linear in the hops and the failures.
     for k in range(species):
-        mix, odds = state[k] / particles, state[species + k] / (state[k] * hops)
-        lines[k] = log64(mix, mix - 1) - hops * log64(1 + odds, odds)
-        lines[species + k] = 0 - log64(1 + 1 / odds, 1 / odds)
-        expected[k] = expected[species + k] = zero
-    for i in range(len(counts)):
-        if counts[i] == 0:
-            break
+        mix, odds = state[k] / particles, state[2 * species + k] / state[species + k]
+        planes[k] = log64(mix, mix - 1)
+        planes[species + k] = 0 - log64(1 + odds, odds)
+        planes[2 * species + k] = 0 - log64(1 + 1 / odds, 1 / odds)
+    for i in range(len(expected)):
+        expected[i] = zero
+    for i in range(len(table)):
+        hops, failures, count = table[i, 0], table[i, 1], table[i, 2]
+        if count == 0:
+            continue
         top, total = zero - np.inf, zero
         for k in range(species):
-            weights[k] = lines[k] + lines[species + k] * failures[i]
+            weights[k] = fma(planes[2 * species + k], failures, fma(planes[species + k], hops, planes[k]))
             top = max(top, weights[k])
         for k in range(species):
             weights[k] = exp64(weights[k] - top)
             total += weights[k]
-        score += (top + log64(total, total - 1)) * counts[i]
-        share = counts[i] / total
+        score += (top + log64(total, total - 1)) * count
+        share = count / total
         for k in range(species):
-            expected[k] += weights[k] * share
-            expected[species + k] += weights[k] * share * failures[i]
+            members = weights[k] * share
+            expected[k] += members
+            expected[species + k] = fma(members, hops, expected[species + k])
+            expected[2 * species + k] = fma(members, failures, expected[2 * species + k])
     return score

@@ -13,27 +13,25 @@ from ..gpu.launch import launch
 from . import em_rules
 
 LOWEST_LOG_WEIGHT = tl.constexpr(em_rules.LOWEST_LOG_WEIGHT)
-FEWEST_FAILURES = tl.constexpr(em_rules.FEWEST_FAILURES)
+FEWEST = tl.constexpr(em_rules.FEWEST)
 
 _STARTS_TO_FILL = 2**14
 _WIDE = 256  # bins
 
 
-def climb(
-    state: torch.Tensor, failures: torch.Tensor, counts: torch.Tensor, settings: em_rules.Settings
-) -> tuple[torch.Tensor, torch.Tensor]:
+def climb(state: torch.Tensor, table: torch.Tensor, settings: em_rules.Settings) -> tuple[torch.Tensor, torch.Tensor]:
     """As `em_cpu.climb`."""
     sets, starts, width = state.shape
     score, steps = state.new_empty(sets, starts), state.new_empty(sets, starts, dtype=torch.int64)
-    fits, bins = sets * starts, counts.shape[1]
+    fits, bins = sets * starts, table.shape[1]
     share_bins = bins > _WIDE and fits < _STARTS_TO_FILL
     threads = 256 if share_bins else 32  # one warp waits for no other to converge
     launch(
         _climb,
         fits if share_bins else triton.cdiv(fits, threads),
-        *(state, failures, counts, score, steps, state.new_tensor([settings.hops, settings.tolerance])),
+        *(state, table, score, steps, state.new_tensor([settings.tolerance])),
         *(fits, starts, bins, settings.iterations, settings.plain_steps),
-        SPECIES=width // 2,
+        SPECIES=width // 3,
         THREADS=threads,
         SHARE_BINS=share_bins,
         num_warps=threads // 32,
@@ -44,11 +42,10 @@ def climb(
 @triton.jit(do_not_specialize=["fits", "starts", "bins", "iterations", "plain_steps"])
 def _climb(
     state: tl.tensor,
-    failures: tl.tensor,
-    counts: tl.tensor,
+    table: tl.tensor,
     score_out: tl.tensor,
     steps_out: tl.tensor,
-    settings: tl.tensor,
+    tolerances: tl.tensor,
     fits: tl.tensor,
     starts: tl.tensor,
     bins: tl.tensor,
@@ -58,21 +55,21 @@ def _climb(
     THREADS: tl.constexpr,
     SHARE_BINS: tl.constexpr,
 ) -> None:
-    hops, tolerance = tl.load(settings), tl.load(settings + 1)  # as arguments they would be float32
+    tolerance = tl.load(tolerances)  # as an argument it would be float32
     FITS: tl.constexpr = 1 if SHARE_BINS else THREADS
     fit = tl.program_id(0).to(tl.int64) * FITS + tl.arange(0, FITS)
     exists = fit < fits
     fit = tl.minimum(fit, fits - 1)
     first_bin = fit // starts * bins
     trial = ()
-    for i in tl.static_range(2 * SPECIES):
-        trial = trial + (tl.load(state + fit * 2 * SPECIES + i),)
+    for i in tl.static_range(3 * SPECIES):
+        trial = trial + (tl.load(state + fit * 3 * SPECIES + i),)
     stepped, running = trial, exists
     streak, steps = tl.zeros([FITS], tl.float64), tl.zeros([FITS], tl.int32)
     best = tl.full([FITS], float("-inf"), tl.float64)
     step = 0
     while (step <= iterations) & (tl.max(running.to(tl.int32)) > 0):
-        score, expected = _expect(trial, failures + first_bin, counts + first_bin, bins, hops, THREADS // FITS)
+        score, expected = _expect(trial, table + 3 * first_bin, bins, THREADS // FITS)
         better, gains = running & (score > best), (score - best > tolerance) | (step == 0)
         best = tl.where(better, score, best)
         running &= gains | (streak > 0)
@@ -80,9 +77,9 @@ def _climb(
         streak = tl.where(gains & (step >= plain_steps), streak + 1, 0)
         momentum = streak / (streak + 3)
         next_trial, next_stepped = (), ()
-        for i in tl.static_range(2 * SPECIES):
-            tl.store(state + fit * 2 * SPECIES + i, trial[i], better)
-            latest = tl.where(better, tl.maximum(expected[i], FEWEST_FAILURES), stepped[i])
+        for i in tl.static_range(3 * SPECIES):
+            tl.store(state + fit * 3 * SPECIES + i, trial[i], better)
+            latest = tl.where(better, tl.maximum(expected[i], FEWEST), stepped[i])
             next_trial = next_trial + (tl.maximum(latest + momentum * (latest - stepped[i]), latest * 0.5),)
             next_stepped = next_stepped + (latest,)
         trial, stepped = next_trial, next_stepped
@@ -92,39 +89,38 @@ def _climb(
 
 
 @triton.jit
-def _expect(
-    state: tl.tuple, failures: tl.tensor, counts: tl.tensor, bins: tl.tensor, hops: tl.tensor, BINS: tl.constexpr
-) -> tl.tuple:
+def _expect(state: tl.tuple, table: tl.tensor, bins: tl.tensor, BINS: tl.constexpr) -> tl.tuple:
     """The E-step, BINS bins at a time: the log-likelihood of this state, and the next state."""
-    SPECIES: tl.constexpr = len(state) // 2
+    SPECIES: tl.constexpr = len(state) // 3
     particles = state[0]
     for k in tl.static_range(1, SPECIES):
         particles += state[k]
-    # A species' log-weight is a line in the failures.
-    intercepts, slopes = (), ()
+    # A species' log-weight is linear in the hops and the failures.
+    planes = ()
     for k in tl.static_range(SPECIES):
-        odds = state[SPECIES + k] / (state[k] * hops)
-        intercepts = intercepts + (tl.log(state[k] / particles) - hops * log1p(odds),)
-        slopes = slopes + (-log1p(1 / odds),)
+        odds = state[2 * SPECIES + k] / state[SPECIES + k]
+        planes = planes + (tl.log(state[k] / particles), -log1p(odds), -log1p(1 / odds))
     score = tl.zeros([BINS * particles.shape[0]], tl.float64)
-    expected = (score,) * (2 * SPECIES)
+    expected = (score,) * (3 * SPECIES)
     for first in range(0, bins, BINS):
         at = first + tl.arange(0, BINS)
-        failed, count = tl.load(failures + at, at < bins, 0), tl.load(counts + at, at < bins, 0)
-        top = intercepts[0] + slopes[0] * failed
+        hops, failed = tl.load(table + 3 * at, at < bins, 0), tl.load(table + 3 * at + 1, at < bins, 0)
+        count, logs = tl.load(table + 3 * at + 2, at < bins, 0), ()
+        for k in tl.static_range(SPECIES):
+            logs = logs + (planes[3 * k] + planes[3 * k + 1] * hops + planes[3 * k + 2] * failed,)
+        top = logs[0]
         for k in tl.static_range(1, SPECIES):
-            top = tl.maximum(top, intercepts[k] + slopes[k] * failed)
+            top = tl.maximum(top, logs[k])
         weights, total = (), tl.zeros_like(top)
         for k in tl.static_range(SPECIES):
-            weights = weights + (tl.exp(tl.maximum(intercepts[k] + slopes[k] * failed - top, LOWEST_LOG_WEIGHT)),)
+            weights = weights + (tl.exp(tl.maximum(logs[k] - top, LOWEST_LOG_WEIGHT)),)
             total += weights[k]
         score += (top + tl.log(total)) * count
         share = count / total
-        sizes, sums = (), ()
-        for k in tl.static_range(SPECIES):
-            sizes = sizes + (expected[k] + weights[k] * share,)
-            sums = sums + (expected[SPECIES + k] + weights[k] * share * failed,)
-        expected = sizes + sums
+        amounts, added = (share, share * hops, share * failed), ()
+        for i in tl.static_range(3 * SPECIES):
+            added = added + (expected[i] + weights[i % SPECIES] * amounts[i // SPECIES],)
+        expected = added
     if BINS > 1:
         score = tl.sum(score, 0, keep_dims=True)
         expected = [tl.sum(part, 0, keep_dims=True) for part in expected]

@@ -1,33 +1,34 @@
-"""The law of a particle's trials: P(f failures | p) = C(f + L − 1, L − 1) p^L (1 − p)^f, for L hops.
+"""The law of a particle's trials: P(f failures | p) = C(f + h − 1, h − 1) p^h (1 − p)^f, for h hops.
 
 A species is carried as its odds of failure, (1 − p) / p, which keep their digits at both ends of p.
 """
 
-import math
-
 import torch
+from torch.nn.functional import logsigmoid
 
 MOST_SPECIES = 64  # the GPU kernels hold every species in registers
 
 _STIRLING_FROM = 1e4
 
 
-def log_weights(failures: torch.Tensor, hops: int, log_mix: torch.Tensor, log_odds: torch.Tensor) -> torch.Tensor:
-    """ln(mix p^L (1 − p)^f), [..., species, bins], for failures [..., bins] and parameters [..., species]."""
-    logsigmoid = torch.nn.functional.logsigmoid
-    intercept, slope = log_mix + hops * logsigmoid(-log_odds), logsigmoid(log_odds)
-    return torch.addcmul(intercept[..., None], slope[..., None], failures[..., None, :].double())
+def log_weights(
+    hops: torch.Tensor, failures: torch.Tensor, log_mix: torch.Tensor, log_odds: torch.Tensor
+) -> torch.Tensor:
+    """ln(mix p^h (1 − p)^f), [..., species, bins], for h and f [..., bins] and parameters [..., species]."""
+    log_odds = log_odds.clamp(-700, 700)[..., None]
+    weights = torch.addcmul(log_mix[..., None], logsigmoid(log_odds), failures[..., None, :].double())
+    return weights.addcmul_(logsigmoid(-log_odds), hops[..., None, :].double())
 
 
-def log_binomial(failures: torch.Tensor, hops: int) -> torch.Tensor:
-    """ln C(f + L − 1, L − 1), which no parameter changes."""
-    low = failures.double() + 1
-    high = low + (hops - 1)
+def log_binomial(hops: torch.Tensor, failures: torch.Tensor) -> torch.Tensor:
+    """ln C(f + h − 1, h − 1), which no parameter changes. With no hops there is one way to fail."""
+    low, others = failures.double() + 1, (hops - 1).clamp(min=0).double()
+    high = low + others
     rising = high.lgamma() - low.lgamma()
     if low.max() > _STIRLING_FROM:  # where the difference above cancels
-        series = (low - 0.5) * torch.log1p((hops - 1) / low) + (hops - 1) * (high.log() - 1 - 1 / (12 * low * high))
+        series = (low - 0.5) * torch.log1p(others / low) + others * (high.log() - 1 - 1 / (12 * low * high))
         rising = torch.where(low > _STIRLING_FROM, series, rising)
-    return rising - math.lgamma(hops)
+    return rising - (others + 1).lgamma()
 
 
 def position(odds: torch.Tensor) -> torch.Tensor:

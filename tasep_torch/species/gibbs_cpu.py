@@ -14,22 +14,15 @@ from .gibbs_rules import STIRLING_REMAINDER, Settings
 LANES = 16
 
 
-def sample(
-    failures: torch.Tensor,
-    labels: torch.Tensor,
-    sizes: torch.Tensor,
-    sums: torch.Tensor,
-    sweeps: range,
-    settings: Settings,
-) -> None:
-    """Run some of the sweeps on failures [particles, sets], changing labels [particles, sets, chains] in place.
+def sample(counts: torch.Tensor, labels: torch.Tensor, totals: torch.Tensor, sweeps: range, settings: Settings) -> None:
+    """Run some of the sweeps, changing labels [particles, sets, chains] in place.
 
-    Labels of -1 are first dealt at random. Each sweep records each species' particles and failures in `sizes`
-    and `sums`, [sets, chains, all sweeps, species].
+    `counts` is [particles, (hops, failures), sets]. Labels of -1 are first dealt at random. Each sweep records each
+    species' particles, hops and failures in `totals`, [sets, chains, all sweeps, 3 species].
     """
-    sets, chains, _, species = sizes.shape
-    arrays = [tensor.numpy() for tensor in (failures, labels.flatten(1), sizes.flatten(0, 1), sums.flatten(0, 1))]
-    seconds = len(failures) * (len(sweeps) + 1) * species * 1.5e-9
+    sets, chains, _, width = totals.shape
+    arrays = [tensor.numpy() for tensor in (counts, labels.flatten(1), totals.flatten(0, 1))]
+    seconds = len(counts) * (len(sweeps) + 1) * width * 5e-10
     run_in_chunks(
         lambda *span: _sample(*span, sweeps.start, sweeps.stop, settings, *arrays), sets * chains, seconds, LANES
     )
@@ -39,76 +32,84 @@ def sample(
 def _sample(
     start: int,
     stop: int,
+    halt: np.ndarray,
     first_sweep: int,
     end_sweep: int,
     settings: Settings,
-    failures: np.ndarray,
+    counts: np.ndarray,
     all_labels: np.ndarray,
-    sizes_out: np.ndarray,
-    sums_out: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    (particles, sets), species = failures.shape, sizes_out.shape[2]
+    (particles, _, sets), species = counts.shape, out.shape[2] // 3
     zero = full(LANES, 0, np.int32)
-    sizes, sums = repeat(zero, species), repeat(cast(zero, np.int64), species)
+    totals, roles = repeat(cast(zero, np.int64), 3 * species), repeat(zero, 3)
     labels, weights = repeat(cast(zero, np.int8), particles), repeat(cast(zero, np.float32), species)
-    roles = repeat(zero, 3)
     for first in range(start, stop, LANES):
         # Lanes that the chains leave idle run copies of them, and each copy weighs different species.
         lanes = min(LANES, stop - first)
         for lane in range(LANES):
             copy, chain = divmod(lane, lanes)
-            data_set = (first + chain) // (len(sizes_out) // sets)
+            data_set = (first + chain) // (len(out) // sets)
             for role, value in enumerate((copy, chain, data_set)):
                 scalars(roles)[role, lane] = value
             for n in range(particles):
                 scalars(labels)[n, lane] = all_labels[n, first + chain]
         copies, chains, data_sets = roles[0], roles[1], roles[2]
-        scalars(sizes)[:], scalars(sums)[:] = 0, 0
+        scalars(totals)[:] = 0
         # The pass before the first sweep deals and counts the labels.
         for sweep in range(first_sweep - 1, end_sweep):
+            if halt[0]:
+                return
             stream = open_stream(settings.seed, chains + first, zero + sweep + 1, zero, GIBBS_STREAMS)
             for n in range(particles):
-                failed, label = gather(failures[n], data_sets), cast(labels[n], np.int32)
+                particle, label = (
+                    (gather(counts[n, 0], data_sets), gather(counts[n, 1], data_sets)),
+                    cast(labels[n], np.int32),
+                )
                 word, stream = next_word(stream)
                 if sweep < first_sweep:
                     label = where(label < 0, cast(((word >> 8) * species) >> 24, np.int32), label)
                 else:
-                    _add(sizes, sums, label, -1, 0 - failed)
-                    _weigh(sizes, sums, failed, settings, lanes, copies, chains, weights)
+                    _add(totals, label, -1, particle)
+                    _weigh(totals, particle, settings, lanes, copies, chains, weights)
                     label = _choose(weights, word)
-                _add(sizes, sums, label, 1, failed)
+                label = where(particle[0] + particle[1] > 0, label, -1)
+                _add(totals, label, 1, particle)
                 labels[n] = cast(label, np.int8)
             if sweep >= first_sweep:
-                copy_into(scalars(sizes).T[:lanes], sizes_out[first:, sweep])
-                copy_into(scalars(sums).T[:lanes], sums_out[first:, sweep])
+                copy_into(scalars(totals).T[:lanes], out[first:, sweep])
         copy_into(scalars(labels)[:, :lanes], all_labels[:, first:])
 
 
 @inline
-def _add(sizes: np.ndarray, sums: np.ndarray, label: Vector, particles: int, failures: Vector) -> None:
-    for k in range(len(sizes)):
-        sizes[k] = where(label == k, sizes[k] + particles, sizes[k])
-        sums[k] = where(label == k, sums[k] + failures, sums[k])
+def _add(totals: np.ndarray, label: Vector, sign: int, particle: tuple[Vector, Vector]) -> None:
+    species = len(totals) // 3
+    hops, failures = particle if sign > 0 else (0 - particle[0], 0 - particle[1])
+    for k in range(species):
+        totals[k] = where(label == k, totals[k] + sign, totals[k])
+        totals[species + k] = where(label == k, totals[species + k] + hops, totals[species + k])
+        totals[2 * species + k] = where(label == k, totals[2 * species + k] + failures, totals[2 * species + k])
 
 
 @inline
 def _weigh(
-    sizes: np.ndarray,
-    sums: np.ndarray,
-    failures: Vector,
+    totals: np.ndarray,
+    particle: tuple[Vector, Vector],
     settings: Settings,
     lanes: int,
     copy: Vector,
     chain: Vector,
     weights: np.ndarray,
 ) -> None:
-    copies = LANES // lanes
-    for first in range(0, len(sizes), copies):
-        size, total, count = sizes[first], sums[first], min(copies, len(sizes) - first)
-        for k in range(1, count):
-            size, total = where(copy == k, sizes[first + k], size), where(copy == k, sums[first + k], total)
-        weight = log_weight(size, total, failures, settings)
-        for k in range(count):
+    species, copies = len(weights), LANES // lanes
+    for first in range(0, species, copies):
+        size, hopped, failed = totals[first], totals[species + first], totals[2 * species + first]
+        for k in range(first + 1, min(first + copies, species)):
+            size = where(copy == k - first, totals[k], size)
+            hopped = where(copy == k - first, totals[species + k], hopped)
+            failed = where(copy == k - first, totals[2 * species + k], failed)
+        weight = log_weight((size, hopped, failed), particle, settings)
+        for k in range(min(copies, species - first)):
             weights[first + k] = shuffle(weight, chain + k * lanes)
 
 
@@ -127,19 +128,19 @@ def _choose(weights: np.ndarray, word: Vector) -> Vector:
 
 
 @inline
-def log_weight(size: Vector, failure_sum: Vector, failures: Vector, settings: Settings) -> Vector:
-    n, f, L = cast(size, np.float32), cast(failures, np.float32), np.float32(settings.hops)
-    h, g = n * L + settings.eta_hop, cast(failure_sum, np.float32) + settings.eta_hop
+def log_weight(species: tuple[Vector, Vector, Vector], particle: tuple[Vector, Vector], settings: Settings) -> Vector:
+    n, L, f = cast(species[0], np.float32), cast(particle[0], np.float32), cast(particle[1], np.float32)
+    h, g = cast(species[1], np.float32) + settings.eta_hop, cast(species[2], np.float32) + settings.eta_hop
     H, G, t, x = h + 1, g + 1, h + g, f + L
     per_H, per_G, per_T = 1 / H, 1 / G, 1 / (t + 2)
     per_new_H, per_new_G, per_new_T = 1 / (H + L), 1 / (G + f), 1 / (t + 2 + x)
     d = (G * L - f * H) * per_new_T
     new_p, new_q = (H + L) * per_new_T, (G + f) * per_new_T
-    per_f = 1 / max(f, 1)
+    per_L, per_f = 1 / max(L, 1), 1 / max(f, 1)
     fit = (
         H * log32(new_p * (t + 2) * per_H, d * per_H)
         + G * log32(new_q * (t + 2) * per_G, 0 - d * per_G)
-        + L * log32(new_p * x * (1 / L), d * (-1 / L))
+        + L * log32(new_p * x * per_L, 0 - d * per_L)
         + f * log32(new_q * x * per_f, d * per_f)
     )
     shift = (h / t) * ((t + x) / (h + L)) * (g / (t + 1) * ((t + x + 1) / (g + f)))

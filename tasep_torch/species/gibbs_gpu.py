@@ -17,21 +17,16 @@ _THREADS = 64
 
 
 def sample(
-    failures: torch.Tensor,
-    labels: torch.Tensor,
-    sizes: torch.Tensor,
-    sums: torch.Tensor,
-    sweeps: range,
-    settings: gibbs_rules.Settings,
+    counts: torch.Tensor, labels: torch.Tensor, totals: torch.Tensor, sweeps: range, settings: gibbs_rules.Settings
 ) -> None:
     """As `gibbs_cpu.sample`."""
-    sets, chains, all_sweeps, species = sizes.shape
+    sets, chains, all_sweeps, width = totals.shape
     launch(
         _sample,
         triton.cdiv(sets * chains, _THREADS),
-        *(failures, labels, sizes, sums, sets, chains, len(failures), sweeps.start, sweeps.stop, all_sweeps),
-        *(float(settings.hops), settings.eta_mix, settings.eta_hop, int(settings.seed)),
-        SPECIES=species,
+        *(counts, labels, totals, sets, chains, len(counts), sweeps.start, sweeps.stop, all_sweeps),
+        *(settings.eta_mix, settings.eta_hop, int(settings.seed)),
+        SPECIES=width // 3,
         THREADS=_THREADS,
         num_warps=_THREADS // 32,
     )
@@ -39,17 +34,15 @@ def sample(
 
 @triton.jit(do_not_specialize=["sets", "chains", "particles", "first_sweep", "end_sweep", "sweeps", "seed"])
 def _sample(
-    failures: tl.tensor,
+    counts: tl.tensor,
     labels: tl.tensor,
-    sizes_out: tl.tensor,
-    sums_out: tl.tensor,
+    out: tl.tensor,
     sets: tl.int64,
     chains: tl.tensor,
     particles: tl.tensor,
     first_sweep: tl.tensor,
     end_sweep: tl.tensor,
     sweeps: tl.tensor,
-    hops: tl.tensor,
     eta_mix: tl.tensor,
     eta_hop: tl.tensor,
     seed: tl.uint64,
@@ -58,39 +51,44 @@ def _sample(
 ) -> None:
     chain = tl.program_id(0) * THREADS + tl.arange(0, THREADS)
     exists = chain < sets * chains
-    sizes, sums = (tl.zeros([THREADS], tl.int32),) * SPECIES, (tl.zeros([THREADS], tl.int64),) * SPECIES
+    totals = (tl.zeros([THREADS], tl.int32),) * SPECIES + (tl.zeros([THREADS], tl.int64),) * (2 * SPECIES)
     # The pass before the first sweep deals and counts the labels.
     for sweep in range(first_sweep - 1, end_sweep):
         stream = open_stream(seed, chain, sweep + 1, 0, GIBBS_STREAMS)
-        failures_at, label_at = failures + chain // chains, labels + chain
+        counts_at, label_at = counts + chain // chains, labels + chain
         for _ in range(particles):
-            failed, label = tl.load(failures_at, exists, 0), tl.load(label_at, exists, -1).to(tl.int32)
+            hops, failed = tl.load(counts_at, exists, 0), tl.load(counts_at + sets, exists, 0)
+            label = tl.load(label_at, exists, -1).to(tl.int32)
             word, stream = next_word(stream)
             if sweep < first_sweep:
                 label = tl.where(label < 0, (((word >> 8) * SPECIES) >> 24).to(tl.int32), label)
             else:
-                sizes, sums = _add(sizes, sums, label, -1, -failed)
+                totals = _add(totals, label, (-1, -hops, -failed))
                 weights = ()
                 for k in tl.static_range(SPECIES):
-                    weights = weights + (log_weight(sizes[k], sums[k], failed, hops, eta_mix, eta_hop),)
+                    species = totals[k], totals[SPECIES + k], totals[2 * SPECIES + k]
+                    weights = weights + (log_weight(species, hops, failed, eta_mix, eta_hop),)
                 label = _choose(weights, word)
-            sizes, sums = _add(sizes, sums, label, 1, failed)
+            label = tl.where(hops + failed > 0, label, -1)
+            totals = _add(totals, label, (1, hops, failed))
             tl.store(label_at, label, exists)
-            failures_at += sets
+            counts_at += 2 * sets
             label_at += sets * chains
-        for k in tl.static_range(SPECIES):
-            at = (chain.to(tl.int64) * sweeps + sweep) * SPECIES + k
-            tl.store(sizes_out + at, sizes[k], exists & (sweep >= first_sweep))
-            tl.store(sums_out + at, sums[k], exists & (sweep >= first_sweep))
+        for i in tl.static_range(3 * SPECIES):
+            tl.store(
+                out + (chain.to(tl.int64) * sweeps + sweep) * 3 * SPECIES + i,
+                totals[i],
+                exists & (sweep >= first_sweep),
+            )
 
 
 @triton.jit
-def _add(sizes: tl.tuple, sums: tl.tuple, label: tl.tensor, particles: tl.constexpr, failures: tl.tensor) -> tl.tuple:
-    new_sizes, new_sums = (), ()
-    for k in tl.static_range(len(sizes)):
-        new_sizes = new_sizes + (tl.where(label == k, sizes[k] + particles, sizes[k]),)
-        new_sums = new_sums + (tl.where(label == k, sums[k] + failures, sums[k]),)
-    return new_sizes, new_sums
+def _add(totals: tl.tuple, label: tl.tensor, amounts: tl.tuple) -> tl.tuple:
+    SPECIES: tl.constexpr = len(totals) // 3
+    added = ()
+    for i in tl.static_range(3 * SPECIES):
+        added = added + (tl.where(label == i % SPECIES, totals[i] + amounts[i // SPECIES], totals[i]),)
+    return added
 
 
 @triton.jit
@@ -111,20 +109,20 @@ def _choose(weights: tl.tuple, word: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def log_weight(
-    size: tl.tensor, failure_sum: tl.tensor, failures: tl.tensor, L: tl.tensor, eta_mix: tl.tensor, eta_hop: tl.tensor
+    species: tl.tuple, hops: tl.tensor, failures: tl.tensor, eta_mix: tl.tensor, eta_hop: tl.tensor
 ) -> tl.tensor:
-    n, f = size.to(tl.float32), failures.to(tl.float32)
-    h, g = n * L + eta_hop, failure_sum.to(tl.float32) + eta_hop
+    n, L, f = species[0].to(tl.float32), hops.to(tl.float32), failures.to(tl.float32)
+    h, g = species[1].to(tl.float32) + eta_hop, species[2].to(tl.float32) + eta_hop
     H, G, t, x = h + 1, g + 1, h + g, f + L
     per_H, per_G, per_T = 1 / H, 1 / G, 1 / (t + 2)
     per_new_H, per_new_G, per_new_T = 1 / (H + L), 1 / (G + f), 1 / (t + 2 + x)
     d = (G * L - f * H) * per_new_T
     new_p, new_q = (H + L) * per_new_T, (G + f) * per_new_T
-    per_f = 1 / tl.maximum(f, 1.0)
+    per_L, per_f = 1 / tl.maximum(L, 1.0), 1 / tl.maximum(f, 1.0)
     fit = (
         H * log32(new_p * (t + 2) * per_H, d * per_H)
         + G * log32(new_q * (t + 2) * per_G, -d * per_G)
-        + L * log32(new_p * x / L, -d / L)
+        + L * log32(new_p * x * per_L, -d * per_L)
         + f * log32(new_q * x * per_f, d * per_f)
     )
     shift = (h / t) * ((t + x) / (h + L)) * (g / (t + 1) * ((t + x + 1) / (g + f)))

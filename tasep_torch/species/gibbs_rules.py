@@ -1,7 +1,7 @@
 """The weights of the collapsed sampler, in a form that both kernels can evaluate in float32.
 
 Take a particle of L hops and f failures out of its species. Species k then has n particles, and with its
-prior h = L n + η hops and g = Σ failures + η failures. The particle joins it with weight
+prior h = Σ hops + η hops and g = Σ failures + η failures. The particle joins it with weight
 
     (n + η_mix) B(h + L, g + f) / B(h, g)
 
@@ -26,7 +26,6 @@ PRIOR_RANGE = 1e-12, 1e12  # beyond it, a weight could leave the range of float3
 
 
 class Settings(NamedTuple):
-    hops: int
     eta_mix: float
     eta_hop: float
     seed: np.uint64

@@ -5,8 +5,8 @@ import torch
 from .family import position
 
 
-def align(sizes: torch.Tensor, odds: torch.Tensor, hops: int) -> torch.Tensor:
-    """For sizes and odds [sets, sweeps, species], the order in which to take each sweep's species.
+def align(sizes: torch.Tensor, odds: torch.Tensor, hops: torch.Tensor) -> torch.Tensor:
+    """For sizes and odds [sets, sweeps, species] and mean hops, the order in which to take each sweep's species.
 
     Ordering by speed alone would renumber every species whenever a stray particle opened one of its own.
     So the sweeps with the usual number of species set a pattern. In each sweep the species that match it

@@ -1,0 +1,1 @@
+"""From users' trajectories to species."""
