@@ -53,7 +53,5 @@ if __name__ == "__main__":
     print(f"{'':24}{'within ±2':>10}{'mean score':>12}{'rms score':>11}")
     for name in CASES:
         found = scores(name, **options)
-        print(
-            f"{name:24}{(found.abs() < 2).double().mean():10.1%}{found.mean():12.2f}{found.square().mean().sqrt():11.2f}",
-            flush=True,
-        )
+        inside, rms = (found.abs() < 2).double().mean(), found.square().mean().sqrt()
+        print(f"{name:24}{inside:10.1%}{found.mean():12.2f}{rms:11.2f}", flush=True)

@@ -71,7 +71,7 @@ def _mixture(options: dict[str, Any], scale: int, labelled: bool) -> Prepared:
     components, times = (
         (tt.Counts(200), np.arange(60)) if labelled else (tt.Gaussians(3), np.arange(0, 60, 6).repeat(100))
     )
-    truth = {"parameters": {"mean": [-3, 0, 3], "sd": [1, 1, 1]}, "sigma": 0.1}
+    truth: dict[str, Any] = {"parameters": {"mean": [-3, 0, 3], "sd": [1, 1, 1]}, "sigma": 0.1}
     data = tt.draw_ode_mixture(
         tt.constant_growth, times, [0, -1, -2], [0.03, 0.06], components=components, **truth, **options
     ).data
@@ -93,14 +93,14 @@ _JOBS: dict[str, tuple[str, Callable[..., Prepared]]] = {
     "simulate, continuous": ("hops/s", partial(_simulate, 1000, 2000, 2**8, update="continuous")),
     "simulate, one small lattice": ("hops/s", partial(_simulate, 20, 100, 1)),
     "measure": ("hops/s", _measure),
-    "EM, a batch": ("fits/s", partial(_fit, lambda *data, **rest: tt.fit_em(*data, 2, **rest), 100, 2**12, 1)),
+    "EM, a batch": ("fits/s", partial(_fit, partial(tt.fit_em, species=2), 100, 2**12, 1)),
     "EM, a million particles": (
         "fits/s",
-        partial(_fit, lambda *data, **rest: tt.fit_em(*data, 2, **rest), 10**6, 1, 1),
+        partial(_fit, partial(tt.fit_em, species=2), 10**6, 1, 1),
     ),
     "Gibbs, K = 5": (
         "updates/s",
-        partial(_fit, lambda *data, **rest: tt.fit_gibbs(*data, 5, sweeps=100, **rest), 100, 2**9, 40_000),
+        partial(_fit, partial(tt.fit_gibbs, species=5, sweeps=100), 100, 2**9, 40_000),
     ),
     "identify, a batch": ("data sets/s", lambda options, scale: _fit(tt.identify, 150, 2**8, 1, options, 1)),
     "ODE fit": ("ESS/s", partial(_ode, solver=True)),
@@ -114,7 +114,7 @@ _JOBS: dict[str, tuple[str, Callable[..., Prepared]]] = {
 def peak_memory(device: torch.device, peak: list[int]) -> Iterator[None]:
     """Above what was in use before. On a CPU it is sampled each millisecond."""
     if device.type == "cuda":
-        torch.cuda.resetpeak_memory_stats(device)
+        torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         yield
         peak.append(torch.cuda.max_memory_allocated(device) - before)
@@ -144,7 +144,9 @@ def _time(call: Callable[[], Any], work: Callable[[Any], float], device: torch.d
             torch.cuda.synchronize(device)
         return time.perf_counter() - start, work(result)
 
-    warm_up, peak, runs = once()[0], [], []  # type: ignore[var-annotated]
+    warm_up = once()[0]
+    peak: list[int] = []
+    runs: list[tuple[float, float]] = []
     with peak_memory(device, peak):  # apart from the timings, which the watcher would disturb
         once()
     while len(runs) < _FEWEST_REPEATS or (
@@ -180,11 +182,10 @@ def run(only: Sequence[str], out: Path | None, seed: int, device_name: str | Non
     print(f"\n{'':28}{'median':>9}{'':12}{'spread':>7}{'a call':>11}{'warm-up':>9}{'peak':>10}")
     rows = {}
     for name, (unit, prepare) in jobs.items():
-        row = rows[name] = {"unit": unit} | _time(
-            *prepare({"seed": seed, "device": device}, 64 if device.type == "cuda" else 1), device
-        )
-        figures = f"{row['spread']:7.0%}{1e3 * row['seconds']:8.4g} ms{row['warm_up']:7.1f} s{row['peak_bytes'] / 2**20:6.0f} MiB"
-        print(f"{name:28}{row['rate']:9.3g} {unit:11}{figures}", flush=True)
+        row = _time(*prepare({"seed": seed, "device": device}, 64 if device.type == "cuda" else 1), device)
+        rows[name] = row | {"unit": unit}
+        costs = f"{1e3 * row['seconds']:8.4g} ms{row['warm_up']:7.1f} s{row['peak_bytes'] / 2**20:6.0f} MiB"
+        print(f"{name:28}{row['rate']:9.3g} {unit:11}{row['spread']:7.0%}{costs}", flush=True)
     if out:
         with new_file(out) as file:
             file.write(

@@ -4,6 +4,7 @@ import ctypes
 import importlib
 import os
 from collections.abc import Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -17,8 +18,8 @@ CPU = torch.device("cpu")
 _TOO_SMALL_TO_ASK = 2**24
 
 # GNU OpenMP, which torch uses, hangs in a forked worker unless its threads were let go first. They return when needed.
-if os.name == "posix" and (_release_threads := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)):
-    os.register_at_fork(before=lambda: _release_threads(1))
+if os.name == "posix" and hasattr(ctypes.CDLL(None), "omp_pause_resource_all"):
+    os.register_at_fork(before=partial(ctypes.CDLL(None).omp_pause_resource_all, 1))
 
 
 def choose_device(device: Device) -> torch.device:

@@ -119,7 +119,11 @@ def trials(values: np.ndarray, counts: np.ndarray, grid: np.ndarray, laws: np.nd
     figure, panel = _one_panel(xlabel="trials", ylabel="probability")
     width = max(np.ptp(values) // 80, 1)
     panel.hist(
-        values, np.arange(values.min() - 0.5, values.max() + width, width), weights=counts, density=True, color="0.85"
+        values,
+        np.arange(values.min() - 0.5, values.max() + width, width).tolist(),
+        weights=counts,
+        density=True,
+        color="0.85",
     )
     for k, law in enumerate(laws):
         panel.plot(grid, law, color=_colour(k), label=f"species {k}")

@@ -25,7 +25,7 @@ def run_in_chunks(work: Callable[[int, int, np.ndarray], None], items: int, seco
     seconds = min(max(items * seconds_each / threads, _SHORTEST_CHUNK), _LONGEST_CHUNK)
     size = step * (int(seconds / seconds_each / step) + 1)
     starts = range(0, items, size)
-    if len(starts) == 1 and max(items, step) * seconds_each < _LONGEST_CHUNK:
+    if len(starts) <= 1 and max(items, step) * seconds_each < _LONGEST_CHUNK:
         return work(0, items, halt)
     with ThreadPoolExecutor(threads) as pool, progress("chunks", len(starts), shown=items * seconds_each > 1) as bar:
         try:

@@ -7,5 +7,7 @@ import torch
 
 def launch(kernel: Any, programs: int, *arguments: Any, **constants: Any) -> None:
     """Run a kernel on the GPU that holds its first argument, which need not be the current one."""
+    if not programs:
+        return
     with torch.cuda.device_of(arguments[0]):
         kernel[(programs,)](*arguments, **constants)

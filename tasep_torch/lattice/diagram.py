@@ -37,7 +37,8 @@ def count_hops(diagram: Data) -> Counted:
     if step:
         raise ValueError(
             f"In diagram a particle {_fault(occupied[step - 1], occupied[step], cell)} between rows {step - 1} and "
-            f"{step}. A particle may only stay, hop into the next cell if that was empty, or leave the last cell; {_LAYOUT}."
+            f"{step}. A particle may only stay, hop into the next cell if that was empty, or leave the last cell; "
+            f"{_LAYOUT}."
         )
     return Counted(*torch.from_numpy(counts).to(cells.device))
 

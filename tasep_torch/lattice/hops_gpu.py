@@ -124,10 +124,8 @@ def _launch_lanes(
 
 
 def _on_device(rules: Rules, lattices: Lattices, beside: torch.Tensor) -> tuple[Any, ...]:
-    moved = (
-        type(group)(*(torch.from_numpy(table).to(beside.device) for table in group))
-        for group in (lattices, rules.tables)
-    )
+    groups: tuple[Any, ...] = lattices, rules.tables
+    moved = (type(group)(*(torch.from_numpy(table).to(beside.device) for table in group)) for group in groups)
     return *moved, float(rules.offset), int(rules.seed)
 
 

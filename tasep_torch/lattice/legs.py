@@ -59,7 +59,7 @@ class Traffic:
         return self.state.gather(1, self.used()[0].sum(1, keepdim=True) - 1)
 
     def clock(self) -> torch.Tensor:
-        """The end of the last row, or on a ring the sum of the last `holes` of them, which a circling jam cannot bias."""
+        """The end of the last row, or on a ring the sum of the last `holes`, which a circling jam cannot bias."""
         return (self.history * self.used()[1]).sum(1) if self.history.numel() else self.last_times()[:, 0]
 
     def restart_clock(self) -> None:

@@ -97,9 +97,9 @@ class Measurement(Result):
     def __repr__(self) -> str:
         title = f"Measurement of {self.model}, seed {self.seed}"
         if self.current.numel() > 1:
-            return f"{title}\n{list(self.current.shape)} currents, from {self.current.min():.5g} to {self.current.max():.5g}"
-        values, errors = ([float(getattr(self, name + ending)) for name in _SCALARS] for ending in ("", "_error"))
-        table = format_table(
-            {"": _SCALARS, "value": [f"{value:.6g}" for value in values], "error": [f"{error:.2g}" for error in errors]}
-        )
-        return f"{title}\n{table}\nMean density {self._mean_density()[0]:.5g}, after a burn-in of {int(self.burn_in):,} rows"
+            low, high = self.current.aminmax()
+            return f"{title}\n{list(self.current.shape)} currents, from {low:.5g} to {high:.5g}"
+        values = [f"{float(getattr(self, name)):.6g}" for name in _SCALARS]
+        errors = [f"{float(getattr(self, name + '_error')):.2g}" for name in _SCALARS]
+        ending = f"Mean density {self._mean_density()[0]:.5g}, after a burn-in of {int(self.burn_in):,} rows"
+        return "\n".join([title, format_table({"": _SCALARS, "value": values, "error": errors}), ending])

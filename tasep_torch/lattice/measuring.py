@@ -1,10 +1,10 @@
 """Stationary averages with honest error bars.
 
 Each set of parameters runs as independent replicas, and errors come from their scatter, so no correlation in time can
-hide in them. That leaves the burn-in. The recursion is monotone, so a lattice that starts empty and its twin that starts
-jammed, under the same waits, enclose every other start. Once their rows differ by a constant, the start is forgotten
-exactly. Burn-in lasts until all twins have met, and one epoch more. Epochs grow with the run, and are the same for
-every set, so a set's result does not depend on the rest of its batch.
+hide in them. That leaves the burn-in. The recursion is monotone, so a lattice that starts empty and its twin that
+starts jammed, under the same waits, enclose every other start. Once their rows differ by a constant, the start is
+forgotten exactly. Burn-in lasts until all twins have met, and one epoch more. Epochs grow with the run, and are the
+same for every set, so a set's result does not depend on the rest of its batch.
 """
 
 import math

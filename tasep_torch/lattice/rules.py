@@ -8,7 +8,7 @@ The kernels do not step cells through time. With T[n, j] the time at which parti
 T[n] is a *row*. In an open lane the gap is the particles' size. From a step, the gap is 0 and so is T[n, 0]. A ring is
 a step turned about: row n is hop n of every particle, and it starts when the last particle made hop n − holes.
 
-A row is cut into blocks. Each (lattice, row, block) has a random stream of its own, so blocks can be drawn in any order,
+A row is cut into blocks. Each (lattice, row, block) has a random stream of its own, so they can be drawn in any order,
 on any device. A stream's first two words choose the species and the entry wait, in block 0, and are skipped in other
 blocks. Each later word makes one wait, from u = (word // 2 + 1/2) / 2^31:
 

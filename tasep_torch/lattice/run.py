@@ -109,7 +109,8 @@ class Run(Result):
         return table.assign(lattice=table["lattice"] + self._first)
 
     def __repr__(self) -> str:
-        means = f"mean trials {self.trials.double().mean():.6g}, mean last exit {self.exit_time.amax(-1).double().mean():.6g}"
+        trials, last = self.trials.double().mean(), self.exit_time.amax(-1).double().mean()
+        means = f"mean trials {trials:.6g}, mean last exit {last:.6g}"
         return f"Run of {self.model}, seed {self.seed}\n{list(self.trials.shape)} lattices and particles, {means}"
 
 

@@ -32,7 +32,7 @@ class Job:
         is_ring = isinstance(check_model(model), Ring)
         if (particles if is_ring else hops) is not None or (hops if is_ring else particles) is None:
             raise ValueError("Pass hops for a Ring, which has its own particles, and particles for any other model.")
-        rows = whole_number("hops" if is_ring else "particles", hops if is_ring else particles, high=2**62)  # type: ignore[arg-type]
+        rows = whole_number("hops" if is_ring else "particles", hops if is_ring else particles, high=2**62)
         asked = tuple(
             whole_number("lattices", size, high=2**62)
             for size in (lattices if isinstance(lattices, Sequence) else [lattices])
@@ -41,8 +41,8 @@ class Job:
             shape = tuple(torch.broadcast_shapes(asked, model.batch)) if model.batch else asked
         except RuntimeError as error:
             raise ValueError(
-                f"lattices is {list(asked)}, but the model's batch is {list(model.batch)}; leave it out for one lattice "
-                f"each, or pass {[asked[0], *model.batch]} for several."
+                f"lattices is {list(asked)}, but the model's batch is {list(model.batch)}; leave it out for one "
+                f"lattice each, or pass {[asked[0], *model.batch]} for several."
             ) from error
         return Job(model, shape, rows, seed)
 

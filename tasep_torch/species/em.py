@@ -15,6 +15,8 @@ from .histogram import Histogram, histogram_of
 from .labelling import Labelling, in_order, labels_of, mean_probabilities
 
 PLAIN_STEPS = 12  # distinct species converge in about as many, and momentum would only slow them
+_HEAT = 30  # steps, after which starts are compared
+_HOPELESS = 50  # nats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,7 +114,21 @@ def maximise(
     )
     state = torch.cat([size, hops + 0.5, (hops + 0.5) * odds], -1).clamp_(min=FEWEST)
     table = torch.stack([data.hops, data.failures, data.counts], -1).double()
-    score, steps = kernels(f"{__package__}.em", device).climb(state, table, settings)
+    climb = kernels(f"{__package__}.em", device).climb
+    first = min(settings.iterations, _HEAT)
+    score, steps = climb(state, table, settings._replace(iterations=first))
+    if first < settings.iterations and (steps > first).any():
+        # A start that trails far behind would only hold up the rest, so it becomes a copy of the leader.
+        top, leader = score.max(1, keepdim=True)
+        source = torch.where(score < top - _HOPELESS, leader, torch.arange(state.shape[1], device=device))
+        (slow,) = (steps.gather(1, source) > first).any(1).nonzero(as_tuple=True)
+        again = state.take_along_dim(source[..., None], 1)[slow]
+        score[slow], more = climb(
+            again,
+            table[slow],
+            settings._replace(iterations=settings.iterations - first, plain_steps=max(settings.plain_steps - first, 0)),
+        )
+        state[slow], steps[slow] = again, more + steps.gather(1, source)[slow].clamp(max=first)
     score, winner = score.max(1, keepdim=True)
     size, hops, failures = state.take_along_dim(winner[..., None], 1)[:, 0].split(species, -1)
     return Maximum(size / size.sum(-1, keepdim=True), failures / hops, score[:, 0], steps.gather(1, winner)[:, 0])

@@ -122,8 +122,8 @@ def whole_numbers(name: str, values: torch.Tensor) -> tuple[torch.Tensor, int, i
 def require_enough(trials: torch.Tensor, hops: torch.Tensor) -> None:
     if (short := trials < hops).any():
         raise ValueError(
-            f"trials holds {int(trials[short][0])}, which is below hops={int(hops.expand_as(trials)[short][0])}. Each hop "
-            "is a trial too: add hops to counts of failures, or pass the number of hops that each particle made."
+            f"trials holds {int(trials[short][0])}, which is below hops={int(hops.expand_as(trials)[short][0])}. "
+            "Each hop is a trial too: add hops to counts of failures, or pass the hops that each particle made."
         )
 
 

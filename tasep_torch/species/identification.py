@@ -82,7 +82,7 @@ def identify(
         eta_mix: The shares have a Dirichlet(eta_mix) prior.
         eta_hop: Each hop probability has a Beta(eta_hop, eta_hop) prior. At 1 it hardly charges for a species'
             near twin, and three species among 150 particles mostly look like more.
-        steps: Of the chain over the number. If left out, 300,000 for one data set, down to 6,000 for a large batch.
+        steps: Of the chain over the number. If left out, 300,000 for one data set, down to 5,000 for a large batch.
         seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
         device: Where to work. The GPU if there is one, though the chain itself runs on the CPU.
     """
@@ -91,7 +91,7 @@ def identify(
     seed, data = choose_seed(seed), histogram_of(trials, hops, choose_device(device))
     sets, bins = data.counts.shape
     steps = (
-        max(300_000 // sets // (bins // 200 + 1), 6000) if steps is None else whole_number("steps", steps, 100, 10**7)
+        max(300_000 // sets // (bins // 200 + 1), 5000) if steps is None else whole_number("steps", steps, 100, 10**7)
     )
     chances = count_probabilities(data, *_best_by_bic(data, most, seed), priors, steps, seed)
 

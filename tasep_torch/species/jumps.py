@@ -27,14 +27,15 @@ class _Setting(NamedTuple):
     eta_hop: float
     particles: float
     hops: float  # their mean
+    constants: np.ndarray  # how the priors' log normalisers change with a species more than each count
 
 
 def count_probabilities(
     data: Histogram, mix: torch.Tensor, log_odds: torch.Tensor, priors: tuple[float, float], steps: int, seed: int
 ) -> torch.Tensor:
     """[sets, most species], from starts [sets, most species] whose unused shares are 0."""
-    table = torch.stack([data.hops, data.failures, data.counts], 1).double().cpu()
-    table = torch.nn.functional.pad(table, (0, -table.shape[-1] % LANES)).numpy()
+    rows = torch.stack([data.hops, data.failures, data.counts], 1).double().cpu()
+    table = torch.nn.functional.pad(rows, (0, -rows.shape[-1] % LANES)).numpy()
     # Every data set uses the same random numbers, so that its result does not depend on its place in the batch.
     random = np.random.default_rng(seed)
     draws = np.column_stack(
@@ -65,6 +66,9 @@ def _walk(
         repeat(full(LANES, 0, np.float64), tables[0].size // LANES),
         repeat(full(LANES, 0, np.float64), most + 1),
     )
+    constants = np.full(most + 1, math.lgamma(2 * eta_hop) - 2 * math.lgamma(eta_hop) - math.lgamma(eta_mix))
+    for count in range(1, most + 1):
+        constants[count] += math.lgamma((count + 1) * eta_mix) - math.lgamma(count * eta_mix)
     for data_set in range(start, stop):
         table, used = tables[data_set], 0
         for first in range(0, table.shape[1], LANES):
@@ -72,7 +76,7 @@ def _walk(
                 for row in range(3):
                     bins[used + row] = gather(table[row], arange(LANES, np.int64) + first)
                 used += 3
-        setting = _Setting(eta_mix, eta_hop, table[2].sum(), (table[0] * table[2]).sum() / table[2].sum())
+        setting = _Setting(eta_mix, eta_hop, table[2].sum(), (table[0] * table[2]).sum() / table[2].sum(), constants)
         count = (starts[data_set, 0] > 0).sum()
         for k in range(count):
             _put(state, k, starts[data_set, 0, k], starts[data_set, 1, k])
@@ -199,9 +203,7 @@ def _split_ratio(count: int, w: float, z: float, t: float, r: float, setting: _S
     near, far = _share_scales(w, setting)
     gap = _gap_scale(w, z, t, setting)
     proposal = _two_normals(t, near, far) * _two_normals(r, gap, 3 * gap) * 0.3 / 0.4
-    mix, hop = setting.eta_mix, setting.eta_hop
-    constants = math.lgamma((count + 1) * mix) - math.lgamma(count * mix) - math.lgamma(mix)
-    return constants + math.lgamma(2 * hop) - 2 * math.lgamma(hop) - math.log(proposal)
+    return setting.constants[count] - math.log(proposal)
 
 
 @inline

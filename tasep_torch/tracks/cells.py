@@ -9,7 +9,7 @@ _SAMPLE = 100_000
 
 def _whole_steps(values: np.ndarray) -> np.ndarray | None:
     """As whole multiples of the least gap between them, if they are."""
-    gaps = np.diff(np.unique(values[:: len(values) // _SAMPLE + 1] if len(values) > 50 * _SAMPLE else values))
+    gaps = np.diff(np.unique(values))
     if not len(gaps) or np.ptp(values) > 1e9 * gaps.min():
         return None
     steps = (values - values.min()) / gaps.min()
@@ -18,9 +18,10 @@ def _whole_steps(values: np.ndarray) -> np.ndarray | None:
 
 def lattice_counts(tracks: Tracks) -> tuple[np.ndarray, np.ndarray] | None:
     """Each vehicle's hops and trials, or None unless each step is a stay, or a hop into a cell that was empty."""
-    # Most real tracks fail on their first vehicle, which is quick to see.
-    moves = np.diff(tracks.place[:_SAMPLE][tracks.vehicle[:_SAMPLE] == tracks.vehicle[0]])
-    if len(np.unique(moves.round(6))) > 8:
+    # Real tracks soon show more kinds of move than a stay, a hop and a wrap, which is quick to see.
+    early = np.argsort(tracks.vehicle[:_SAMPLE], kind="stable")
+    moves = np.diff(tracks.place[early])[np.diff(tracks.vehicle[early]) == 0]
+    if len(np.unique(moves.round(6))) > 12:
         return None
     step, cell = _whole_steps(tracks.time), _whole_steps(tracks.place)
     if step is None or cell is None:

@@ -81,7 +81,7 @@ def select(table: pd.DataFrame, chosen: Choices) -> pd.DataFrame:
                 f"No column holds the {role}, among {list(table.columns)}; name it with --{role}, or {role}=."
             )
     table = table.dropna(how="all", subset=[name for names in found.values() for name in names])
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for role, names in found.items():
         options = [_read(table[name], role) for name in names]
         if any(not _equivalent(options[0], other, role) for other in options[1:]):

@@ -10,11 +10,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import special
 
 from ..cpu.jit import kernel
 from ..species.em import fit_em
+from ..species.family import log_weights
 from ..species.labelling import UNDETERMINED
 from .lanes import Tracks
 
@@ -26,9 +28,9 @@ _FREE, _FAR = 2.0, 2.5  # headways of a follower
 _SPREADS = np.geomspace(0.025, 0.4, 16)  # of one species' speeds, as a share
 _APART = 3  # spreads, nearer than which species are one crowd; twice that for a species of few members
 _FEWEST_MEMBERS = 3
-_CAUTION = 1.4  # in dense traffic the cruisers are the slowest of their species, and understate its spread
+_CAUTION = 1.2  # in dense traffic the cruisers are the slowest of their species, and understate its spread
 _SURE = 0.99
-_FITTED = 2000  # cruisers
+_FITTED = 1000  # cruisers
 _PACE = 10**7  # failures at the median speed: so many that a pace is as good as continuous
 
 
@@ -79,13 +81,13 @@ def _stretches(tracks: Tracks, spacing: float, length: float) -> Stretches:
     given = tracks[:4], float(tracks.place.min()) + 0.01 * spacing, spacing, length / 2, len(tracks.ids)
     crossings = np.empty((_cross(*given, np.empty((0, 5))), 5))
     _cross(*given, crossings)
-    spot = crossings[:, 1] * (crossings[:, 2].max(initial=0) + 1) + crossings[:, 2]
-    order = np.argsort(spot * (np.ptp(tracks.time) + 1) + (crossings[:, 3] - tracks.time.min()))
+    spot, began = crossings[:, 1] * (crossings[:, 2].max(initial=0) + 1) + crossings[:, 2], tracks.time.min()
+    order = np.argsort(spot * (tracks.time.max() - began + 1) + (crossings[:, 3] - began))
     (vehicle, _, _, end, start), first = crossings[order].T, np.diff(spot[order], prepend=-1) != 0
     with np.errstate(divide="ignore"):
         speed = spacing / (end - start)
     # The first to pass a spot may follow one who passed before the recording began.
-    headway = np.where(first, end - tracks.time.min(), np.fmin(np.diff(end, prepend=0), np.diff(start, prepend=0)))
+    headway = np.where(first, end - began, np.fmin(np.diff(end, prepend=0), np.diff(start, prepend=0)))
     known = np.isfinite(speed)
     return Stretches(
         vehicle[known].astype(int), speed[known], headway[known], np.where(first, np.nan, np.roll(speed, 1))[known]
@@ -105,10 +107,8 @@ def _following_headway(seen: Stretches) -> float:
 
 def by_free_driving(tracks: Tracks, species: int | None, seed: int, device: torch.device) -> Speeds:
     count = len(tracks.ids)
-    length = max(
-        float(np.ptp(tracks.place[tracks.lane == lane]))
-        for lane in np.unique(tracks.lane[:: len(tracks.lane) // 1000 + 1])[:8]
-    )
+    some = slice(None, None, len(tracks.lane) // 100_000 * 2 + 1)
+    length = float(pd.Series(tracks.place[some]).groupby(tracks.lane[some]).agg(np.ptp).max())
     nobody = Speeds(np.full(count, UNDETERMINED), np.full(count, np.nan), np.zeros(0), np.zeros(0))
     if not length or not len((rough := _stretches(tracks, length / _FEWEST_STRETCHES, length)).speed):
         return nobody
@@ -159,7 +159,7 @@ def _wobble(vehicle: np.ndarray, log_speed: np.ndarray, count: int) -> float:
 def _fit_speeds(
     cruise: np.ndarray, wobble: float, species: int | None, seed: int, device: torch.device
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """Each cruiser's probabilities, and the species' speeds, shares and spread. BIC chooses among those that are apart."""
+    """Each cruiser's probabilities, and the speeds, shares and spread of the species that BIC chooses."""
     middle, hops = np.median(cruise), np.round(_SPREADS**-2)[:, None]
     failures = np.round(_PACE * middle / cruise)
     some, best = failures[:: len(failures) // _FITTED + 1], None
@@ -173,7 +173,8 @@ def _fit_speeds(
         scores = fit.log_likelihood.cpu().numpy() - count * (math.log(len(some)) + 2)
         row = int(scores.argmax())
         if best is None or (apart[row] and scores[row] > best[0]):
-            best = scores[row], row, fit, speeds[row], mix[row]
+            best = scores[row], row, speeds[row], mix[row]
     assert best is not None
-    _, row, fit, speeds, mix = best
-    return fit.classify(failures + hops, hops).probabilities[row].cpu().numpy(), speeds, mix, float(_SPREADS[row])
+    _, row, speeds, mix = best
+    given = hops[row], failures, np.log(mix), np.log(_PACE * middle / speeds / hops[row])
+    return log_weights(*map(torch.from_numpy, given)).softmax(0).T.numpy(), speeds, mix, float(_SPREADS[row])

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..cpu.jit import kernel
 
-_SAMPLE = 200_000
+_SAMPLE = 50_000
 _MOST_UNNAMED_LANES = 12
 
 
@@ -42,11 +42,13 @@ def tracks_of(table: pd.DataFrame) -> Tracks:
         and "lane" not in table
         and len(levels := np.unique(across[:_SAMPLE].round(2))) <= _MOST_UNNAMED_LANES
     ):
-        lane = np.searchsorted((levels[1:] + levels[:-1])[np.diff(levels) > 0.05] / 2, across).astype(np.int32)
+        borders = (levels[1:] + levels[:-1])[np.diff(levels) > 0.05] / 2
+        lane = np.searchsorted(borders, across).astype(np.int32) if len(borders) else lane
 
     # Each direction is a lane of its own. A vehicle that barely moves goes the way of the rest.
-    travel = _travel(vehicle, place, lane, np.ptp(place) / 2, len(ids))
-    backward = np.where(np.abs(travel) > np.ptp(place) / 10, travel, travel.sum()) < 0
+    extent = np.ptp(place)
+    travel = _travel(vehicle, place, lane, extent / 2, len(ids))
+    backward = np.where(np.abs(travel) > extent / 10, travel, travel.sum()) < 0
     if backward.any():
         place, lane = np.where(backward[vehicle], -place, place), 2 * lane + backward[vehicle]
     return Tracks(vehicle, time, np.ascontiguousarray(place), lane, pd.Index(np.asarray(ids)))
@@ -69,7 +71,8 @@ def _along(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]
         ), None
     centred = some - some.mean(1, keepdims=True)
     along = np.linalg.eigh(centred @ centred.T)[1][:, 1]
-    along = along.round() if np.abs(along).max() > 0.999 else along  # keeps lanes and cells exact
+    if np.abs(along).max() > 0.999:  # which keeps lanes and cells exact
+        return (x, y) if abs(along[0]) > 0.5 else (y, x)
     along *= np.sign(along[np.abs(along).argmax()])
     return along[0] * x + along[1] * y, along[0] * y - along[1] * x
 

@@ -5,18 +5,24 @@ import gzip
 import itertools
 import re
 from array import array
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 from xml.parsers import expat
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from .columns import Choices, candidates, select
 
 _LINES_TO_HEADER = 5000
 _SEPARATORS = ("\t", ";", ",", "|", " ")
+_MISSING = ["", "NA", "N/A", "NaN", "nan", "null", "#N/A"]
+_CELLS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "False": 0, "True": 1, "FALSE": 0, "TRUE": 1}
+_CELLS |= {f"{value:.18e}": value for value in (0, 1)}  # as NumPy writes them
 _PETRACK = ["id", "frame", "x", "y"]
 
 
@@ -40,7 +46,7 @@ def read_file(path: Path, chosen: Choices) -> pd.DataFrame | np.ndarray:
 
 def _open(path: Path, mode: str) -> IO[Any]:
     options = {} if "b" in mode else {"encoding": "utf-8-sig", "errors": "backslashreplace"}
-    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, mode, **options)  # type: ignore[operator]
+    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, mode, **options)  # type: ignore[call-overload]
 
 
 def _read_xml(path: Path) -> pd.DataFrame:
@@ -121,27 +127,47 @@ def _read_text(path: Path, chosen: Choices) -> pd.DataFrame | np.ndarray:
             raise ValueError(f"{path} has two columns of one name, among {names}; rename one.")
         textual = [place for place, name in used.items() if name in roles["id"] + roles["lane"]]
         decimal = "," if separator != "," and any(re.search(r"\d,\d", row) for row in rows) else "."
-        missing = {
-            place: [""] if place in textual else ["", "NA", "N/A", "NaN", "nan", "null", "#N/A"] for place in used
-        }
-        table = pd.read_csv(
+        if separator != " ":
+            with suppress(pa.ArrowException):  # pandas is slower, but takes untidy rows and times written as text
+                return select(
+                    _tidied(_read_quickly(path, start, separator, decimal, used, textual), textual).rename(
+                        columns=used
+                    ),
+                    chosen,
+                )
+        missing = {place: [""] if place in textual else _MISSING for place in used}
+        kinds = {"usecols": list(used), "dtype": dict.fromkeys(textual, object), "decimal": decimal}
+        table = pd.read_csv(file, **options, **kinds, keep_default_na=False, na_values=missing)
+    return select(_tidied(table, textual).rename(columns=used), chosen)
+
+
+def _read_quickly(
+    path: Path, start: int, separator: str, decimal: str, used: dict[int, str], textual: list[int]
+) -> pd.DataFrame:
+    kinds = {
+        f"f{place}": pa.dictionary(pa.int32(), pa.string()) if place in textual else pa.float64() for place in used
+    }
+    with _open(path, "rb") as file:
+        table = pyarrow.csv.read_csv(
             file,
-            **options,
-            usecols=list(used),
-            dtype=dict.fromkeys(textual, object),
-            decimal=decimal,
-            keep_default_na=False,
-            na_values=missing,
+            pyarrow.csv.ReadOptions(skip_rows=start, autogenerate_column_names=True, block_size=2**23),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(
+                column_types=kinds, include_columns=list(kinds), null_values=_MISSING, decimal_point=decimal
+            ),
         )
+    return table.to_pandas(split_blocks=True).set_axis(list(used), axis=1)
+
+
+def _tidied(table: pd.DataFrame, textual: list[int]) -> pd.DataFrame:
+    """Names without the spaces around them."""
     for place in textual:
-        codes, seen = table[place].factorize()
-        merged, stripped = seen.str.strip().factorize()
-        table[place] = pd.Categorical.from_codes(np.append(merged, -1)[codes], stripped)
-    return select(table.rename(columns=used), chosen)
-
-
-_CELLS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "False": 0, "True": 1, "FALSE": 0, "TRUE": 1}
-_CELLS |= {f"{value:.18e}": value for value in (0, 1)}  # as NumPy writes them
+        column = table[place].astype("category").cat
+        codes, seen = column.codes.to_numpy(), column.categories
+        stripped = pd.Index(np.asarray(seen), dtype=str).str.strip()
+        merged, names = stripped.where(stripped != "").factorize()
+        table[place] = pd.Categorical.from_codes(np.append(merged, -1).astype(np.int32)[codes], names, validate=False)
+    return table
 
 
 def _find_header(head: list[str], chosen: Choices) -> tuple[int, str | None, list[str]]:
