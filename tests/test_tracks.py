@@ -116,6 +116,7 @@ FILES = {
     "german.csv": "\ufeff"
     + TRACKS.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n"),
     "titled.csv": "Vehicle id by time and position\n,,\n" + CLEAN.replace("\ncar7,", "\n,,\n\ncar7,", 1) + ",,\n",
+    "summed.csv": "```\n" + CLEAN + "car0,3,n/a\nTotal,123456,7890123\n",
     "spaced.csv": CLEAN.replace(",", " , "),
     "quoted.csv": TRACKS.assign(note="a, b").to_csv(index=False, quoting=1),
     "dated.csv": TRACKS.assign(time=pd.Timestamp("2024-03-01") + pd.to_timedelta(TRACKS.time, "s")).to_csv(

@@ -42,6 +42,7 @@ _NAMES = {
     "y": {"y", "posy", "ypos", "positiony", "localy", "vehicley"},
     "lane": {"lane", "laneid", "laneno", "vehiclelane"},
 }
+_FOOTERS = {"total", "totals", "grand total", "sum", "average", "mean"}
 _UNIT = re.compile(r"\s*[/(\[].*|[_ ](m|cm|mm|km|ft|px|s|sec|ms)$")
 
 
@@ -80,7 +81,10 @@ def select(table: pd.DataFrame, chosen: Choices) -> pd.DataFrame:
             raise ValueError(
                 f"No column holds the {role}, among {list(table.columns)}; name it with --{role}, or {role}=."
             )
-    table = table.dropna(how="all", subset=[name for names in found.values() for name in names])
+    if len(table) and str(table[found["id"][0]].iloc[-1]).strip(" :").lower() in _FOOTERS:
+        table = table.iloc[:-1]
+    if table[found["time"][0]].hasnans:
+        table = table.dropna(subset=found["time"][:1])
     columns: dict[str, pd.Series] = {}
     for role, names in found.items():
         options = [_read(table[name], role) for name in names]

@@ -5,6 +5,7 @@ import gzip
 import itertools
 import re
 from array import array
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -20,7 +21,7 @@ from .columns import Choices, candidates, select
 
 _LINES_TO_HEADER = 5000
 _SEPARATORS = ("\t", ";", ",", "|", " ")
-_MISSING = ["", "NA", "N/A", "NaN", "nan", "null", "#N/A"]
+_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "#DIV/0!", "#VALUE!"]
 _CELLS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "False": 0, "True": 1, "FALSE": 0, "TRUE": 1}
 _CELLS |= {f"{value:.18e}": value for value in (0, 1)}  # as NumPy writes them
 _PETRACK = ["id", "frame", "x", "y"]
@@ -96,7 +97,7 @@ def _read_text(path: Path, chosen: Choices) -> pd.DataFrame | np.ndarray:
         if any("\0" in line for line in head[:2]):
             raise ValueError(f"{path} is not UTF-8 text; save it as CSV in UTF-8, or give it the ending of its format.")
         start, separator, names = _find_header(head, chosen)
-        rows = [line for line in head[start:] if line.strip(' \t;,|"') and not line.startswith("#")]
+        rows = [line for line in head[start:] if _has_data(line)]
         if not rows:
             raise ValueError(f"{path} has no rows of data.")
         separator = separator or next((mark for mark in _SEPARATORS if mark in rows[-1].strip()), ",")
@@ -179,16 +180,20 @@ def _find_header(head: list[str], chosen: Choices) -> tuple[int, str | None, lis
             names = _split(line.lstrip("# "), separator)
             found = candidates(names, chosen)
             roles = bool(found["id"]) + bool(found["time"]) + bool(found["position"] or found["x"])
-            # A title may use the same words, but rows of data do not have as many cells as it has words.
-            after = (
-                next((row for row in head[number + 1 :] if row.strip(' \t;,|"') and not row.startswith("#")), None)
-                if roles > most
-                else None
-            )
+            # A title may use the same words, but then the rows below do not split into as many cells.
+            below = (row for row in itertools.islice(head, number + 1, None) if _has_data(row))
             if roles > most and (
-                after is None or line.startswith("#") or len(_split(after, separator)) >= len(list(filter(None, names)))
+                line.startswith("#") or _splits_into(below, separator, len(list(filter(None, names))))
             ):
                 best, most = (number + 1, separator, names), roles
                 if roles == 3 and not line.startswith("#"):
                     return best
     return best
+
+
+def _has_data(line: str) -> bool:
+    return bool(line.strip(' \t;,|"')) and not line.startswith("#")
+
+
+def _splits_into(rows: Iterator[str], separator: str, cells: int) -> bool:
+    return max((len(_split(row, separator)) for row in itertools.islice(rows, 5)), default=cells) >= cells
