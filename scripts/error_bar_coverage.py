@@ -52,6 +52,7 @@ if __name__ == "__main__":
     options = vars(parser.parse_args())
     print(f"{'':24}{'within ±2':>10}{'mean score':>12}{'rms score':>11}")
     for name in CASES:
-        found = scores(name, **options)
+        # The rare species would need a hundred times the rows of any other case.
+        found = scores(name, **options | ({"precision": 0.01} if "rare" in name else {}))
         inside, rms = (found.abs() < 2).double().mean(), found.square().mean().sqrt()
         print(f"{name:24}{inside:10.1%}{found.mean():12.2f}{rms:11.2f}", flush=True)

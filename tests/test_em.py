@@ -105,9 +105,10 @@ def test_a_fit_does_not_depend_on_its_batch(set_threads):
     set_threads(3)
     batch = tt.fit_em(trials, 20, 3, seed=5, device="cpu")
     assert batch.probabilities.shape == (20, 30, 100, 3)
-    alone = tt.fit_em(trials[7, 11], 20, 3, seed=5, device="cpu")
-    assert torch.equal(batch.hop[7, 11], alone.hop)
-    assert torch.equal(batch.labels[7, 11], alone.labels)
+    for row in range(20):
+        alone = tt.fit_em(trials[row, 11], 20, 3, seed=5, device="cpu")
+        assert torch.equal(batch.hop[row, 11], alone.hop)
+        assert torch.equal(batch.labels[row, 11], alone.labels)
 
 
 @pytest.mark.parametrize(("hop", "particles", "sets"), [([0.8, 0.6], 100, 5), ([0.05, 0.01], 600, 1)])

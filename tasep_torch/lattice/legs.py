@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ..devices import CPU, kernels
+from ..devices import kernels
 from . import hops_cpu
 from .models import Ring
 from .ring_cpu import draw_species
@@ -105,13 +105,3 @@ class Traffic:
                 getattr(leg, name)[index, ..., :cut] = part[name]
         self.state, self.history, self.rows = leg.state.long(), leg.history.long(), self.rows + rows
         return leg
-
-
-def replay(plan: Plan, number: int, rows: int) -> torch.Tensor:
-    """Every row of one lattice under the plan's first parameters: [rows, columns], in ticks."""
-    traffic = Traffic.start(plan, Lattices(np.array([number]), np.array([0])), CPU)
-    record = torch.zeros(
-        rows, traffic.state.shape[1] + (not isinstance(plan.model, Ring)), dtype=torch.int64, device=CPU
-    )
-    traffic.advance(rows, record=record)
-    return record

@@ -8,10 +8,9 @@ import numpy as np
 import torch
 
 from ..checks import Data, as_tensor, number, whole_number
-from ..devices import CPU, require_memory
 from ..results import Result, frame_of
-from .legs import replay
-from .models import TASEP, Model, Ring
+from .models import Model
+from .painting import paint
 from .rules import Plan
 
 if TYPE_CHECKING:
@@ -63,37 +62,8 @@ class Run(Result):
         interval = 1 if interval is None else number("interval", interval, 1e-30, 1e30)
         shown = (self.species.reshape(count, -1)[lattice] if labels is None else _check_labels(labels, particles)).cpu()
         plan = Plan(self.model, members_of(self.model, self._shape, np.array([self._first + lattice])), self.seed)
-        length, size, is_open = int(plan.lengths[0]), int(plan.sizes[0]), isinstance(self.model, TASEP)
-        if isinstance(self.model, Ring):
-            shown, cells = shown[: plan.tables.widths[0]], length
-        else:
-            cells = length + (not self.model.continuous if is_open else 1 + size * (particles - 1))
         exits = self.exit_time.reshape(count, -1)[lattice]
-        steps = math.ceil(float(exits[-1]) / interval) + 1 if is_open else math.floor(float(exits[0]) / interval) + 1
-        dtype = torch.int8 if shown.max() < 127 else torch.int32
-        for device in {CPU, self.trials.device}:
-            size_needed = (steps + 1) * cells * dtype.itemsize + 40 * self._rows * (int(plan.tables.widths[0]) + 2)
-            what = f"A diagram of {steps:,} rows and {cells:,} cells"
-            require_memory(size_needed, device, what, "pass a longer interval, or make a shorter run")
-
-        times = replay(plan, self._first + lattice, self._rows)
-        if isinstance(self.model, Ring):
-            times = torch.nn.functional.pad(times.T, (1, 0))
-        # [particles, places]: the row at which each place is reached, and at last the row at which it is left.
-        rows = (times.double() / (plan.ticks[0] * interval)).ceil()
-        rows = torch.cat(
-            [rows, ((times[:, -1:] + 1).double() / interval).ceil() if is_open else rows[:, -1:] + steps], 1
-        )
-        rows = rows[:, : cells + 1] if is_open else rows
-        places = torch.arange(rows.shape[1] - 1, device=CPU) - torch.arange(len(rows), device=CPU)[:, None] * size * (
-            not is_open
-        )
-        places = places % cells if isinstance(self.model, Ring) else places - places.min()
-        marks = (shown[:, None] + 1).to(dtype).expand_as(places)
-        changes = torch.zeros(steps + 1, cells, dtype=dtype, device=CPU)
-        for when, sign in (rows[:, :-1], 1), (rows[:, 1:], -1):
-            changes.index_put_((when.clamp(max=steps).long(), places), sign * marks, accumulate=True)
-        return changes.cumsum_(0)[:steps].to(self.trials.device)
+        return paint(plan, self._first + lattice, self._rows, exits, shown, interval)
 
     def plot(self, lattice: int = 0, labels: Data = None, interval: float | None = None) -> "Figure":
         """The `diagram`."""

@@ -86,30 +86,35 @@ class Tallies:
         estimate = np.square(excess).mean(-1) + 2 * (excess[..., 1:] * excess[..., :-1]).mean(-1)
         return estimate / (1 - 3 / excess[0].size)
 
-    def _current(self, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """In rows for each tick."""
-        rows, time = self.rows[sets, None], self.time[sets]
-        if not self.drawn:
-            return _ratio(np.broadcast_to(rows, time.shape), time)
-        # Each ring has its own current. Noise in its time would bias the reciprocal upward.
-        return _ratio(
-            rows / time / (1 + self.scatter[sets] / self.batches[sets, None] * rows / time**2), np.ones_like(time)
-        )
+    def _relative_variance(self, sets: np.ndarray) -> np.ndarray:
+        """Of each replica's time, as the batches tell it."""
+        variance = self.scatter[sets] / self.batches[sets, None] * self.rows[sets, None] / self.time[sets] ** 2
+        return variance * ~self.plan.deterministic[sets, None]
+
+    def _current(self, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """In rows for each tick: its value, its error, and the part of that which a longer run would shrink."""
+        rows, time, variance = self.rows[sets, None], self.time[sets], self._relative_variance(sets)
+        if self.drawn:  # each ring has its own current, and noise in its time would bias the reciprocal upward
+            rate, error = _ratio(rows / time / (1 + variance), np.ones_like(time))
+        else:
+            rate, error = _ratio(np.broadcast_to(rows, time.shape), time)
+        # A run stops when its error looks small, so the replicas' scatter alone would be too small on average.
+        in_time = rate * np.sqrt(variance.mean(1).clip(0) / self.replicas)
+        error = np.maximum(error, in_time)
+        return rate, error, in_time if self.drawn else error
 
     def relative_errors(self, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of the current: the whole, and the part that a longer run would shrink."""
-        current, error = self._current(sets)
-        if not self.drawn:
-            return error / current, error / current
-        in_time = self.scatter[sets] / self.batches[sets, None] * self.rows[sets, None] / self.time[sets] ** 2
-        return error / current, np.sqrt(in_time.mean(1) / self.replicas)
+        current, error, in_time = self._current(sets)
+        return error / current, in_time / current
 
     def report(self, sets: np.ndarray, burn_in: np.ndarray, results: dict[str, torch.Tensor]) -> None:
         ticks, crossings, time, stays = self.plan.ticks[sets], self.crossings[sets], self.time[sets], self.stays[sets]
-        rate, rate_error = self._current(sets)
+        rate, rate_error, _ = self._current(sets)
         found = {"current": (rate * ticks * crossings, rate_error * ticks * crossings)}
         rates = self.rows[sets, None] / time if self.drawn else rate[:, None]
-        variance = self.scatter[sets] / self.batches[sets, None] * rates**3 * (ticks * crossings**2)[:, None]
+        variance = (
+            self._relative_variance(sets) * time**2 / self.rows[sets, None] * rates**3 * (ticks * crossings**2)[:, None]
+        )
         found["current_variance"] = _ratio(variance, np.ones_like(variance))
         if self.columns:
             spans = time[..., None, None]

@@ -116,7 +116,7 @@ def _check_observations(given: torch.Tensor, logarithmic: bool) -> torch.Tensor:
 
 def _by_solver(matching: Matching, names: tuple[str, ...], effort: Effort, random: Random) -> dict[str, Any]:
     posterior, data = matching.posterior, matching.data
-    smoothed = matching.smoothed(matching.tilt[: posterior.theta.size] * 0)
+    smoothed = matching.smoothed(data.times.new_zeros(posterior.theta.size))
     matched = matching.to_standard(matching.find_mode(smoothed, precise=False)[0])
     found = settle(posterior, matched[None]).points
     # Gradient matching may have missed the mode, as when a state is unseen, or found one of several.
@@ -145,9 +145,10 @@ def _by_matching(matching: Matching, names: tuple[str, ...], effort: Effort, ran
     draws = until_converged(hmc.sample(target, sum(target.sizes), chains, random), effort.extensions)
     _, initial, noise = draws.values.split([size, posterior.initial.count, target.noise.size])
     some = draws.snapshots.points
+    theta, _, sigma, _ = target.unwhiten(some)
     return report(posterior, draws, names, initial.movedim(0, -1), noise) | {
         "_nodes": matching.nodes,
         "_paths": target.paths(some).permute(2, 1, 0, 3),
-        "_paths_theta": posterior.theta.values(target.unwhiten(some)[0]),
-        "_paths_sigma": target.noise.values(target.unwhiten(some)[2]),
+        "_paths_theta": posterior.theta.values(theta),
+        "_paths_sigma": target.noise.values(sigma),
     }

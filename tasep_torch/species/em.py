@@ -114,24 +114,26 @@ def maximise(
     )
     state = torch.cat([size, hops + 0.5, (hops + 0.5) * odds], -1).clamp_(min=FEWEST)
     table = torch.stack([data.hops, data.failures, data.counts], -1).double()
-    climb = kernels(f"{__package__}.em", device).climb
-    first = min(settings.iterations, _HEAT)
-    score, steps = climb(state, table, settings._replace(iterations=first))
-    if first < settings.iterations and (steps > first).any():
-        # A start that trails far behind would only hold up the rest, so it becomes a copy of the leader.
-        top, leader = score.max(1, keepdim=True)
-        source = torch.where(score < top - _HOPELESS, leader, torch.arange(state.shape[1], device=device))
-        (slow,) = (steps.gather(1, source) > first).any(1).nonzero(as_tuple=True)
-        again = state.take_along_dim(source[..., None], 1)[slow]
-        score[slow], more = climb(
-            again,
-            table[slow],
-            settings._replace(iterations=settings.iterations - first, plain_steps=max(settings.plain_steps - first, 0)),
-        )
-        state[slow], steps[slow] = again, more + steps.gather(1, source)[slow].clamp(max=first)
+    score, steps = _race(state, table, settings)
     score, winner = score.max(1, keepdim=True)
     size, hops, failures = state.take_along_dim(winner[..., None], 1)[:, 0].split(species, -1)
     return Maximum(size / size.sum(-1, keepdim=True), failures / hops, score[:, 0], steps.gather(1, winner)[:, 0])
+
+
+def _race(state: torch.Tensor, table: torch.Tensor, settings: Settings) -> tuple[torch.Tensor, torch.Tensor]:
+    """Climb, in place. After a heat, a start that trails far behind copies the leader, so as to hold up no other."""
+    climb, heat = kernels(f"{__package__}.em", state.device).climb, min(settings.iterations, _HEAT)
+    score, steps = climb(state, table, settings._replace(iterations=heat))
+    if heat < settings.iterations and (steps > heat).any():
+        top, leader = score.max(1, keepdim=True)
+        source = torch.where(score < top - _HOPELESS, leader, torch.arange(state.shape[1], device=state.device))
+        taken = steps.gather(1, source)
+        (slow,) = (taken > heat).any(1).nonzero(as_tuple=True)
+        again = state.take_along_dim(source[..., None], 1)[slow]
+        rest = settings._replace(iterations=settings.iterations - heat, plain_steps=settings.plain_steps - heat)
+        score[slow], more = climb(again, table[slow], rest)
+        state[slow], steps[slow] = again, more + taken[slow].clamp(max=heat)
+    return score, steps
 
 
 def _spread_starts(data: Histogram, species: int, starts: int, seed: int) -> torch.Tensor:

@@ -50,7 +50,7 @@ def _climb(
         first = group * LANES
         for lane in range(LANES):
             for i in range(width):
-                scalars(trial)[i, lane] = state[data_set, min(first + lane, starts - 1), i]
+                scalars(trial)[i, lane] = scalars(stepped)[i, lane] = state[data_set, min(first + lane, starts - 1), i]
         best, streak, momentum, steps = zero - np.inf, zero, zero, zero
         running = zero == 0
         for step in range(settings.iterations + 1):
