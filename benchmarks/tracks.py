@@ -28,8 +28,8 @@ def ten_million_rows(vehicles=100_000, steps=100):
     with tempfile.TemporaryDirectory() as folder, threads(1):
         path = Path(folder, "tracks.csv")
         pyarrow.csv.write_csv(pa.table(columns), path)
-        ours, found = timed(lambda: tt.identify_tracks(path, seed=0, device="cpu"), 1)
-        theirs, _ = timed(lambda: pd.read_csv(path), 1)
+        ours, found = timed(lambda: tt.identify_tracks(path, seed=0, device="cpu"), 3)
+        theirs, _ = timed(lambda: pd.read_csv(path), 3)
     agree("accuracy", (found.labels.numpy() == slow).mean(), 1, 0.01)
     yield Row(
         "identify_tracks, ten million rows", "rows/s", len(step) / ours, "pandas.read_csv", len(step) / theirs, 0.5

@@ -134,7 +134,9 @@ def test_calls_work_in_a_forked_worker(set_threads):
     ],
 )
 def test_ctrl_c_is_prompt(call):
-    script = f"import tasep_torch as tt\nfor size in 9, 200_000:\n    {call}\n    print(flush=True)"
+    # A shell's background job ignores Ctrl-C, and its children inherit that.
+    as_on_a_terminal = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)"
+    script = f"{as_on_a_terminal}\nimport tasep_torch as tt\nfor size in 9, 200_000:\n    {call}\n    print(flush=True)"
     process = subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     try:
         process.stdout.readline()

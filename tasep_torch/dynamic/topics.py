@@ -31,7 +31,8 @@ class Topics(ConjugateComponents):
         if hasattr(data, "tocoo"):
             table = data.tocoo()
             places = torch.stack([torch.tensor(table.row), torch.tensor(table.col)])
-            data = torch.sparse_coo_tensor(places, torch.tensor(table.data), table.shape, check_invariants=True)
+            with torch.sparse.check_sparse_tensor_invariants():  # with check_invariants=True alone, torch 2.11 warns
+                data = torch.sparse_coo_tensor(places, torch.tensor(table.data), table.shape)
         counts = (
             data.double() if isinstance(data, torch.Tensor) and data.layout != torch.strided else super().read(data)
         )
