@@ -70,7 +70,7 @@ def _climb(
     step = 0
     while (step <= iterations) & (tl.max(running.to(tl.int32)) > 0):
         score, expected = _expect(trial, table + 3 * first_bin, bins, THREADS // FITS)
-        better, gains = running & (score > best), (score - best > tolerance) | (step == 0)
+        better, gains = running & (score > best), (score - best > tolerance) | (steps == 0)
         best = tl.where(better, score, best)
         running &= gains | (streak > 0)
         steps += running.to(tl.int32)

@@ -74,12 +74,9 @@ def _sample(
             tl.store(label_at, label, exists)
             counts_at += 2 * sets
             label_at += sets * chains
-        for i in tl.static_range(3 * SPECIES):
-            tl.store(
-                out + (chain.to(tl.int64) * sweeps + sweep) * 3 * SPECIES + i,
-                totals[i],
-                exists & (sweep >= first_sweep),
-            )
+        if sweep >= first_sweep:
+            for i in tl.static_range(3 * SPECIES):
+                tl.store(out + (chain.to(tl.int64) * sweeps + sweep) * 3 * SPECIES + i, totals[i], exists)
 
 
 @triton.jit
