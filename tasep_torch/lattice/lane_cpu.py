@@ -6,7 +6,7 @@ from ..cpu.jit import copy_into, inline, kernel
 from ..cpu.streams import next_word
 from ..cpu.vectors import Vector, arange, cast, full, gather, repeat, scalars, where
 from .rules import BLOCK, Lattices, Outputs, Rules
-from .waits_cpu import LANES, Lanes, lanes_of, load_sites, open_block, scale_on, to_species, to_wait
+from .waits_cpu import LANES, Lanes, lanes_of, load_sites, open_block, scale_on, site_vectors, to_species, to_wait
 
 _TILE = 64  # particles held back, so that each lattice's results are written in runs
 
@@ -50,18 +50,13 @@ def _cross(
     return species, trials
 
 
-@inline
-def _site_vectors(rules: Rules) -> np.ndarray:
-    return repeat(full(LANES, 0, np.float32), rules.tables.site_scales[0].size)
-
-
 @kernel
 def simulate_across(
     rules: Rules, lattices: Lattices, start: int, stop: int, halt: np.ndarray, dtype: np.dtype, out: Outputs
 ) -> None:
     """`dtype` is that of the ticks."""
     particles, result = out.species.shape[1], out.times.dtype
-    row, sites = repeat(full(LANES, 0, dtype), rules.width + rules.gap + 1), _site_vectors(rules)
+    row, sites = repeat(full(LANES, 0, dtype), rules.width + rules.gap + 1), site_vectors(rules)
     times, kinds = repeat(full(LANES, 0, result), 3 * _TILE), repeat(full(LANES, 0, np.int32), _TILE)
     for first in range(start, stop, LANES):
         lanes = lanes_of(rules, lattices, min(arange(LANES, np.int64) + first, stop - 1))
@@ -97,7 +92,7 @@ def advance_lanes(
 ) -> None:
     """A `Leg`. `record`, [rows, columns], gets the first lattice's rows, if it has room."""
     zero, (_, count, columns) = full(LANES, 0, state.dtype), sums.shape
-    row, sites = repeat(zero, rules.width + rules.gap + 1), _site_vectors(rules)
+    row, sites = repeat(zero, rules.width + rules.gap + 1), site_vectors(rules)
     totals, marked = repeat(zero, count * columns), repeat(zero, marks.shape[1])
     interval = (rows[1] - rows[0]) // max(len(marked), 1)
     for first in range(start, stop, LANES):

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from ..gpu.streams import next_word
-from .rows_gpu import cross, load_row, store_row, time_ahead
+from .rows_gpu import cross, load_row, locate, store_row, time_ahead
 from .waits_gpu import open_block, to_species, to_wait
 
 SIZES = ["seed", "count", "first", "end", "interval", "segments", "species_count", "sites", "mixes", "drift"]
@@ -51,14 +51,11 @@ def lanes(
     DTYPE: tl.constexpr = memory.dtype.element_ty
     SPANS: tl.constexpr = BLOCKS > 1
     segments = segments if IN_MEMORY else 1
-    block = tl.arange(0, THREADS) % BLOCKS
-    lattice = tl.program_id(0).to(tl.int64) * (THREADS // BLOCKS) + tl.arange(0, THREADS) // BLOCKS
+    block, lattice, place, stride = locate(segments, THREADS, BLOCKS, CELLS)
     writes, known = (lattice < count) & (block == 0), tl.minimum(lattice, count - 1)
     number, member = tl.load(lattices.numbers + known).to(tl.int32), tl.load(lattices.sets + known)
     width, entry_scale = tl.load(tables.widths + member), tl.load(tables.entry_scales + member)
     exit_scale, mix_step = tl.load(tables.exit_scales + member), tl.load(tables.mix_steps + member)
-    stride = THREADS * segments
-    place = tl.program_id(0).to(tl.int64) * (CELLS + 2) * stride + tl.arange(0, THREADS)
     zero, unit = tl.zeros([THREADS], DTYPE), tl.load(tables.units + member).to(times_out.dtype.element_ty)
     row = load_row(memory + place, stride, CELLS) if LEG else (zero,) * CELLS
 

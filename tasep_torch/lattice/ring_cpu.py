@@ -6,7 +6,7 @@ from ..cpu.jit import copy_into, kernel
 from ..cpu.streams import next_word
 from ..cpu.vectors import arange, cast, full, gather, repeat, scalars, where
 from .rules import BLOCK, Lattices, Rules
-from .waits_cpu import LANES, lanes_of, load_sites, open_block, scale_on, to_species, to_wait
+from .waits_cpu import LANES, lanes_of, load_sites, open_block, scale_on, site_vectors, to_species, to_wait
 
 _SPECIES_BLOCK = -1  # no row has such a block
 
@@ -46,11 +46,7 @@ def advance_rings(
     count, interval = tables.hop_scales.shape[1], (rows[1] - rows[0]) // max(marks.shape[1], 1)
     row, trials, stays = repeat(zero, rules.width), repeat(zero, rules.width), repeat(zero, sums[0].size)
     species, own = repeat(cast(zero, np.int32), rules.width), repeat(cast(zero, np.float32), rules.width)
-    sites, ends, slots = (
-        repeat(cast(zero, np.float32), tables.site_scales[0].size),
-        repeat(zero, 1),
-        repeat(cast(zero, np.int32), 1),
-    )
+    sites, ends, slots = site_vectors(rules), repeat(zero, 1), repeat(cast(zero, np.int32), 1)
     for first in range(start, stop, LANES):
         index, used = min(arange(LANES, np.int64) + first, stop - 1), min(LANES, stop - first)
         lanes = lanes_of(rules, lattices, index)

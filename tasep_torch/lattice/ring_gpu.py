@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from ..gpu.streams import next_word
-from .rows_gpu import cross, load_row, store_row
+from .rows_gpu import cross, load_row, locate, store_row
 from .waits_gpu import open_block, to_wait
 
 SIZES = ["seed", "count", "first", "end", "interval", "segments", "species_count", "sites", "around", "drift"]
@@ -42,13 +42,10 @@ def rings(
     """Run a `Leg`. `trials` and `all_species` are laid out as `memory` is. `history` and `sums` have lattices last."""
     DTYPE: tl.constexpr = memory.dtype.element_ty
     segments = segments if IN_MEMORY else 1
-    block = tl.arange(0, THREADS) % BLOCKS
-    lattice = tl.program_id(0).to(tl.int64) * (THREADS // BLOCKS) + tl.arange(0, THREADS) // BLOCKS
+    block, lattice, place, stride = locate(segments, THREADS, BLOCKS, CELLS)
     exists, known = lattice < count, tl.minimum(lattice, count - 1)
     number, member = tl.load(lattices.numbers + known).to(tl.int32), tl.load(lattices.sets + known)
     width, holes = tl.load(tables.widths + member), tl.load(tables.holes + member)
-    stride = THREADS * segments
-    place = tl.program_id(0).to(tl.int64) * (CELLS + 2) * stride + tl.arange(0, THREADS)
     row, species = load_row(memory + place, stride, CELLS), load_row(all_species + place, stride, CELLS)
 
     for hop in range(first, end):

@@ -13,6 +13,16 @@ import triton.language as tl
 
 
 @triton.jit
+def locate(segments: tl.tensor, THREADS: tl.constexpr, BLOCKS: tl.constexpr, CELLS: tl.constexpr) -> tl.tuple:
+    """Each thread's block, lattice and place in memory, and the stride from one of its cells to the next."""
+    block = tl.arange(0, THREADS) % BLOCKS
+    lattice = tl.program_id(0).to(tl.int64) * (THREADS // BLOCKS) + tl.arange(0, THREADS) // BLOCKS
+    stride = THREADS * segments
+    place = tl.program_id(0).to(tl.int64) * (CELLS + 2) * stride + tl.arange(0, THREADS)
+    return block, lattice, place, stride
+
+
+@triton.jit
 def time_ahead(
     row: tl.tuple,
     cells: tl.tensor,

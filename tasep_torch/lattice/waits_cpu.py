@@ -7,7 +7,7 @@ import numpy as np
 from ..cpu.elementary import polynomial
 from ..cpu.jit import inline
 from ..cpu.streams import Stream, next_word, open_stream
-from ..cpu.vectors import Vector, bitcast, cast, fma, gather, repeat, scalars, where
+from ..cpu.vectors import Vector, bitcast, cast, fma, full, gather, repeat, scalars, where
 from ..seeds import HOP_STREAMS
 from .rules import LOG2_SERIES, Lattices, Rules
 
@@ -58,6 +58,12 @@ def lanes_of(rules: Rules, lattices: Lattices, index: Vector) -> Lanes:
     numbers, widths = cast(gather(lattices.numbers, index), np.int32), gather(tables.widths, sets)
     ends = gather(tables.entry_scales, sets), gather(tables.exit_scales, sets)
     return Lanes(numbers, sets, widths, ends[0], ends[1], scalars(repeat(widths, 1)).max())
+
+
+@inline
+def site_vectors(rules: Rules) -> np.ndarray:
+    """Room for `load_sites` to fill."""
+    return repeat(full(LANES, 0, np.float32), rules.tables.site_scales[0].size)
 
 
 @inline
