@@ -2,6 +2,9 @@
 
 import atexit
 import os
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +45,35 @@ class Ranks:
         if self.count > 1:
             dist.all_gather_object(values, value)
         return values
+
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """If the block raises on any rank, raise on all as they leave it, so that none waits for a rank that has gone.
+
+        The block must not itself communicate, since a rank that has failed would not take part.
+        """
+        if self.count == 1:
+            yield
+            return
+        try:
+            yield
+        except Exception as error:
+            self.exchange(_for_other_ranks(error, self.rank))
+            raise
+        for failure in self.exchange(None):
+            if failure is not None:
+                raise failure
+
+
+def _for_other_ranks(error: Exception, rank: int) -> Exception:
+    """An error that names the rank, of the nearest type that can be made from a message and sent."""
+    message = f"On rank {rank}: {error}"
+    for kind in type(error).__mro__:
+        if kind is Exception:
+            break
+        with suppress(Exception):
+            return pickle.loads(pickle.dumps(kind(message)))
+    return RuntimeError(message)
 
 
 def join_ranks(wanted: bool, device: torch.device) -> tuple[Ranks, torch.device]:
