@@ -10,12 +10,12 @@ from .dynamic.topics import Topics as Topics
 from .lattice.diagram import count_hops as count_hops
 from .lattice.diagram import count_trials as count_trials
 from .lattice.measurement import Measurement as Measurement
-from .lattice.measuring import measure as measure
 from .lattice.models import TASEP as TASEP
 from .lattice.models import Ring as Ring
 from .lattice.models import Step as Step
 from .lattice.run import Run as Run
 from .lattice.simulation import simulate as simulate
+from .lattice.stationary.measuring import measure as measure
 from .lattice.streaming import simulate_to as simulate_to
 from .loading import load as load
 from .ode.fit import fit_ode as fit_ode

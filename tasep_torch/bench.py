@@ -21,7 +21,7 @@ import tasep_torch as tt
 
 from .devices import choose_device
 from .files import new_file
-from .lattice.measuring import REPLICAS
+from .lattice.stationary.replicas import REPLICAS
 from .tables import format_table
 
 FORMAT, VERSION = "tasep_torch bench", 1

@@ -42,15 +42,26 @@ def open_current(
     if length is None:
         low = np.minimum(np.minimum(alpha, beta), 1 - np.sqrt(1 - p))
         return torch.tensor(low * (p - low + 1e-300) / (p - low**2 + 2e-300), device="cpu")
-    # Weighted walks on a half line, of which the continuous ones are the limit of small p.
-    entering, leaving, q = p / alpha - 1, p / beta - 1, np.ones_like(p) if continuous else 1 - p
     length = whole_number("length", length, high=100_000)
-    walks = np.zeros((length // 2 + 3, *p.shape))
-    walks[0] = 1
+    is_open = (alpha > 0) & (beta > 0)
+    entering, leaving = (p / np.where(is_open, rate, 1) - 1 for rate in (alpha, beta))
+    growth = _growth_of_walks(length, entering, leaving, np.ones_like(p) if continuous else 1 - p)
+    return torch.tensor(np.where(is_open, p / (growth if continuous else growth + p), 0), device="cpu")
+
+
+def _growth_of_walks(length: int, entering: np.ndarray, leaving: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """The last ratio of the weights of walks on a half line. The continuous ones are the limit of a small hop.
+
+    A step down weighs q and a step up 1. Giving √q to each instead keeps walks that will not return from overflowing.
+    """
+    root = np.sqrt(q)
+    walks = np.zeros((length // 2 + 3, *q.shape))
     for _ in range(length):
-        first = (entering + leaving + 1 + q) * walks[0] + (q - entering * leaving) * walks[1]
-        walks[1:-1] = (walks[:-2] + (1 + q) * walks[1:-1] + q * walks[2:]) / first
-    return torch.tensor(p / (first if continuous else first + p), device="cpu")
+        growth = entering + leaving + 1 + q + (q - entering * leaving) * walks[1]
+        stepped = (1 + q) * walks[1:-1] + root * (walks[:-2] + walks[2:])
+        stepped[0] += 1  # from the origin, whose weight is kept at 1
+        walks[1:-1] = stepped / growth
+    return growth
 
 
 def bulk_density(alpha: Data, beta: Data = None, hop: Data = 1.0, *, update: str = "parallel") -> torch.Tensor:
@@ -58,7 +69,8 @@ def bulk_density(alpha: Data, beta: Data = None, hop: Data = 1.0, *, update: str
     alpha, beta, p, continuous = _open(alpha, beta, hop, update)
     low = np.minimum(np.minimum(alpha, beta), p / 2 if continuous else 1 - np.sqrt(1 - p))
     sparse = low / p if continuous else low * (1 - low + 1e-300) / (p - low**2 + 2e-300)
-    return torch.tensor(np.where(alpha < beta, sparse, np.where(alpha > beta, 1 - sparse, 0.5)), device="cpu")
+    density = np.select([alpha == 0, alpha < beta, alpha > beta], [0, sparse, 1 - sparse], 0.5)
+    return torch.tensor(density, device="cpu")
 
 
 def open_profile(length: int) -> torch.Tensor:
@@ -94,6 +106,8 @@ def _ring_speed(hop: np.ndarray, holes: int, continuous: bool) -> float:
     """Gaps are independent but for their sum. A particle moves at its own rate whenever its gap is not empty."""
     if not (holes and len(hop)):
         return 0.0
+    if not continuous and (hop == 1).all():
+        return min(holes / len(hop), 1.0)
     gaps = np.arange(holes + 1)
     log_total = np.where(gaps == 0, 0.0, -np.inf)
     for p in np.sort(hop)[::-1]:
@@ -132,10 +146,8 @@ def ring_current_variance(length: int, particles: int) -> float:
 
 def trials_probability(trials: Data, hops: int, hop: Data) -> torch.Tensor:
     """That a particle needs this many trials for its hops, whatever the traffic around it."""
-    failures, p = (
-        as_tensor("trials", trials).cpu().double() - whole_number("hops", hops),
-        torch.tensor(_open(hop, hop, hop, "parallel")[2]),
-    )
+    failures = as_tensor("trials", trials).cpu().double() - whole_number("hops", hops)
+    p = torch.tensor(_open(hop, hop, hop, "parallel")[2], device="cpu")
     log_density = (
         log_binomial(failures.new_tensor(hops), failures.clamp(min=0))
         + hops * p.log()

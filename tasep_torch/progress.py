@@ -9,9 +9,17 @@ class Bar(tqdm):
     # By default even a hidden bar starts a thread and makes a semaphore, which a forked worker could inherit locked.
     monitor_interval = 0
 
+    def refresh_if_due(self) -> None:
+        self.update(0)
+
+    def say(self, stage: str) -> None:
+        """What a long item is at."""
+        self.set_postfix_str(stage, refresh=False)
+        self.refresh_if_due()
+
 
 Bar.set_lock(threading.RLock())
 
 
 def progress(what: str, total: int | None = None, shown: bool = True) -> Bar:
-    return Bar(desc=what, total=total, delay=1, leave=False, disable=None if shown else True)
+    return Bar(desc=what, total=total, delay=1, miniters=0, leave=False, disable=None if shown else True)

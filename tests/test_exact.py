@@ -1,11 +1,16 @@
 """The closed forms, against published values and the brute-force chain."""
 
+import mpmath
 import numpy as np
 import pytest
-from markov_chain import stationary
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import tasep_torch as tt
+from scripts.surveys import closed_forms, master_equation, plain_stepper
+from scripts.surveys.lattice_case import Lattice
 from tasep_torch import exact
 
 CONTINUOUS = {"update": "continuous"}
@@ -20,6 +25,11 @@ CONTINUOUS = {"update": "continuous"}
         (lambda: exact.open_current(200, 0.8, 0.8, 0.75), 0.251406),
         (lambda: exact.open_current(None, [0.2, 0.9, 0.8], [0.9, 0.2, 0.8], 0.75), [0.154930, 0.154930, 0.25]),
         (lambda: exact.open_current(None, 1, 1, 1), 0.5),
+        (lambda: exact.open_current(2000, 1, 1, 1), 0.5),
+        (lambda: exact.open_current(100, 1, hop=1 - 1e-7), 0.4999975),
+        (lambda: exact.open_current(7, [0, 0.5, 0], [0.5, 0, 0]), [0, 0, 0]),
+        (lambda: exact.open_current(None, [0, 0.5, 0], [0.5, 0, 0]), [0, 0, 0]),
+        (lambda: exact.bulk_density([0, 0.5, 0], [0.5, 0, 0], 0.75), [0, 1, 0]),
         (lambda: exact.bulk_density([0.2, 0.9, 0.8], [0.9, 0.2, 0.9], 0.75), [0.225352, 0.774648, 0.5]),
         (lambda: exact.bulk_density([0.2, 0.9, 0.8], [0.9, 0.2, 0.9], **CONTINUOUS), [0.2, 0.8, 0.5]),
         (lambda: exact.open_current(8, 0.75, 0.4, **CONTINUOUS), 0.242629599819),
@@ -50,9 +60,76 @@ def test_published_values(found, expected):
 @pytest.mark.parametrize("update", ["parallel", "continuous"])
 @pytest.mark.parametrize(("alpha", "beta", "hop"), [(0.1, 0.1, 0.7), (0.9, 0.2, 1.0), (0.6, 0.8, 0.3)])
 def test_open_currents_match_the_chain(update, alpha, beta, hop):
-    current, _ = stationary(6, [hop], alpha=alpha, beta=beta, continuous=update == "continuous")
+    current = master_equation.solve(
+        Lattice(6, (hop,), alpha=alpha, beta=beta, continuous=update == "continuous")
+    ).current
     assert exact.open_current(6, alpha, beta, hop, update=update).item() == pytest.approx(current, rel=1e-10)
 
 
 def test_a_long_lattice_on_the_coexistence_line_keeps_its_digits():
     assert exact.open_current(20_000, 0.1, 0.1, **CONTINUOUS).item() == pytest.approx(0.09 * (1 - 1 / 20_000), rel=1e-7)
+
+
+def current_in_many_digits(length, alpha, beta, hop, continuous):
+    with mpmath.workdps(150):
+        p = mpmath.mpf(hop)
+        a, b, q = p / alpha - 1, p / beta - 1, 1 if continuous else 1 - p
+        walks = [1] + [0] * (length + 1)
+        for _ in range(length):
+            before = walks[0]
+            middle = [walks[h - 1] + (1 + q) * walks[h] + q * walks[h + 1] for h in range(1, length + 1)]
+            walks = [(a + b + 1 + q) * walks[0] + (q - a * b) * walks[1], *middle, 0]
+        return float(p * before / (walks[0] if continuous else walks[0] + p * before))
+
+
+chances = st.sampled_from([1e-6, 0.01, 0.5, 1 - 1e-9, 1.0]) | st.floats(0.01, 1)
+
+
+@given(st.integers(1, 120), chances, chances, chances, st.sampled_from(["parallel", "continuous"]))
+def test_open_currents_keep_their_digits(length, alpha, beta, hop, update):
+    expected = current_in_many_digits(length, alpha, beta, hop, update == "continuous")
+    assert exact.open_current(length, alpha, beta, hop, update=update).item() == pytest.approx(expected, rel=1e-8)
+
+
+def test_long_lattices_are_near_the_limit():
+    alpha, beta, hop = np.meshgrid(*[[0.01, 0.5, 0.9, 0.999, 1]] * 3)
+    np.testing.assert_allclose(
+        exact.open_current(3000, alpha, beta, hop), exact.open_current(None, alpha, beta, hop), rtol=1e-3
+    )
+
+
+def test_a_shock_costs_a_long_parallel_lattice_little():
+    assert exact.open_current(20_000, 0.5, 0.5, 0.9).item() == pytest.approx(0.2 / 0.65, rel=1 / 20_000)
+
+
+def test_the_default_device_does_not_matter():
+    with torch.device("meta"):
+        assert exact.trials_probability(20, 20, 0.5).item() == pytest.approx(0.5**20)
+
+
+@pytest.mark.parametrize(
+    ("lattice", "formula"),
+    [
+        (Lattice(9, (0.9, 0.4), particles=4, species=(0, 1, 0, 0)), closed_forms.ring),
+        (Lattice(9, (1, 0.4), (0.7, 0.3), particles=3, size=2), closed_forms.ring),
+        (Lattice(9, (2, 0.4), (0.7, 0.3), particles=3, continuous=True), closed_forms.ring),
+        (Lattice(6, alpha=0.2, beta=0.2, continuous=True), closed_forms.lane),
+        (Lattice(6, (2,), alpha=0.2, beta=1.7, continuous=True), closed_forms.lane),
+        (Lattice(6, alpha=1, beta=0.65, continuous=True), closed_forms.lane),
+    ],
+)
+def test_the_surveys_formulas_match_the_chain(lattice, formula):
+    for ours, chain in zip(formula(lattice)[:3], master_equation.solve(lattice)[:3], strict=True):
+        np.testing.assert_allclose(ours, chain, rtol=1e-9)
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+@pytest.mark.parametrize("kind", [{"alpha": 0.6}, {"particles": 2, "species": (0, 1)}])
+def test_the_surveys_stepper_matches_the_chain(kind, continuous):
+    lattice = Lattice(
+        6, (0.9, 0.5), (0.3, 0.7), size=2, site_rates=(1, 0.5, 1, 0.3, 1, 1), continuous=continuous, **kind
+    )
+    stepped, chain = plain_stepper.run(lattice, 300, seed=0), master_equation.solve(lattice)
+    assert abs(stepped.current - chain.current) < 4.5 * stepped.current_error
+    assert abs(stepped.variance - chain.variance) < 4.5 * stepped.variance_error
+    assert (abs(stepped.density - chain.density) < 4.5 * stepped.density_error).all()

@@ -1,5 +1,8 @@
 """`simulate` on the models beyond the paper's."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -13,6 +16,7 @@ import tasep_torch as tt
 from tasep_torch import exact
 from tasep_torch.devices import CPU
 from tasep_torch.lattice.legs import Traffic
+from tasep_torch.lattice.models import model_from
 from tasep_torch.lattice.rules import Lattices, Plan
 
 CONTINUOUS = {"update": "continuous"}
@@ -199,11 +203,18 @@ def test_triton_gives_the_same_sums(with_triton, index):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: tt.TASEP(3, 0.5, site_rates=[1, 0, 1]), "site_rates holds zero"),
+        (lambda: tt.TASEP(3, 0.5, site_rates=[1, 0, 1]), "site_rates holds 0.0; pass finite factors above 0"),
+        (lambda: tt.TASEP(3, 0.5, site_rates=[1, np.inf, 1]), "site_rates holds inf; pass finite"),
+        (lambda: tt.TASEP([3, 3], 0.5, site_rates=np.ones((3, 3))), r"length \[2\], site_rates \[3\]"),
         (lambda: tt.TASEP(3, 0.5, site_rates=[1, 1]), "site_rates has length 2, but length is 3"),
         (lambda: tt.TASEP([3, 2], 0.5, site_rates=[[1, 1], [1, 1, 1]]), "site_rates has length"),
         (lambda: tt.TASEP(2, 0.5, 0.8, site_rates=[1, 2]), "hop times site_rates reaches 1.6"),
-        (lambda: tt.TASEP(2, 0.5, beta=0, **CONTINUOUS), "beta holds 0.0; pass a rate above 0"),
+        (lambda: tt.TASEP(2, 0.5, beta=-1, **CONTINUOUS), "beta holds -1.0; pass a rate from 0"),
+        (lambda: tt.TASEP(2, 0.5, 0, **CONTINUOUS), "hop holds 0.0; pass a rate above 0"),
+        (lambda: tt.TASEP(2, 0.5, update="random-sequential"), "pass 'continuous', which is the same"),
+        (lambda: tt.simulate(tt.TASEP(2, [0.5, 0]), 1), "alpha or beta is 0.*call measure"),
+        (lambda: tt.simulate(tt.TASEP(2, 0.5, beta=0), 1), "alpha or beta is 0.*call measure"),
+        (lambda: tt.simulate(tt.TASEP(3, 1, site_rates=[1, 1e9, 1], **CONTINUOUS), 10**5), "lower the fastest"),
         (lambda: tt.TASEP(2, [0.5] * 2, beta=[0.5] * 3), r"alpha \[2\], beta \[3\]"),
         (lambda: tt.TASEP(2, 0.5, update="random"), "update is 'random'"),
         (lambda: tt.TASEP(2, 0.5, mix_step=3), "mix_step needs"),
@@ -217,3 +228,38 @@ def test_triton_gives_the_same_sums(with_triton, index):
 def test_bad_models_are_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_model_cannot_be_changed(duplicate):
+    hop = np.array([0.9, 0.6])
+    original = tt.TASEP(3, 0.5, hop, site_rates=[1, 0.5, 1])
+    hop[0] = 0.1
+    for model in original, duplicate(original):
+        with pytest.raises(AttributeError, match=r"replace\(alpha="):
+            model.alpha = 7
+        with pytest.raises(AttributeError, match="cannot be changed"):
+            del model.hop
+        for values in model.hop, model.mix, model.site_rates:
+            with pytest.raises(ValueError, match="read-only"):
+                values[0] = 0.2
+        assert model.hop.tolist() == [0.9, 0.6]
+        assert model.replace(alpha=0.25).settings() == model.settings() | {"alpha": 0.25}
+        with pytest.raises(ValueError, match="alpha holds 7"):
+            model.replace(alpha=7)
+
+
+@given(any_model() | st.just(tt.TASEP([4], 0.5, 0.5, site_rates=np.ones((3, 4)))))
+def test_a_model_comes_back_from_its_settings(model):
+    again = model_from(model.settings())
+    assert (again.settings(), again.batch) == (model.settings(), model.batch)
+
+
+def test_a_printed_model_shows_its_update_and_its_batch():
+    assert repr(tt.TASEP(20, 1, beta=1)).endswith("beta=1.0, update='parallel')")
+    assert repr(tt.TASEP(20, 1, [1, 0.5], beta=[0.9, 0.1])).endswith("), a batch of 2")
+
+
+def test_a_short_run_on_a_sparse_ring_keeps_no_time_for_each_hole():
+    ring = tt.Ring(2**30, 3, 0.5)
+    assert_mean(tt.simulate(ring, hops=100, lattices=1000, seed=0).trials, 200)

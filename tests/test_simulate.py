@@ -193,7 +193,7 @@ def test_a_diagram_holds_many_species():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        *[({"alpha": bad}, r"alpha.*\(0, 1\]") for bad in (0, -0.1, 1.1, float("nan"))],
+        *[({"alpha": bad}, r"alpha.*\[0, 1\]") for bad in (-0.1, 1.1, float("nan"))],
         *[({"hop": [0.5, bad]}, r"hop.*\(0, 1\]") for bad in (0, 2, float("nan"), float("inf"))],
         ({"mix": [1.5, -0.5]}, r"mix.*\(0, 1\]"),
         ({"mix": [0.2, 0.3, 0.5]}, "hop has length 2 and mix 3.*per species"),

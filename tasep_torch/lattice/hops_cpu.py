@@ -23,9 +23,13 @@ def simulate(rules: Rules, lattices: Lattices, ticks: torch.dtype, out: Outputs)
     (count, particles), arrays = out.species.shape, Outputs(*(tensor.numpy() for tensor in out))
     dtype, seconds = np.dtype(f"i{ticks.itemsize}"), _seconds(rules, particles)
     if _is_many(count) or rules.tables.thresholds.shape[1] > 1:
-        run_in_chunks(lambda *span: simulate_across(rules, lattices, *span, dtype, arrays), count, seconds, LANES)
+        run_in_chunks(
+            lambda *span: simulate_across(rules, lattices, *span, dtype, arrays), count, seconds, LANES, particles
+        )
     else:
-        run_in_chunks(lambda *span: simulate_along(rules, lattices, *span, dtype, arrays), count, 4 * seconds)
+        run_in_chunks(
+            lambda *span: simulate_along(rules, lattices, *span, dtype, arrays), count, 4 * seconds, rows=particles
+        )
 
 
 def advance(rules: Rules, lattices: Lattices, leg: Leg, record: torch.Tensor | None = None) -> None:
@@ -38,7 +42,11 @@ def advance(rules: Rules, lattices: Lattices, leg: Leg, record: torch.Tensor | N
         tensor.numpy() for tensor in arrays + ([leg.history, leg.species, leg.trials] if leg.history.numel() else [])
     ]
     run_in_chunks(
-        lambda *span: kernel(rules, lattices, *span, rows, *given), len(leg.state), _seconds(rules, leg.rows), LANES
+        lambda *span: kernel(rules, lattices, *span, rows, *given),
+        len(leg.state),
+        _seconds(rules, leg.rows),
+        LANES,
+        leg.rows,
     )
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from ..cpu.jit import copy_into, inline, kernel
 from ..cpu.streams import next_word
-from ..cpu.vectors import Vector, arange, cast, full, gather, repeat, scalars, where
+from ..cpu.threads import HALT, ROWS_DONE
+from ..cpu.vectors import Vector, any_lane, arange, cast, full, gather, repeat, scalars, where
 from .rules import BLOCK, Lattices, Outputs, Rules
 from .waits_cpu import LANES, Lanes, lanes_of, load_sites, open_block, scale_on, site_vectors, to_species, to_wait
 
@@ -29,22 +30,25 @@ def _cross(
         mix = mix * mixes + cast(min(cast(now, np.float64) / gather(tables.mix_steps, lanes.sets), mixes - 1), np.int32)
     species = to_species(species_word, tables.thresholds, mix)
     own = gather(tables.hop_scales, lanes.sets * count + species)
-    plain = not (len(sites) or rules.has_exit or rules.ragged)
     for done in range(0, lanes.width, BLOCK):
         if done:
             _, _, stream = open_block(rules, lanes.numbers, particle, particle * 0 + done // BLOCK)
         cells, ahead = row[done + 1 :], row[done + 1 + rules.gap :]
-        for hop in range(min(BLOCK, lanes.width - done)):
+        hops = min(BLOCK, lanes.width - done)
+        plain_hops = 0 if len(sites) else max(min(hops, lanes.plain_hops - done), 0)
+        for hop in range(plain_hops):
             word, stream = next_word(stream)
-            if plain:
-                wait = to_wait(word, own, rules.offset, dtype)
-            else:
-                site = done + hop - n * rules.drift
-                scale = scale_on(site, species, sites, count) if len(sites) and site >= 0 else own
-                if rules.has_exit:
-                    scale = where(lanes.widths == done + hop + 1, lanes.exit_scales, scale)
-                # Past the end of a shorter lattice, cells take no time, and so block nobody.
-                wait = where(lanes.widths > done + hop, to_wait(word, scale, rules.offset, dtype), 0)
+            wait = to_wait(word, own, rules.offset, dtype)
+            trials += wait
+            cells[hop] = now = max(now, ahead[hop]) + wait
+        for hop in range(plain_hops, hops):
+            word, stream = next_word(stream)
+            site = done + hop - n * rules.drift
+            scale = scale_on(site, species, sites, count) if len(sites) and site >= 0 else own
+            if rules.has_exit:
+                scale = where(lanes.widths == done + hop + 1, lanes.exit_scales, scale)
+            # Past the end of a shorter lattice, cells take no time, and so block nobody.
+            wait = where(lanes.widths > done + hop, to_wait(word, scale, rules.offset, dtype), 0)
             trials += wait
             cells[hop] = now = max(now, ahead[hop]) + wait
     return species, trials
@@ -52,7 +56,7 @@ def _cross(
 
 @kernel
 def simulate_across(
-    rules: Rules, lattices: Lattices, start: int, stop: int, halt: np.ndarray, dtype: np.dtype, out: Outputs
+    rules: Rules, lattices: Lattices, start: int, stop: int, signals: np.ndarray, dtype: np.dtype, out: Outputs
 ) -> None:
     """`dtype` is that of the ticks."""
     particles, result = out.species.shape[1], out.times.dtype
@@ -64,8 +68,9 @@ def simulate_across(
         load_sites(rules, lanes, sites)
         scalars(row)[:] = 0
         for n in range(particles):
-            if halt[0]:
+            if signals[HALT]:
                 return
+            signals[ROWS_DONE] += 1
             held = n % _TILE
             kinds[held], trials = _cross(rules, lanes, n, row, sites, dtype)
             for field, ticks in enumerate((trials, row[0], row[lanes.width] + rules.linger)):
@@ -83,7 +88,7 @@ def advance_lanes(
     lattices: Lattices,
     start: int,
     stop: int,
-    halt: np.ndarray,
+    signals: np.ndarray,
     rows: tuple[int, int],
     state: np.ndarray,
     marks: np.ndarray,
@@ -101,14 +106,16 @@ def advance_lanes(
         scalars(row)[:], scalars(totals)[:] = 0, 0
         copy_into(state[first:stop].T, scalars(row)[1 : lanes.width + 1])
         for n in range(rows[0], rows[1]):
-            if halt[0]:
+            if signals[HALT]:
                 return
+            signals[ROWS_DONE] += 1
             species, _ = _cross(rules, lanes, n, row, sites, state.dtype)
             for k in range(count):
                 own, chosen = totals[k * columns :], species == k
                 own[0] += where(chosen, zero + 1, 0)
-                for column in range(lanes.width + 1):
-                    own[column + 1] = where(chosen, own[column + 1] + row[column], own[column + 1])
+                if any_lane(chosen):
+                    for column in range(lanes.width + 1):
+                        own[column + 1] = where(chosen, own[column + 1] + row[column], own[column + 1])
             if len(marked) and (n + 1 - rows[0]) % interval == 0:
                 marked[(n - rows[0]) // interval] = row[lanes.width]
             if len(record):

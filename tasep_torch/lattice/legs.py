@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch.nn.functional import pad
 
 from ..devices import kernels
 from . import hops_cpu
@@ -31,10 +32,19 @@ class Traffic:
             species[:] = plan.model.flat("species", plan.members)[lattices.sets, :width]
         elif species.size and plan.tables.hop_scales.shape[1] > 1:
             draw_species(next(plan.launches(lattices.sets))[0], lattices, species)
-        state, history = (
-            torch.zeros(count, size, dtype=torch.int64, device=device) for size in (width, plan.tables.holes.max())
-        )
-        return Traffic(plan, lattices, state, history, torch.from_numpy(species).to(device))
+        return Traffic.of_species(plan, lattices, species, device)
+
+    @staticmethod
+    def of_species(plan: Plan, lattices: Lattices, species: np.ndarray, device: torch.device) -> "Traffic":
+        """At time 0, with rings of these species."""
+        state = torch.zeros(len(lattices.sets), int(plan.tables.widths.max()), dtype=torch.int64, device=device)
+        return Traffic(plan, lattices, state, state[:, :0], torch.from_numpy(species).to(device))
+
+    def widen_history(self, rows: int) -> None:
+        """Make room for a ring's history up to this row. A short run on a sparse ring needs few of its holes."""
+        missing = min(rows, int(self.plan.tables.holes.max())) - self.history.shape[1]
+        if missing > 0:
+            self.history = pad(self.history, (0, missing))
 
     def take(self, index: np.ndarray) -> "Traffic":
         lattices, on_device = (
@@ -55,27 +65,24 @@ class Traffic:
             for times, size in zip((self.state, self.history), sizes, strict=True)
         ]
 
-    def last_times(self) -> torch.Tensor:
-        return self.state.gather(1, self.used()[0].sum(1, keepdim=True) - 1)
+    def latest_time(self) -> int:
+        return max(int(times.max()) for times in (self.state, self.history) if times.numel())
 
-    def clock(self) -> torch.Tensor:
-        """The end of the last row, or on a ring the sum of the last `holes`, which a circling jam cannot bias."""
-        return (self.history * self.used()[1]).sum(1) if self.history.numel() else self.last_times()[:, 0]
-
-    def restart_clock(self) -> None:
-        """Count from the earliest time that is kept, so that a leg can often be in int32."""
-        kept = torch.cat([self.state, self.history], 1), torch.cat(self.used(), 1)
-        origin = torch.where(kept[1], kept[0], self.state[:, :1]).amin(1, keepdim=True)
-        self.state, self.history = ((times - origin).clamp_(min=0) for times in (self.state, self.history))
+    def restart_clock(self) -> torch.Tensor:
+        """Count from the earliest time that is kept, so that a leg can often be in int32. Gives that, [lattices, 1]."""
+        kept, used = torch.cat([self.state, self.history], 1), torch.cat(self.used(), 1)
+        origin = torch.where(used, kept, self.state[:, :1]).amin(1, keepdim=True)
+        self.state = (self.state - origin).clamp_(min=0)
+        self.history = (self.history - origin).clamp_(min=0)
+        return origin
 
     def advance(
         self, rows: int, marks: int = 0, columns: int = 0, trials: bool = False, record: torch.Tensor | None = None
     ) -> Leg:
         """Run more rows, and give what was recorded. `columns` is the last size of its `sums`."""
         (count, width), device = self.state.shape, self.state.device
-        dtype = self.plan.time_dtype(
-            rows, max(int(times.max()) for times in (self.state, self.history) if times.numel())
-        )
+        self.widen_history(self.rows + rows)
+        dtype = self.plan.time_dtype(rows, self.latest_time())
         dtype = dtype if record is None else record.dtype
         species = self.plan.tables.hop_scales.shape[1] if columns else 0
         recorded = (

@@ -29,8 +29,9 @@ class Measurement(Result):
         travel_time: The mean time from entry to exit, or of one lap of a ring.
         species_travel_time: [..., species]
         current_variance: The variance of the particles that cross one bond in a long time, over that time.
-        burn_in: The rows left out of each replica: particles, or on a ring hops of each particle.
-        rows: The rows that were measured in each replica.
+        burn_in: The rows left out of each replica: particles, or on a ring hops of each particle. A ring whose
+            sites are all alike starts in its stationary state, and needs none.
+        rows: The rows that were measured in each replica. Of rings that draw their species, the most.
         seed: The seed that repeats this measurement.
     """
 
@@ -67,6 +68,23 @@ class Measurement(Result):
         names = [name + ending for name in _SCALARS for ending in ("", "_error")]
         columns = {name: getattr(self, name).cpu().numpy().ravel() for name in names}
         return pd.DataFrame(self._varied() | columns | {"mean_density": self._mean_density()})
+
+    def profile_frame(self) -> "pd.DataFrame":
+        """A row for each cell of each member, with the parameters that vary. Species k's is `density_k`."""
+        import pandas as pd
+
+        cells, species = self.density.shape[-1], self.species_density.shape[-2]
+        lengths = np.broadcast_to(self.model.length, self.model.batch).reshape(-1, 1)
+        member, cell = np.nonzero(np.arange(cells) < lengths)
+        profiles = {"density": self.density, "density_error": self.density_error}
+        for k in range(species if species > 1 else 0):
+            profiles[f"density_{k}"] = self.species_density[..., k, :]
+            profiles[f"density_{k}_error"] = self.species_density_error[..., k, :]
+        columns = (
+            {"member": member} | {name: values[member] for name, values in self._varied().items()} | {"cell": cell}
+        )
+        columns |= {name: values.cpu().numpy().reshape(-1, cells)[member, cell] for name, values in profiles.items()}
+        return pd.DataFrame(columns)
 
     def plot(self) -> "Figure":
         """A profile for one lattice, the current for a line of them, and a phase diagram for a grid."""

@@ -1,7 +1,7 @@
 """The models that can be simulated. Any parameter may have leading dimensions, which broadcast to a batch."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,10 +11,12 @@ from ..checks import Data, as_tensor, number, one_of
 LONGEST = 2**30
 
 _ROUNDING_IN_MIX = 1e-5
+_HIGHEST_RATE = 1e30
+_MOST_PRINTED = 8  # numbers in a parameter; a larger one prints as its shape
 
 
 class Model:
-    """What the models share. Parameters are kept as NumPy arrays, or as plain numbers where they are single."""
+    """What the models share. Parameters are read-only NumPy arrays, or plain numbers where they are single."""
 
     # Each parameter that may be batched, and how many last dimensions are its own.
     own_dimensions: dict[str, int]
@@ -24,8 +26,9 @@ class Model:
     batch: tuple[int, ...]
 
     def __init__(self, length: Data, hop: Data, mix: Data, site_rates: Data, particle_size: Data, update: str) -> None:
-        self.update = one_of("update", update, ["parallel", "continuous"])
-        self.length, self.particle_size = _whole("length", length, 1), _whole("particle_size", particle_size, 1)
+        self.update = check_update(update)
+        self.length = _whole("length", length, 1)
+        self.particle_size = _whole("particle_size", particle_size, 1)
         self.hop = np.atleast_1d(self._rates("hop", hop))
         self.mix = _shares(mix, self.hop.shape[-1])
         self.site_rates = None if site_rates is None else self._site_rates(site_rates)
@@ -35,13 +38,18 @@ class Model:
     def continuous(self) -> bool:
         return self.update == "continuous"
 
-    def _rates(self, name: str, data: Data) -> Any:
+    def _rates(self, name: str, data: Data, may_be_zero: bool = False) -> Any:
         values = _numbers(name, data)
-        bad = ~((values > 0) & (values <= (1e30 if self.continuous else 1)))
-        if bad.any():
-            wanted = "a rate above 0" if self.continuous else "a probability in (0, 1]: above 0, and at most 1"
-            raise ValueError(f"{name} holds {values[bad][0]}; pass {wanted}.")
-        return values if values.ndim else float(values)
+        high_enough = values >= 0 if may_be_zero else values > 0
+        bad = ~(high_enough & (values <= (_HIGHEST_RATE if self.continuous else 1)))
+        if not bad.any():
+            return values if values.ndim else float(values)
+        lowest = "from 0" if may_be_zero else "above 0"
+        if self.continuous:
+            wanted = f"a rate {lowest}, and at most {_HIGHEST_RATE:g}"
+        else:
+            wanted = f"a probability in {'[' if may_be_zero else '('}0, 1], or update='continuous' for a rate"
+        raise ValueError(f"{name} holds {values[bad][0]}; pass {wanted}.")
 
     def _site_rates(self, data: Data) -> np.ndarray:
         """Rows of different lengths are padded with ones."""
@@ -52,17 +60,14 @@ class Model:
         else:
             table = np.atleast_1d(_numbers("site_rates", data))
             widths = np.array(table.shape[-1])
-        fits = widths.shape in ((), np.shape(self.length)) or not np.ndim(self.length)
-        if not fits or ((widths != self.length).any() and (widths != np.max(self.length)).any()):
+        _batch_of({"length": np.shape(self.length), "site_rates": table.shape[:-1]})
+        if (widths != self.length).any() and (widths != np.max(self.length)).any():
             raise ValueError(f"site_rates has length {widths}, but length is {self.length}; pass one for each hop.")
         # Whatever pads a shorter lattice's row is never used.
-        table = (
-            np.where(np.arange(table.shape[-1]) < np.expand_dims(self.length, -1), table, 1)
-            if np.ndim(self.length)
-            else table
-        )
-        if not (np.isfinite(table) & (table > 0)).all():
-            raise ValueError("site_rates holds zero, a negative number or NaN; pass factors above 0.")
+        table = np.where(np.arange(table.shape[-1]) < np.expand_dims(self.length, -1), table, 1)
+        bad = ~((table > 0) & (table <= _HIGHEST_RATE))
+        if bad.any():
+            raise ValueError(f"site_rates holds {table[bad][0]}; pass finite factors above 0.")
         return table
 
     def _finish(self) -> None:
@@ -71,15 +76,34 @@ class Model:
             for name, own in self.own_dimensions.items()
             if (values := getattr(self, name)) is not None
         }
-        try:
-            self.batch = np.broadcast_shapes(*shapes.values())
-        except ValueError as error:
-            batched = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items() if shape)
-            raise ValueError(f"The batch shapes differ: {batched}; pass shapes that broadcast.") from error
+        batch = _batch_of(shapes)
         if self.site_rates is not None and not self.continuous:
             highest = (self.hop.max(-1) * self.site_rates.max(-1)).max()
             if highest > 1 + 1e-6:
                 raise ValueError(f"hop times site_rates reaches {highest:g}; keep each probability in (0, 1].")
+        self.__setstate__({"batch": batch})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Copies are frozen too. A run replays from its model, so that must stay as it was checked."""
+        vars(self).update(state)
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "batch" in vars(self):
+            self.__delattr__(name)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"A model cannot be changed; model.replace({name}=...) makes another.")
+
+    def replace(self, **changes: Any) -> Self:
+        """A new model with some parameters changed."""
+        return type(self)(**self._parameters() | changes)
+
+    def _parameters(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("own_dimensions", "batch")}
 
     def flat(self, name: str, sets: np.ndarray) -> np.ndarray:
         """A parameter's values, [sets, ...], for members of the flattened batch."""
@@ -91,19 +115,17 @@ class Model:
 
     def settings(self) -> dict[str, Any]:
         """Plain values from which `model_from` makes the model again."""
-        given = {name: value for name, value in vars(self).items() if name not in ("own_dimensions", "batch")}
-        return {"model": type(self).__name__} | {name: np.asarray(value).tolist() for name, value in given.items()}
+        plain = {name: np.asarray(value).tolist() for name, value in self._parameters().items()}
+        return {"model": type(self).__name__} | plain
 
     def __repr__(self) -> str:
-        usual = {"particle_size": 1, "update": "parallel"}
-        shown = [
-            f"{name}={f'<{list(np.shape(value))}>' if np.size(value) > 8 else repr(np.asarray(value).tolist())}"
-            for name, value in vars(self).items()
-            if name not in ("own_dimensions", "batch")
-            and value is not None
-            and not np.array_equal(value, usual.get(name))  # type: ignore[arg-type]
-        ]
-        return f"{type(self).__name__}({', '.join(shown)})"
+        shown = {name: value for name, value in self._parameters().items() if value is not None}
+        shown["update"] = shown.pop("update")
+        if np.array_equal(self.particle_size, 1):
+            del shown["particle_size"]
+        arguments = ", ".join(f"{name}={_printed(value)}" for name, value in shown.items())
+        batch = f", a batch of {' × '.join(map(str, self.batch))}" if self.batch else ""
+        return f"{type(self).__name__}({arguments}){batch}"
 
 
 class TASEP(Model):
@@ -114,7 +136,7 @@ class TASEP(Model):
         alpha: The probability or rate at which a particle enters, when there is room.
         hop: [..., species], the probability or rate of a hop, when there is room.
         mix: [..., species], the shares of the entering particles. Equal if left out.
-        beta: Replaces the last hop's probability or rate.
+        beta: Replaces the last hop's probability or rate, for every species. Several values make a batch of lanes.
         site_rates: [..., length], a factor on `hop` for each hop. For lanes of different lengths, a list of rows.
         particle_size: The cells that a particle covers. It is located by its rear one.
         update: "parallel" steps, or "continuous" time.
@@ -135,7 +157,8 @@ class TASEP(Model):
         mix_step: float | None = None,
     ) -> None:
         super().__init__(length, hop, mix, site_rates, particle_size, update)
-        self.alpha, self.beta = self._rates("alpha", alpha), None if beta is None else self._rates("beta", beta)
+        self.alpha = self._rates("alpha", alpha, may_be_zero=True)
+        self.beta = None if beta is None else self._rates("beta", beta, may_be_zero=True)
         self.mix_step = None if mix_step is None else number("mix_step", mix_step, 1e-30, 1e30)
         if mix_step is not None and self.mix.ndim < 2:
             raise ValueError("mix_step needs a mix that changes; pass mix as [rows, species].")
@@ -203,6 +226,14 @@ class Step(Model):
         self._finish()
 
 
+def check_update(update: str) -> str:
+    if isinstance(update, str) and "sequential" in update.lower() and "random" in update.lower():
+        raise ValueError(
+            f"update is {update!r}; pass 'continuous', which is the same process, with a sweep as its unit."
+        )
+    return one_of("update", update, ["parallel", "continuous"])
+
+
 def check_model(model: Any) -> Model:
     if not isinstance(model, Model):
         raise TypeError(f"model is a {type(model).__name__}; pass a TASEP, a Ring or a Step.")
@@ -212,6 +243,18 @@ def check_model(model: Any) -> Model:
 def model_from(settings: dict[str, Any]) -> Model:
     options = dict(settings)
     return {"TASEP": TASEP, "Ring": Ring, "Step": Step}[options.pop("model")](**options)
+
+
+def _batch_of(shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError as error:
+        batched = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items() if shape)
+        raise ValueError(f"The batch shapes differ: {batched}; pass shapes that broadcast.") from error
+
+
+def _printed(value: Any) -> str:
+    return f"<{list(np.shape(value))}>" if np.size(value) > _MOST_PRINTED else repr(np.asarray(value).tolist())
 
 
 def _numbers(name: str, data: Data) -> np.ndarray:

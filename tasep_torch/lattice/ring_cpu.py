@@ -4,6 +4,7 @@ import numpy as np
 
 from ..cpu.jit import copy_into, kernel
 from ..cpu.streams import next_word
+from ..cpu.threads import HALT, ROWS_DONE
 from ..cpu.vectors import arange, cast, full, gather, repeat, scalars, where
 from .rules import BLOCK, Lattices, Rules
 from .waits_cpu import LANES, lanes_of, load_sites, open_block, scale_on, site_vectors, to_species, to_wait
@@ -31,7 +32,7 @@ def advance_rings(
     lattices: Lattices,
     start: int,
     stop: int,
-    halt: np.ndarray,
+    signals: np.ndarray,
     rows: tuple[int, int],
     state: np.ndarray,
     marks: np.ndarray,
@@ -61,8 +62,9 @@ def advance_rings(
         for lane in range(LANES):
             scalars(slots)[0, lane] = rows[0] % scalars(slots)[0, lane]
         for hop in range(rows[0], rows[1]):
-            if halt[0]:
+            if signals[HALT]:
                 return
+            signals[ROWS_DONE] += 1
             now = gather(history, index * history.shape[1] + cast(slots[0], np.int64))
             site = hop % max(around, 1)
             for done in range(0, lanes.width, BLOCK):
@@ -78,7 +80,8 @@ def advance_rings(
                         for k in range(count):
                             stays[k * around + site] += where(exists & (species[done + n] == k), now - cells[n], 0)
                     cells[n] = now
-                    waited[n] += wait
+                    if trials_out.size:
+                        waited[n] += wait
                     site -= rules.drift - (around if site < rules.drift else 0)
             ends[0] = now
             for lane in range(used):

@@ -35,7 +35,8 @@ BLOCK = 32
 LOG2_SERIES = (-1.7569338, -1.6377335, -1.1824509, 0.039379396, -0.3952444, 0.4785907, -0.72140545, 1.4426948)
 
 _LOWEST_LOG2 = -32.01  # of u, with room for rounding
-_FINEST_WAIT = 2**16  # ticks in the mean wait at a lattice's highest rate, at least
+_FINEST_WAIT = 2**16  # ticks in the mean wait at a lattice's highest rate, at least. Stored runs replay with it.
+_INT32_TIMES, _INT64_TIMES = 2**31, 2**63
 
 
 class Tables(NamedTuple):
@@ -79,7 +80,7 @@ class Lattices(NamedTuple):
 class Plan:
     """Some members of a model's batch, prepared."""
 
-    def __init__(self, model: Model, members: np.ndarray, seed: int) -> None:
+    def __init__(self, model: Model, members: np.ndarray, seed: int, finest_wait: int = _FINEST_WAIT) -> None:
         self.model, self.seed, self.members = model, np.uint64(seed), members
         self.lengths, self.sizes = model.flat("length", members), model.flat("particle_size", members)
         hop = model.flat("hop", members)
@@ -90,10 +91,14 @@ class Plan:
         on_sites = hop[:, :, None] * sites[:, None]
         rates = np.concatenate([alpha[:, None], beta[:, None], hop, on_sites.reshape(len(hop), -1)], 1)
         # A power of two, so that times convert exactly.
-        self.ticks = 2 ** np.ceil(np.log2(rates.max(1))) * _FINEST_WAIT if model.continuous else np.ones(len(hop))
+        self.ticks = 2 ** np.ceil(np.log2(rates.max(1))) * finest_wait if model.continuous else np.ones(len(hop))
         self.slowest = rates.min(1)
+        self.fastest = rates.max(1)
+        if not self.slowest.all():
+            raise ValueError(
+                "No particle passes through a lane whose alpha or beta is 0; leave it out, or call measure."
+            )
         self.longest_waits = 1 + _LOWEST_LOG2 * self._scales(self.slowest, np.float64)
-        self.deterministic = (self.slowest == 1) & (not model.continuous)
 
         widths = model.flat("particles", members) if isinstance(model, Ring) else self.lengths
         holes = (self.lengths - widths * self.sizes) * isinstance(model, Ring)
@@ -113,17 +118,35 @@ class Plan:
             return np.ascontiguousarray(math.log(2) / np.log1p(-np.minimum(rates, 1)), dtype)
 
     def time_dtype(self, rows: int, start: float = 0) -> torch.dtype:
-        """One that no time can overflow: the longest wait, at each link of the longest chain of waits."""
+        """One that no time can overflow, in so many rows from times of at most `start`."""
+        latest = start + self._latest_time(rows)
+        if latest >= _INT64_TIMES:
+            raise ValueError(self._why_times_overflow())
+        return torch.int32 if latest < _INT32_TIMES else torch.int64
+
+    def most_rows(self, start: float) -> int:
+        """That `time_dtype` accepts, with room to spare. At least one, which it may refuse."""
+        first, each = self._latest_time(0), self._latest_time(1) - self._latest_time(0)
+        return max(int((_INT64_TIMES - start - first) / each / 2), 1)
+
+    def _latest_time(self, rows: int) -> float:
+        """The longest wait, at each link of the longest chain of waits."""
         links = 1 + self.sizes.max() if isinstance(self.model, TASEP) else 1
         width, holes = int(self.tables.widths.max()), self.tables.holes
         laps = float((self.tables.widths / np.maximum(holes, 1)).max()) if isinstance(self.model, Ring) else 0
-        latest = start + (width + 1 + (float(links) + laps) * rows) * float(self.longest_waits.max())
-        if latest >= 2**63:
-            raise ValueError(
-                f"Times could pass 2⁶³ ticks with a probability or rate of {self.slowest.min():g}; "
-                "raise hop, alpha and the other low rates, or make a shorter run."
+        return (width + 1 + (float(links) + laps) * rows) * float(self.longest_waits.max())
+
+    def _why_times_overflow(self) -> str:
+        worst = self.longest_waits.argmax()
+        if not self.model.continuous:
+            return (
+                f"Times could pass 2⁶³ steps with a probability of {self.slowest[worst]:g}; "
+                "raise hop, alpha and the other low probabilities, or make a shorter run."
             )
-        return torch.int32 if latest < 2**31 else torch.int64
+        return (
+            f"Times could pass 2⁶³ ticks, since the fastest rate, {self.fastest[worst]:g}, sets the tick and the "
+            f"slowest is {self.slowest[worst]:g}; lower the fastest, raise the slowest, or make a shorter run."
+        )
 
     def launches(self, sets: np.ndarray) -> Iterator[tuple[Rules, np.ndarray | slice]]:
         """Rules, and which of these lattices follow them. Lattices of like width go together."""

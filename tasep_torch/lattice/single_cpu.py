@@ -7,6 +7,7 @@ import numpy as np
 
 from ..cpu.jit import inline, kernel
 from ..cpu.streams import next_word
+from ..cpu.threads import HALT, ROWS_DONE
 from ..cpu.vectors import cast, first_lane, full, gather, repeat, scalars, where
 from .rules import BLOCK, Lattices, Outputs, Rules
 from .waits_cpu import LANES, Lanes, lanes_of, open_block, to_species, to_wait
@@ -14,7 +15,7 @@ from .waits_cpu import LANES, Lanes, lanes_of, open_block, to_species, to_wait
 
 @kernel
 def simulate_along(
-    rules: Rules, lattices: Lattices, start: int, stop: int, halt: np.ndarray, dtype: np.dtype, out: Outputs
+    rules: Rules, lattices: Lattices, start: int, stop: int, signals: np.ndarray, dtype: np.dtype, out: Outputs
 ) -> None:
     """As `simulate_across`, for a mix that does not change."""
     row, times = np.zeros(rules.width + rules.gap + 1, dtype), out.times
@@ -25,8 +26,9 @@ def simulate_along(
         unit = times.dtype.type(rules.tables.units[lattices.sets[lattice]])
         row[:] = 0
         for n in range(times.shape[2]):
-            if halt[0]:
+            if signals[HALT]:
                 return
+            signals[ROWS_DONE] += 1
             # The time is `held + trials`. Apart, only the maximum has to wait for the last hop. It is taken in a
             # vector, because LLVM turns a scalar one into a branch that no CPU can predict.
             held, trials = full(4, 0, dtype), 0

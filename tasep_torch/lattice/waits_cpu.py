@@ -50,6 +50,7 @@ class Lanes(NamedTuple):
     entry_scales: Vector
     exit_scales: Vector
     width: int  # the most
+    plain_hops: int  # the first hops, none of which is any lattice's exit or past its end
 
 
 @inline
@@ -57,7 +58,9 @@ def lanes_of(rules: Rules, lattices: Lattices, index: Vector) -> Lanes:
     tables, sets = rules.tables, cast(gather(lattices.sets, index), np.int32)
     numbers, widths = cast(gather(lattices.numbers, index), np.int32), gather(tables.widths, sets)
     ends = gather(tables.entry_scales, sets), gather(tables.exit_scales, sets)
-    return Lanes(numbers, sets, widths, ends[0], ends[1], scalars(repeat(widths, 1)).max())
+    each = scalars(repeat(widths, 1))
+    plain_hops = each.min() - 1 if rules.has_exit else each.min()
+    return Lanes(numbers, sets, widths, ends[0], ends[1], each.max(), plain_hops)
 
 
 @inline

@@ -1,0 +1,1 @@
+"""Stationary averages with honest error bars. `measuring.measure` is the way in."""
