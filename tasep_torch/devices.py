@@ -9,8 +9,9 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
-import psutil
 import torch
+
+from .host_memory import free_host_memory
 
 Device: TypeAlias = torch.device | str | None
 
@@ -46,15 +47,19 @@ def back_end(device: torch.device) -> str:
     return "gpu" if device.type == "cuda" else "cpu"
 
 
+def free_memory(device: torch.device) -> int:
+    """The bytes that this process can still allocate."""
+    if device.type != "cuda":
+        return free_host_memory()
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
 def require_memory(size: int, device: torch.device, what: str, remedy: str) -> None:
     """Refuse a job of `size` bytes that cannot fit, before any of it is allocated."""
     if size < _TOO_SMALL_TO_ASK:
         return
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        free = torch.cuda.mem_get_info(device)[0] + cached
-    else:
-        free = psutil.virtual_memory().available
+    free = free_memory(device)
     if size > free:
         raise MemoryError(
             f"{what} would take {size / 2**30:,.1f} GiB of memory, "

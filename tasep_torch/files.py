@@ -13,14 +13,14 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 def refuse_existing(path: Path) -> None:
     if path.exists():
-        raise FileExistsError(f"{path} exists; remove it, or choose another name.")
+        raise _name_taken(path)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"The folder {path.parent} does not exist; make it, or choose another name.")
 
 
 @contextmanager
 def new_file(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that appears under its name only once it is complete and on the disk."""
+    """A file that appears under its name only once it is complete and on the disk, and never in place of another."""
     path = Path(path)
     refuse_existing(path)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
@@ -29,7 +29,9 @@ def new_file(path: PathLike) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _publish(draft, path)
+    except FileExistsError:
+        raise _name_taken(path) from None
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
@@ -38,3 +40,22 @@ def new_file(path: PathLike) -> Iterator[BinaryIO]:
         ) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def drafts_of(folder: Path, pattern: str) -> list[Path]:
+    """What `new_file` is writing, or left when it was killed, for the names that match a glob pattern."""
+    return list(folder.glob(f".{pattern}.*.partial"))
+
+
+def _publish(draft: Path, path: Path) -> None:
+    """Unlike a rename, a link fails if the name was taken meanwhile, even from another machine."""
+    try:
+        os.link(draft, path)
+    except OSError:
+        # FAT and many network mounts have no links. Claiming the name first is as exclusive, and fails if it is taken.
+        path.touch(exist_ok=False)
+        draft.replace(path)
+
+
+def _name_taken(path: Path) -> FileExistsError:
+    return FileExistsError(f"{path} exists; remove it, or choose another name.")

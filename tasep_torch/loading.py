@@ -1,15 +1,17 @@
 """Read back what was saved."""
 
 import importlib
-import pickle
+import io
+import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
-from .devices import Device, choose_device
+from . import checksums
+from .devices import CPU, Device, choose_device, require_memory
 from .files import PathLike
-from .results import FORMAT, VERSION
+from .results import FORMAT, VERSION, Result
 
 # A file can name nothing else.
 _HOMES = {
@@ -31,21 +33,70 @@ def load(path: PathLike, *, lattices: range | None = None, device: Device = None
 
     Args:
         path: The file or folder.
-        lattices: Of a folder, the ones to load. All if left out.
+        lattices: Of a run, the ones to load, counted through all its leading dimensions. All if left out.
         device: Where to put it. The GPU if there is one.
+
+    Raises:
+        ValueError: If a file is damaged, or a folder is unfinished or holds a chunk of another run.
     """
-    path, device = Path(path), choose_device(device)
+    path = Path(path)
+    device = choose_device(device)
     if path.is_dir():
         from .lattice.streaming import load_run
 
         return load_run(path, lattices, device)
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist; pass a file that save wrote, or a folder of simulate_to.")
+    result = _read_result(path)
+    if lattices is not None:
+        from .lattice.run import Run, range_of
+
+        if not isinstance(result, Run):
+            raise ValueError(f"lattices picks from a Run, but {path} holds a {type(result).__name__}; leave it out.")
+        result = range_of(result, lattices)
+    return result.to(device)
+
+
+def _read_result(path: Path) -> Result:
+    damaged = ValueError(f"{path} is damaged, or is not a saved result; pass a file that save wrote, or a copy of it.")
+    require_memory(path.stat().st_size, CPU, f"Loading {path}", "free some, or load it on a larger machine")
+    with path.open("rb") as file:
+        has_checksum = checksums.is_intact(file)
+        file.seek(0)
+        try:
+            source = file if has_checksum else _verified_copy(file)
+            saved = torch.load(source, map_location=CPU, weights_only=True, mmap=False)
+        except MemoryError:
+            raise
+        except Exception as error:  # the readers of zip files and pickles raise a dozen kinds on bad bytes
+            raise damaged from error
+    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+        raise damaged
+    if saved.get("version") not in range(1, VERSION + 1):
+        raise ValueError(f"{path} is not a result of format version {VERSION} or older; upgrade tasep_torch.")
+    if saved["version"] > 1 and not has_checksum:
+        raise damaged
     try:
-        saved = torch.load(path, map_location=device, weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError) as error:
-        raise ValueError(f"{path} is damaged, or is not a saved result; pass a file that save wrote.") from error
-    if not isinstance(saved, dict) or (saved.get("format"), saved.get("version")) != (FORMAT, VERSION):
-        raise ValueError(f"{path} is not a result of format version {VERSION}; if it is newer, upgrade tasep_torch.")
-    return _restore(saved["result"])
+        return _restore(saved["result"])
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is not a result that this release knows; upgrade tasep_torch.") from error
+
+
+def _verified_copy(file: BinaryIO) -> BinaryIO:
+    """An archive of version 1, built anew from records that agree with their CRCs.
+
+    Torch's reader skips the CRCs, and trusts headers that no CRC covers, so it must not see the original.
+    """
+    copy = io.BytesIO()
+    with zipfile.ZipFile(file) as original, zipfile.ZipFile(copy, "w") as rebuilt:
+        records = original.infolist()
+        if not any(record.CRC for record in records):  # saved under torch.serialization.set_crc32_options(False)
+            file.seek(0)
+            return file
+        for record in records:
+            rebuilt.writestr(record.filename, original.read(record))
+    copy.seek(0)
+    return copy
 
 
 def _restore(saved: Any) -> Any:

@@ -1,19 +1,23 @@
-"""What every result can do: be saved, and turn its tensors into a table."""
+"""What every result can do: be saved, move between devices, and turn its tensors into a table."""
 
 import dataclasses
 import io
+import zipfile
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 
+from . import checksums
+from .devices import CPU, choose_device
 from .files import PathLike, new_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT, VERSION = "tasep_torch result", 1
+FORMAT = "tasep_torch result"
+VERSION = 2  # version 1 has no checksum of the whole file
 
 
 class Result:
@@ -23,12 +27,43 @@ class Result:
         """To a new file, which `tasep_torch.load` reads. It holds data alone, and no code."""
         buffer = io.BytesIO()  # torch would turn a full disk into an error that does not say so
         torch.save({"format": FORMAT, "version": VERSION, "result": _plain(self)}, buffer)
+        with zipfile.ZipFile(buffer, "a") as archive:
+            archive.comment = checksums.BLANK
+        checksums.fill_in(buffer.getbuffer())
         with new_file(path) as file:
             file.write(buffer.getbuffer())
 
+    def to(self, device: torch.device | str) -> Self:
+        """The same result with its tensors on a device. Those that are there already are shared, not copied."""
+        if not isinstance(device, torch.device | str | int):
+            raise TypeError(f"device is {device!r}; pass 'cpu', 'cuda' or 'cuda:N'. A result keeps its dtypes.")
+        choose_device(device)  # for its errors, which name the remedy
+        return _moved(self, torch.device(device))
+
+    def cpu(self) -> Self:
+        """The same result with its tensors on the CPU."""
+        return self.to(CPU)
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(value, "settings")
+
+
+def _moved(value: Any, device: torch.device) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.to(device)
+    if isinstance(value, dict):
+        return {name: _moved(item, device) for name, item in value.items()}
+    # A model keeps NumPy arrays, and an ODE's right-hand side is the user's own.
+    if not dataclasses.is_dataclass(value) or _is_model(value) or callable(value):
+        return value
+    # A new record has none of the old one's cached properties.
+    fields = {field.name: _moved(getattr(value, field.name), device) for field in dataclasses.fields(value)}
+    return dataclasses.replace(value, **fields)
+
 
 def _plain(value: Any) -> Any:
-    if hasattr(value, "settings"):
+    if _is_model(value):
         return {"type": "Model", "fields": value.settings()}
     if dataclasses.is_dataclass(value):
         saved = (field.name for field in dataclasses.fields(value) if field.metadata.get("saved", True))

@@ -1,8 +1,8 @@
 """What a simulation returns."""
 
-import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -27,6 +27,9 @@ class Run(Result):
     In parallel time they are int32 where no time could pass 2³¹, and int64 otherwise. In continuous time the times are
     float64. On a ring or from a step, particles enter at time 0, and exit with their last hop.
 
+    Indexing picks lattices, as NumPy would from an array of the lattices' shape: `run[3]`, `run[10:20]`, `run[:, 1]`, a
+    list or a mask. The part is a copy, and its lattices keep their `lattice_numbers`.
+
     Attributes:
         trials: The steps or time in which the way ahead of the particle was free, its hops included.
         species: Its index in the model's `hop`.
@@ -43,7 +46,57 @@ class Run(Result):
     seed: int
     _rows: int
     _shape: tuple[int, ...]  # of the whole run's lattices, of which this may be a part
-    _first: int = 0
+    _first: int = 0  # the number of the first lattice, where they are consecutive
+    _numbers: torch.Tensor | None = None  # of each lattice, flat, where they were picked by an index
+
+    @property
+    def lattice_numbers(self) -> torch.Tensor:
+        """[lattices], each one's number in the whole run, counted through all its leading dimensions."""
+        return torch.from_numpy(self._numbers_at(self._positions)).to(self.trials.device)
+
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        """[lattices], each one's place in the flattened tensors. Cached, so that a loop over the lattices is linear."""
+        shape = self.trials.shape[:-1]
+        return np.arange(shape.numel(), dtype=np.int64).reshape(shape)
+
+    def _numbers_at(self, positions: np.ndarray) -> np.ndarray:
+        if self._numbers is None:
+            return np.asarray(self._first + positions)
+        return np.asarray(self._numbers.cpu().numpy()[positions])
+
+    def _flat(self, name: str) -> torch.Tensor:
+        """[lattices, particles], with one dimension of lattices."""
+        return getattr(self, name).reshape(-1, self.trials.shape[-1])
+
+    def _take(self, positions: np.ndarray) -> "Run":
+        """The lattices at these places, counted through all leading dimensions."""
+        index = torch.from_numpy(positions.ravel()).to(self.trials.device)
+        shape = (*positions.shape, self.trials.shape[-1])
+        tensors: dict[str, Any] = {name: self._flat(name)[index].reshape(shape) for name in FIELDS}
+        numbers = torch.from_numpy(self._numbers_at(positions.ravel())).to(self.trials.device)
+        return replace(self, **tensors, _first=0, _numbers=numbers)
+
+    def __getitem__(self, index: Any) -> "Run":
+        parts = index if isinstance(index, tuple) else (index,)
+        on_host = tuple(part.cpu().numpy() if isinstance(part, torch.Tensor) else part for part in parts)
+        try:
+            positions = self._positions[on_host]
+        except IndexError as error:
+            raise IndexError(
+                f"The run's lattices have shape {list(self._positions.shape)}: {error}. An index picks lattices; "
+                "for particles, index a tensor such as run.trials."
+            ) from None
+        return self._take(np.array(positions))
+
+    def __len__(self) -> int:
+        if self.trials.ndim == 1:
+            raise TypeError("This run is a single lattice, and has no length; for its particles, use len(run.trials).")
+        return len(self.trials)
+
+    def __bool__(self) -> bool:
+        """Like any other result, and whatever its length."""
+        return True
 
     def diagram(self, lattice: int = 0, labels: Data = None, interval: float | None = None) -> torch.Tensor:
         """One lattice's space-time diagram, replayed from the seed: [steps, cells].
@@ -53,43 +106,65 @@ class Run(Result):
         has first made all its hops, and a step's cell 0 is where its last particle starts.
 
         Args:
-            lattice: Which one, counted through all leading dimensions.
+            lattice: Which of those held here, counted from 0 through all leading dimensions.
             labels: [particles], species to show in place of the true ones, such as a fit's.
             interval: The time between rows. 1 if left out.
         """
-        count, particles = self.trials.shape[:-1].numel(), self.trials.shape[-1]
-        lattice = whole_number("lattice", lattice, -count, count - 1) % count
+        position = self._position_of(lattice)
         interval = 1 if interval is None else number("interval", interval, 1e-30, 1e30)
-        shown = (self.species.reshape(count, -1)[lattice] if labels is None else _check_labels(labels, particles)).cpu()
-        plan = Plan(self.model, members_of(self.model, self._shape, np.array([self._first + lattice])), self.seed)
-        exits = self.exit_time.reshape(count, -1)[lattice]
-        return paint(plan, self._first + lattice, self._rows, exits, shown, interval)
+        shown = self._flat("species")[position] if labels is None else _check_labels(labels, self.trials.shape[-1])
+        numbers = self._numbers_at(np.array([position]))
+        plan = Plan(self.model, members_of(self.model, self._shape, numbers), self.seed)
+        exits = self._flat("exit_time")[position]
+        return paint(plan, int(numbers[0]), self._rows, exits, shown.cpu(), interval)
+
+    def _position_of(self, lattice: int) -> int:
+        count = self.trials.shape[:-1].numel()
+        if count == 0:
+            raise ValueError("This part of the run holds no lattices; pick at least one.")
+        return whole_number("lattice", lattice, -count, count - 1) % count
 
     def plot(self, lattice: int = 0, labels: Data = None, interval: float | None = None) -> "Figure":
         """The `diagram`."""
         from .. import plots
 
-        return plots.space_time(
-            {f"Lattice {lattice}": self.diagram(lattice, labels, interval).cpu().numpy()}, interval or 1
-        )
+        diagram = self.diagram(lattice, labels, interval).cpu().numpy()
+        title = f"Lattice {self._numbers_at(np.array(self._position_of(lattice)))}"
+        return plots.space_time({title: diagram}, interval or 1)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each particle."""
-        table = frame_of({name: getattr(self, name).flatten(0, -2) for name in FIELDS}, ["lattice", "particle"])
-        return table.assign(lattice=table["lattice"] + self._first)
+        """A row for each particle. Lattices are numbered as in the whole run."""
+        table = frame_of({name: self._flat(name) for name in FIELDS}, ["lattice", "particle"])
+        return table.assign(lattice=self._numbers_at(table["lattice"].to_numpy()))
 
     def __repr__(self) -> str:
-        trials, last = self.trials.double().mean(), self.exit_time.amax(-1).double().mean()
+        trials = self.trials.double().mean()
+        last = self.exit_time.amax(-1).double().mean()
+        dimensions = "particles" if self.trials.ndim == 1 else "lattices and particles"
         means = f"mean trials {trials:.6g}, mean last exit {last:.6g}"
-        return f"Run of {self.model}, seed {self.seed}\n{list(self.trials.shape)} lattices and particles, {means}"
+        return f"Run of {self.model}, seed {self.seed}\n{list(self.trials.shape)} {dimensions}, {means}"
 
 
 def members_of(model: Model, shape: tuple[int, ...], lattices: np.ndarray) -> np.ndarray:
     """Which member of the model's flattened batch each of these lattices follows."""
     if not model.batch:
         return np.zeros(len(lattices), np.int64)
-    members = np.arange(math.prod(model.batch)).reshape(model.batch)
-    return np.broadcast_to(members, shape)[np.unravel_index(lattices, shape)]
+    places = np.unravel_index(lattices, shape)[-len(model.batch) :]
+    # Clipping sends every place along a broadcast dimension to its one member.
+    return np.asarray(np.ravel_multi_index(places, model.batch, mode="clip"), np.int64)
+
+
+def check_range(lattices: Any, count: int) -> range:
+    """Which of `count` lattices to load."""
+    if not (isinstance(lattices, range) and lattices.step == 1 and 0 <= lattices.start < lattices.stop <= count):
+        raise ValueError(f"lattices is {lattices}; pass a range within range({count}).")
+    return lattices
+
+
+def range_of(run: Run, lattices: Any) -> Run:
+    """A range of its lattices, counted through all leading dimensions."""
+    wanted = check_range(lattices, run.trials.shape[:-1].numel())
+    return run._take(np.arange(wanted.start, wanted.stop))
 
 
 def _check_labels(labels: Data, particles: int) -> torch.Tensor:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from ..checks import whole_number
-from ..devices import Device, choose_device, kernels, require_memory
+from ..devices import CPU, Device, choose_device, kernels, require_memory
 from ..ranks import Ranks, join_ranks
 from ..seeds import choose_seed
 from .legs import Traffic
@@ -19,102 +19,149 @@ from .run import FIELDS, Run, members_of
 
 MOST_LATTICES = MOST_ROWS = 2**31 - 1  # each is one word of a random counter
 
+_BYTES_PER_RATE = 32  # in a plan, with its temporaries
+_BYTES_PER_LATTICE = 16  # its number and its member of the batch
+_COPIES_TO_GATHER = 2  # every rank's part, and those joined
+
 
 @dataclass(frozen=True)
 class Job:
+    """What decides every number of a run."""
+
     model: Model
     shape: tuple[int, ...]
-    rows: int
+    rows: int  # particles, or hops on a ring
     seed: int
 
     @staticmethod
     def of(model: Model, particles: int | None, hops: int | None, lattices: int | Sequence[int], seed: int) -> "Job":
         is_ring = isinstance(check_model(model), Ring)
-        if (particles if is_ring else hops) is not None or (hops if is_ring else particles) is None:
+        rows = hops if is_ring else particles
+        unwanted = particles if is_ring else hops
+        if rows is None or unwanted is not None:
             raise ValueError("Pass hops for a Ring, which has its own particles, and particles for any other model.")
-        rows = whole_number("hops" if is_ring else "particles", hops if is_ring else particles, high=2**62)
-        asked = tuple(
-            whole_number("lattices", size, high=2**62)
-            for size in (lattices if isinstance(lattices, Sequence) else [lattices])
-        )
-        try:
-            shape = tuple(torch.broadcast_shapes(asked, model.batch)) if model.batch else asked
-        except RuntimeError as error:
-            raise ValueError(
-                f"lattices is {list(asked)}, but the model's batch is {list(model.batch)}; leave it out for one "
-                f"lattice each, or pass {[asked[0], *model.batch]} for several."
-            ) from error
-        return Job(model, shape, rows, seed)
+        rows = whole_number("hops" if is_ring else "particles", rows, high=MOST_ROWS if is_ring else 2**62)
+        return Job(model, _shape_of(lattices, model.batch), rows, seed)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def particles(self) -> int:
         return int(np.max(self.model.particles)) if isinstance(self.model, Ring) else self.rows
 
-    def run(self, numbers: range, device: torch.device, ranks: Ranks) -> Run:
-        """Some of the lattices, flat."""
-        model, hops = self.model, kernels(f"{__package__}.hops", device)
-        members, sites = math.prod(model.batch), 0 if model.site_rates is None else model.site_rates.shape[-1]
-        require_memory(
-            members * (sites + 4) * model.hop.shape[-1] * 32,
-            torch.device("cpu"),
-            "The model's rates",
-            "pass a smaller batch",
-        )
-        plan = Plan(model, np.arange(members), self.seed)
-        width, dtype = int(plan.tables.widths.max()), plan.time_dtype(self.rows)
-        copies = 1 + (ranks.count > 1) * 2 + bool(model.batch)
-        in_flight = (
-            len(numbers) * 4 * int(plan.lengths.max())
-            if isinstance(model, Ring)
-            else hops.cells_in_flight(width, len(numbers))
-        )
-        require_memory(
-            (4 * copies * len(numbers) * self.particles + in_flight) * max(dtype.itemsize, 8 * model.continuous)
-            + 16 * len(numbers),
-            device,
-            f"{len(numbers):,} lattices with {self.particles:,} particles each",
-            "pass fewer lattices or particles, or stream the run to disk with simulate_to",
-        )
-        whole_number("lattices", numbers.stop, high=MOST_LATTICES)
+    def check_counters(self) -> None:
+        whole_number("lattices", self.count, high=MOST_LATTICES)
         whole_number("particles", self.rows, high=MOST_ROWS)
-        share = ranks.share(len(numbers))
-        mine = numbers.start + np.arange(share.start, share.stop)
-        lattices = Lattices(mine, members_of(model, self.shape, mine))
-        result = torch.float64 if model.continuous else dtype
-        out = hops.outputs(len(mine), self.particles, result, device)
-        if len(mine) and isinstance(model, Ring):
-            self._rings(plan, lattices, out)
-        elif len(mine):
-            self._lanes(hops, plan, lattices, dtype, out)
-        trials, entry, leave = ranks.gather(out.times, len(numbers), 1)
-        species = ranks.gather(out.species, len(numbers), 0)
-        return Run(trials, species, entry, leave, model, self.seed, self.rows, self.shape, numbers.start)
 
-    def _lanes(self, hops: Any, plan: Plan, lattices: Lattices, dtype: torch.dtype, out: Outputs) -> None:
+
+def _shape_of(lattices: int | Sequence[int], batch: tuple[int, ...]) -> tuple[int, ...]:
+    sizes = lattices if isinstance(lattices, Sequence) else [lattices]
+    asked = tuple(whole_number("lattices", size, high=2**62) for size in sizes)
+    if not batch:
+        if not asked:
+            raise ValueError(f"lattices is {lattices!r}, which has no dimension; pass a number, such as 1, or a shape.")
+        return asked
+    try:
+        return tuple(torch.broadcast_shapes(asked, batch))
+    except RuntimeError as error:
+        raise ValueError(
+            f"lattices is {list(asked)}, but the model's batch is {list(batch)}; leave it out for one "
+            f"lattice each, or pass {[asked[0], *batch]} for several."
+        ) from error
+
+
+class Simulator:
+    """Runs any of a job's lattices, in a time that depends on how many they are and not on the model's batch.
+
+    Every part has the dtype and the width of the whole run.
+    """
+
+    def __init__(self, job: Job, device: torch.device) -> None:
+        model = job.model
+        self.job = job
+        self.device = device
+        self.particles = job.particles
+        self._kernels = kernels(f"{__package__}.hops", device)
+
+        members = math.prod(model.batch)
+        sites = 0 if model.site_rates is None else model.site_rates.shape[-1]
+        rates = members * (sites + 4) * model.hop.shape[-1]
+        require_memory(rates * _BYTES_PER_RATE, CPU, "The model's rates", "pass a smaller batch")
+        self._whole_plan = Plan(model, np.arange(members), job.seed)
+        tables = self._whole_plan.tables
+        if isinstance(model, Ring) and not (tables.widths.all() and tables.holes.all()):
+            raise ValueError("Nothing hops on a ring that is empty or full; leave it out, or call measure.")
+
+        self.width = int(tables.widths.max())  # the most waits in a row
+        self._longest = int(self._whole_plan.lengths.max())
+        self._tick_dtype = self._whole_plan.time_dtype(job.rows)
+        self.time_dtype = torch.float64 if model.continuous else self._tick_dtype
+
+    def bytes_needed(self, lattices: int, extra_copies: int) -> int:
+        """At the peak of running so many lattices, for a caller that makes further copies of their results."""
+        copies = 1 + extra_copies
+        if self.job.model.batch:
+            copies += 1  # lattices of like width run together, and are then put in their places
+        results = copies * len(FIELDS) * lattices * self.particles
+        if isinstance(self.job.model, Ring):
+            in_flight = lattices * 4 * self._longest
+        else:
+            in_flight = self._kernels.cells_in_flight(self.width, lattices)
+        return (results + in_flight) * self.time_dtype.itemsize + _BYTES_PER_LATTICE * lattices
+
+    def require_memory(self, lattices: int, extra_copies: int, remedy: str) -> None:
+        what = f"{lattices:,} lattices with {self.particles:,} particles each"
+        require_memory(self.bytes_needed(lattices, extra_copies), self.device, what, remedy)
+
+    def run(self, numbers: np.ndarray) -> Outputs:
+        """The lattices that have these numbers in the whole run."""
+        out = self._kernels.outputs(len(numbers), self.particles, self.time_dtype, self.device)
+        if not len(numbers):
+            return out
+        model = self.job.model
+        plan = self._whole_plan
+        sets = members_of(model, self.job.shape, numbers)
+        if len(numbers) < len(plan.members):
+            members, sets = np.unique(sets, return_inverse=True)
+            plan = Plan(model, members, self.job.seed)
+        if isinstance(model, Ring):
+            self._run_rings(plan, Lattices(numbers, sets), out)
+        else:
+            self._run_lanes(plan, Lattices(numbers, sets), out)
+        return out
+
+    def _run_lanes(self, plan: Plan, lattices: Lattices, out: Outputs) -> None:
         for rules, group in plan.launches(lattices.sets):
             if isinstance(group, slice):
-                hops.simulate(rules, lattices, dtype, out)
+                self._kernels.simulate(rules, lattices, self._tick_dtype, out)
                 continue
-            part, index = (
-                hops.outputs(len(group), self.rows, out.times.dtype, out.times.device),
-                torch.from_numpy(group),
-            )
-            hops.simulate(rules, Lattices(*(values[group] for values in lattices)), dtype, part)
-            out.times[:, index], out.species[index] = part
+            part = self._kernels.outputs(len(group), self.particles, self.time_dtype, self.device)
+            self._kernels.simulate(rules, Lattices(*(values[group] for values in lattices)), self._tick_dtype, part)
+            index = torch.from_numpy(group)
+            out.times[:, index] = part.times
+            out.species[index] = part.species
 
-    def _rings(self, plan: Plan, lattices: Lattices, out: Outputs) -> None:
-        if not (plan.tables.widths * plan.tables.holes.astype(np.int64)).all():
-            raise ValueError("Nothing hops on a ring that is empty or full; leave it out, or call measure.")
-        traffic = Traffic.start(plan, lattices, out.times.device)
-        leg, exists = traffic.advance(self.rows, trials=True), traffic.used()[0]
+    def _run_rings(self, plan: Plan, lattices: Lattices, out: Outputs) -> None:
+        traffic = Traffic.start(plan, lattices, self.device)
+        leg = traffic.advance(self.job.rows, trials=True)
+        exists = traffic.used()[0]
         unit = torch.from_numpy(plan.tables.units[lattices.sets, None]).to(out.times)
-        out.times[0], out.times[1], out.times[2] = leg.trials * unit, 0, leg.state * exists * unit
-        out.species[:] = torch.where(exists, leg.species, -1)
+        # The fullest of these rings may have fewer particles than the fullest of the run.
+        width = exists.shape[1]
+        trials, _, exits = out.times.zero_()
+        trials[:, :width] = leg.trials * unit
+        exits[:, :width] = leg.state * exists * unit
+        out.species.fill_(-1)
+        out.species[:, :width] = torch.where(exists, leg.species, -1)
 
 
 def agreed_seed(ranks: Ranks, seed: int | None, *settings: Any) -> int:
     """One seed for all ranks, which must have been asked for the same job."""
-    (chosen, first), *others = ranks.exchange((choose_seed(seed), (seed, *settings)))
+    with ranks.failing_together():
+        proposed = choose_seed(seed)
+    (chosen, first), *others = ranks.exchange((proposed, (seed, *settings)))
     if any(asked != first for _, asked in others):
         raise ValueError("The ranks were given different jobs; give each the same, or pass distributed=False.")
     return chosen
@@ -145,9 +192,22 @@ def simulate(
         distributed: Under `torchrun`, whether the ranks share the work. Then each must make this same call.
     """
     ranks, device = join_ranks(distributed, choose_device(device))
-    seed = agreed_seed(ranks, seed, ranks.count > 1 and check_model(model).settings(), particles, lattices, hops)
-    job = Job.of(model, particles, hops, lattices, seed)
-    run = job.run(range(math.prod(job.shape)), device, ranks)
-    if len(job.shape) == 1:
-        return run
-    return replace(run, **{name: getattr(run, name).unflatten(0, job.shape) for name in FIELDS})
+    is_shared = ranks.count > 1
+    with ranks.failing_together():
+        settings = check_model(model).settings() if is_shared else None
+    seed = agreed_seed(ranks, seed, settings, particles, lattices, hops)
+    with ranks.failing_together():
+        job = Job.of(model, particles, hops, lattices, seed)
+        simulator = Simulator(job, device)
+        remedy = "pass fewer lattices or particles, or stream the run to disk with simulate_to"
+        simulator.require_memory(job.count, _COPIES_TO_GATHER if is_shared else 0, remedy)
+        job.check_counters()
+        share = ranks.share(job.count)
+        out = simulator.run(np.arange(share.start, share.stop))
+    times = ranks.gather(out.times, job.count, 1)
+    species = ranks.gather(out.species, job.count, 0)
+    if len(job.shape) > 1:
+        times = times.unflatten(1, job.shape)
+        species = species.unflatten(0, job.shape)
+    trials, entry_time, exit_time = times.unbind()
+    return Run(trials, species, entry_time, exit_time, model, seed, job.rows, job.shape)
