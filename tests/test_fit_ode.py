@@ -7,6 +7,7 @@ from torch.distributions import Gamma, LogNormal, Normal, Poisson, Uniform
 
 import tasep_torch as tt
 from benchmarks import reference_problems
+from tasep_torch.ode.priors import Unknown
 
 TIMES = np.array([0, 0.3, 0.4, 1.1, 1.5, 2.6, 3, 3.2, 4.4, 5])
 NOISE = np.random.default_rng(0).standard_normal(len(TIMES))
@@ -212,3 +213,27 @@ def test_reference_means_without_the_solver(name):
 def test_bad_input_is_refused(change, message):
     with pytest.raises(ValueError, match=message):
         tt.fit_ode(**{"f": decay, "times": TIMES, "observations": DECAY, "prior": LogNormal(0, 1), **change})
+
+
+@pytest.mark.parametrize(
+    "priors",
+    [
+        {},
+        {"initial_prior": LogNormal(0, 1)},
+        {"initial_prior": [LogNormal(0, 1)]},
+        {"initial_prior": [1.0], "prior": LogNormal(torch.zeros(100_000), 1)},
+    ],
+    ids=["default", "one", "list", "theta"],
+)
+def test_too_many_unknowns_are_refused_before_their_priors_are_built(priors, monkeypatch):
+    sizes = []
+    measure = Unknown._measure
+
+    def counted(self, *arguments):
+        sizes.append(self.size)
+        assert sum(sizes) < 10
+        return measure(self, *arguments)
+
+    monkeypatch.setattr(Unknown, "_measure", counted)
+    with pytest.raises(ValueError, match=r"100,00\d unknowns or more.*at most 500"):
+        tt.fit_ode(decay, [0, 1, 2], np.ones((100_000, 3, 1)), **{"prior": LogNormal(0, 1)} | priors)

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
 import torch
-from scipy import sparse, special, stats
+from scipy import optimize, sparse, special, stats
 from test_fit_ode import assert_matches_quadrature, needs_references
 from tolerances import assert_mean
 from torch.distributions import Beta, LogNormal, Normal, Poisson
 
 import tasep_torch as tt
 from benchmarks import reference_problems
+from tasep_torch.dynamic.cells import cells_of
+from tasep_torch.dynamic.late_arrivals import first_log_shares
 
 TIMES = np.array([0, 1, 2.5, 3, 4, 6, 7, 9])
 RATES, SIGMAS = np.ix_(np.linspace(-2, 2, 201), np.geomspace(0.03, 6, 40))
@@ -156,6 +158,49 @@ def test_a_weight_that_dies_out_and_underflows():
     assert all(curve.isfinite().all() for curve in fit.weight_paths([2000]))
 
 
+def logistic_regression(times, counts):
+    """The rate and its standard error, from the score equations."""
+    design = np.stack([np.ones_like(times), times - times[counts.all(1)].mean()])
+    totals = counts.sum(1)
+    best = optimize.fsolve(lambda trial: design @ (counts[:, 1] - totals * special.expit(trial @ design)), [0, 0.05])
+    share = special.expit(best @ design)
+    information = (design * totals * share * (1 - share)) @ design.T
+    return best[1], np.linalg.inv(information)[1, 1] ** 0.5
+
+
+def abundances(t, x, theta):
+    return x * tt.constant_growth(t, x, theta)
+
+
+@pytest.mark.parametrize(
+    ("f", "link", "takeover"), [(tt.constant_growth, "softmax", 630), (abundances, "proportional", 300)]
+)
+def test_the_default_prior_leaves_a_late_variant_its_rate(f, link, takeover):
+    times = np.append(0, takeover + np.arange(-70.0, 71, 14))
+    late = np.round(60 * special.expit(0.1 * (times - takeover)))
+    counts = np.stack([60 - late, late], 1)
+    fit = tt.fit_ode_mixture(
+        f, times, counts, components=tt.Counts(), prior=Normal(0, 0.2), sigma=0.01, link=link, seed=0
+    )
+    rate, error = logistic_regression(times, counts)
+    # The posterior is skewed, so its mean lies about a fifth of an error above the most likely rate.
+    assert fit.theta.mean().item() == pytest.approx(rate, abs=0.4 * error)
+    assert fit.theta.std().item() == pytest.approx(error, rel=0.15)
+
+
+def test_late_components_are_found_among_unlabelled_items():
+    random = np.random.default_rng(0)
+    times = np.tile(np.repeat(np.arange(100.0), 100), 2)
+    series = np.repeat([0, 1], 10_000)
+    log_odds = np.where(series == 0, 0.5 * (times - 80), 0.5 * (40 - times))
+    items = random.normal(4.0 * (random.random(len(times)) < special.expit(log_odds)))
+    components = tt.Gaussians(2)
+    parameters = {"mean": torch.tensor([0.0, 4.0]).double(), "sd": torch.ones(2).double()}
+    cells = cells_of(torch.tensor(times), torch.tensor(series), len(times))
+    found = first_log_shares(components, parameters, components.read(items), cells)
+    assert found.flatten().tolist() == pytest.approx([0, -40, -20, 0], rel=0.25, abs=0.01)
+
+
 @needs_references
 @pytest.mark.parametrize("name", ["uk_variants", "lv3_gaussians"])
 def test_reference_posteriors(name):
@@ -173,6 +218,7 @@ def test_reference_posteriors(name):
         ({"data": np.ones(8)}, r"pass \[rows, components\]"),
         ({"data": np.ones((7, 2))}, "one time for each row"),
         ({"series": [0, 1]}, "series has shape"),
+        ({"times": np.arange(9000), "data": np.ones((9000, 2)), "series": np.arange(9000)}, "18,002 unknowns"),
         ({"link": "logit"}, "link is 'logit'"),
         ({"components": "counts"}, "components is 'counts'"),
         ({"components": tt.Topics(2), "data": np.full((8, 3), 0.5)}, "pass counts"),

@@ -20,7 +20,8 @@ _ITEMS_TO_START = 20_000
 _EVERY_ORDER_UP_TO = 4  # components; beyond, pairs are swapped while that helps
 _TIE = 2.0  # nats, within which the search cannot tell two orders apart
 
-Build = Callable[[Mixture, torch.Tensor, torch.Tensor], Posterior]
+# From the components in an order, their contrasts, their parameters' point, and that order.
+Build = Callable[[Mixture, torch.Tensor, torch.Tensor, tuple[int, ...]], Posterior]
 
 
 def find_components(
@@ -56,7 +57,7 @@ def assign(
     def attempt(order: tuple[int, ...]) -> float:
         if order not in tried:
             ordered, point = mixture.locate({name: values[list(order)] for name, values in parameters.items()})
-            posterior = build(ordered, scores[:, order] @ contrasts_of(count, point.device).T, point)
+            posterior = build(ordered, scores[:, order] @ contrasts_of(count, point.device).T, point, order)
             points = explore(posterior, _guesses(posterior, scores[:, order], point, random), random)
             tried[order] = float(posterior.evaluate(points[:1].T).energy), posterior, points
         return tried[order][0]

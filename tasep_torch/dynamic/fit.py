@@ -13,7 +13,7 @@ from ..ode.dynamics import Dynamics
 from ..ode.fitting import read_prior, read_times, report_solved, require_use
 from ..ode.grids import Interpolation
 from ..ode.posterior import Posterior
-from ..ode.priors import Prior, PriorLike, noise_prior_of, part_of, prior_of
+from ..ode.priors import Prior, PriorLike, limit_unknowns, noise_prior_of, part_of, prior_of
 from ..ode.sampling import Effort, sample
 from ..ode.search import settle
 from ..ode.systems import NamedSystem, RightHandSide
@@ -24,6 +24,7 @@ from .components import Components, Parameters
 from .counts import Counts
 from .expansion import Mixture
 from .items import LabelledItems, UnlabelledItems, take_rows
+from .late_arrivals import first_log_shares
 from .mixed_states import MixedStates
 from .result import ODEMixtureFit
 from .weights import NoiseAverage, contrasts_of, is_logarithmic
@@ -77,16 +78,15 @@ def fit_ode_mixture(
     clock = read_times(times, len(items), "data", device)
     labelled = isinstance(components, Counts)
     cells = cells_of(clock, number_series(series, len(items), device), float(items.sum()) if labelled else len(items))
-    mixture = _mixture_of(components, items, cells)
     theta, names = read_prior(f, prior, device)
-    initial, noise = _initial_and_noise(f, initial_prior, sigma, logarithmic, (cells.series, mixture.count), device)
+    noise = noise_prior_of(LogNormal(clock.new_tensor(-2), 1) if sigma is None else sigma, 1, device)
+    shape = cells.series, items.shape[1] if isinstance(components, Counts) else components.count
+    given_initial = None if initial_prior is None else prior_of("initial_prior", initial_prior, shape, device)
+    unknowns = theta.size + noise.size + (given_initial.size if given_initial else math.prod(shape))
+    limit_unknowns(unknowns)
+    mixture = _mixture_of(components, items, cells)
+    limit_unknowns(unknowns + mixture.prior.size)
     average = NoiseAverage(mixture.count, device) if cells.pooled else None
-
-    def build(ordered: Mixture, contrasts: torch.Tensor, point: torch.Tensor) -> Posterior:
-        states = MixedStates(cells.times, ordered, noise, logarithmic, average, contrasts, point)
-        posterior = Posterior(Dynamics(f, float(clock.min())), theta, initial, cells.series, states)
-        require_use(posterior, random)
-        return posterior
 
     if isinstance(components, Counts):
         scores = mixture.fit_free_weights(mixture.prior.log_scale)[0] @ contrasts_of(mixture.count, device)
@@ -95,6 +95,16 @@ def fit_ode_mixture(
         scores, parameters = find_components(mixture, components, items, cells, random)
         size = 8 * 3000 * sum(values.numel() for values in parameters.values())
         require_memory(size, device, "The chains' components", "pass fewer components, or a smaller vocabulary")
+    if given_initial is None:
+        log_shares = first_log_shares(components, parameters, items, cells)
+
+    def build(ordered: Mixture, contrasts: torch.Tensor, point: torch.Tensor, order: tuple[int, ...]) -> Posterior:
+        initial = given_initial or _weak_initial_prior(f, logarithmic, log_shares[:, order])
+        states = MixedStates(cells.times, ordered, noise, logarithmic, average, contrasts, point)
+        posterior = Posterior(Dynamics(f, float(clock.min())), theta, initial, cells.series, states)
+        require_use(posterior, random)
+        return posterior
+
     posterior, points = assign(build, mixture, scores, parameters, random)
     draws = sample(posterior, settle(posterior, points), effort, random)
 
@@ -105,21 +115,23 @@ def fit_ode_mixture(
     ).checked()
 
 
-def _initial_and_noise(
-    f: RightHandSide,
-    initial: PriorLike,
-    sigma: PriorLike,
-    logarithmic: bool,
-    shape: tuple[int, int],
-    device: torch.device,
-) -> tuple[Prior, Prior]:
-    zero = torch.zeros((), dtype=torch.float64, device=device)
-    if initial is None and logarithmic:
-        initial = LogNormal(zero - math.log(shape[1]), 3)
-    elif initial is None:
-        initial = LogNormal(zero, 1.5) if isinstance(f, NamedSystem) and f.positive else Normal(zero, 5)
-    noise = noise_prior_of(LogNormal(zero - 2, 1) if sigma is None else sigma, 1, device)
-    return prior_of("initial_prior", initial, shape, device), noise
+def _weak_initial_prior(f: RightHandSide, logarithmic: bool, log_shares: torch.Tensor) -> Prior:
+    """For components with these log-shares at the first time, [series, components].
+
+    One that is rarer than the usual prior allows has its prior moved there, and made as wide as that move.
+    """
+    zero = log_shares.new_zeros(())
+    if not logarithmic and isinstance(f, NamedSystem) and f.positive:
+        # A large abundance of the others makes a component as rare as need be, and a log-normal allows that.
+        weak: Distribution = LogNormal(zero, 1.5)
+    else:
+        usual_centre = -math.log(log_shares.shape[1]) if logarithmic else 0
+        usual_width = 3 if logarithmic else 5
+        is_late = log_shares < usual_centre - usual_width
+        centre = torch.where(is_late, log_shares, usual_centre)
+        width = torch.where(is_late, usual_centre - log_shares, usual_width)
+        weak = LogNormal(centre, width) if logarithmic else Normal(centre, width)
+    return prior_of("initial_prior", weak, log_shares.shape, log_shares.device)
 
 
 def _mixture_of(components: Components | Counts, items: torch.Tensor, cells: Cells) -> Mixture:

@@ -15,7 +15,7 @@ from .matching import Matching, PosterDensity
 from .matching_target import WhitenedMatching
 from .observations import NoisyStates
 from .posterior import Posterior
-from .priors import PriorLike, prior_of
+from .priors import PriorLike, limit_unknowns, prior_of
 from .result import ODEFit
 from .sampling import Effort, sample, until_converged
 from .search import explore, settle
@@ -73,12 +73,14 @@ def fit_ode(
     given = as_tensor("observations", observations).to(device, torch.float64)
     values = _check_observations(given, logarithmic)
     clock = read_times(times, values.shape[1], "observations", device)
+    theta, names = read_prior(f, prior, device)
+    if initial_prior is None:
+        limit_unknowns(theta.size + len(values) * values.shape[2])
     ascending, order = clock.sort(stable=True)
     data = NoisyStates(ascending - ascending[0], values[:, order].permute(1, 2, 0).contiguous(), logarithmic, sigma)
     if poster and (data.noise.size or len(clock) > MOST_MATCHING_STEPS):
         raise ValueError(f"The poster's density needs sigma as numbers, and at most {MOST_MATCHING_STEPS} times.")
 
-    theta, names = read_prior(f, prior, device)
     if initial_prior is None:
         initial = data.initial_prior(positive=isinstance(f, NamedSystem) and f.positive)
     else:

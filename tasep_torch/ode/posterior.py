@@ -13,8 +13,6 @@ from .grids import Interpolation, grid_over
 from .observations import Observations
 from .priors import Prior
 
-MOST_UNKNOWNS = 500
-
 _NUDGE = 1e-7  # for finite differences, in standard coordinates
 
 
@@ -26,11 +24,6 @@ class Posterior:
         self.observations = observations
         self.prior = Prior([*theta.parts, *initial.parts, *observations.prior.parts], observations.times.device)
         self.solved = theta.size + initial.size  # the coordinates on which the path depends
-        if not 0 < self.prior.size <= MOST_UNKNOWNS:
-            raise ValueError(
-                f"There are {self.prior.size} unknowns, counting each series' initial states; pass from 1 to "
-                f"{MOST_UNKNOWNS}, by giving priors as torch distributions, or known values as numbers."
-            )
         start, middle = self.unpack(self.prior.log_scale.new_zeros(self.prior.size, 1))
         dynamics.check(start[..., 0], middle[:, 0])
         self._intervals = len(observations.times.unique()) - 1

@@ -27,6 +27,17 @@ from ..devices import like
 PriorLike: TypeAlias = Any
 """A torch distribution, known values, or a list or dict of single ones."""
 
+MOST_UNKNOWNS = 500
+
+
+def limit_unknowns(count: int) -> None:
+    """Called on whatever part of them is counted so far, since a prior's curvature takes the square of its size."""
+    if count > MOST_UNKNOWNS:
+        raise ValueError(
+            f"There are {count:,} unknowns or more, counting each series' initial states; pass at most "
+            f"{MOST_UNKNOWNS}, by fitting fewer series at once, or by giving known values as numbers."
+        )
+
 
 class Known:
     size = 0
@@ -63,6 +74,7 @@ class Unknown:
             self.free_shape.numel(),
             self.shape[: len(shape) - len(self.distribution.event_shape)].numel(),
         )
+        limit_unknowns(self.size)
         self.centre, self.scale = self._measure(name, device)
         self.curvature = torch.eye(self.size, dtype=torch.float64, device=device)
         if self.events < self.size:
@@ -198,6 +210,7 @@ class Prior:
         self.parts = list(parts) or [Known(torch.zeros(0, dtype=torch.float64, device=device))]
         self.sizes = [part.size for part in self.parts]
         self.size, self.count = sum(self.sizes), sum(part.shape.numel() for part in self.parts)
+        limit_unknowns(self.size)
         self.curvature = torch.block_diag(*(part.curvature for part in self.parts))
         self.log_scale = torch.cat([part.log_scale for part in self.parts])
 
@@ -228,11 +241,13 @@ def prior_of(name: str, given: PriorLike, shape: Sequence[int] | None, device: t
     entries = list(given.values()) if isinstance(given, Mapping) else given
     if not (isinstance(entries, list | tuple) and any(isinstance(entry, Distribution) for entry in entries)):
         return Prior([part_of(name, entries, shape, device)], device)
+    repeats = 1 if shape is None else math.prod(shape[:-1])
+    limit_unknowns(repeats * sum(isinstance(entry, Distribution) for entry in entries))
     if shape is None:
         return Prior([part_of(name, entry, None, device) for entry in entries], device)
     if len(entries) != shape[-1]:
         raise ValueError(f"{name} has {len(entries)} entries; pass {shape[-1]}.")
-    return Prior([part_of(name, entry, (1,), device) for entry in entries] * math.prod(shape[:-1]), device)
+    return Prior([part_of(name, entry, (1,), device) for entry in entries] * repeats, device)
 
 
 def part_of(name: str, given: PriorLike, shape: Sequence[int] | None, device: torch.device) -> Known | Unknown:
