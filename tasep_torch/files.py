@@ -10,6 +10,9 @@ from typing import BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+# How FAT and many network mounts refuse a hard link.
+_NO_LINKS = errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EMLINK
+
 
 def refuse_existing(path: Path) -> None:
     if path.exists():
@@ -51,8 +54,10 @@ def _publish(draft: Path, path: Path) -> None:
     """Unlike a rename, a link fails if the name was taken meanwhile, even from another machine."""
     try:
         os.link(draft, path)
-    except OSError:
-        # FAT and many network mounts have no links. Claiming the name first is as exclusive, and fails if it is taken.
+    except OSError as error:
+        if error.errno not in _NO_LINKS:
+            raise
+        # Claiming the name first is as exclusive, though the file is then empty for a moment.
         path.touch(exist_ok=False)
         draft.replace(path)
 

@@ -84,7 +84,7 @@ def test_loading_runs_no_code(tmp_path):
     torch.save(Trap(), tmp_path / "a")
     (tmp_path / "b").write_bytes(pickle.dumps(Trap(), 2))
     (tmp_path / "c").write_text("id,x\n")
-    torch.save({"format": "tasep_torch result", "version": 2}, tmp_path / "d")
+    torch.save({"format": "tasep_torch result", "version": 99}, tmp_path / "d")
     for name in "abcd":
         with pytest.raises(ValueError, match=r"not a (saved )?result"):
             tt.load(tmp_path / name)

@@ -78,7 +78,7 @@ def test_other_settings_and_other_folders_are_refused(tmp_path):
             tt.simulate_to(**{"folder": tmp_path / "run", "model": PAPER, "particles": 10, "lattices": 5, **change})
     with pytest.raises(FileExistsError, match="other files"):
         tt.simulate_to(tmp_path, PAPER, 10)
-    (tmp_path / "run/_run.json").write_text(json.dumps({"format": "tasep_torch run", "version": 2}))
+    (tmp_path / "run/_run.json").write_text(json.dumps({"format": "tasep_torch run", "version": 99}))
     with pytest.raises(ValueError, match="upgrade"):
         tt.load(tmp_path / "run")
 
@@ -90,3 +90,16 @@ def test_two_ranks_give_the_numbers_of_one(tmp_path, unused_port):
     for rank in "01":
         for ours, alone in zip(torch.load(tmp_path / f"two-{rank}"), torch.load(tmp_path / "one-0"), strict=True):
             assert torch.equal(ours, alone)
+    errors = [json.loads((tmp_path / f"two-errors-{rank}").read_text()) for rank in "01"]
+    assert errors[1] == ["MemoryError: too large", "Unusual: 1 and 2", "OSError: no room", "OSError: no room"]
+    assert errors[0] == [
+        "MemoryError: On rank 1: too large",
+        "ValueError: On rank 1: 1 and 2",
+        "OSError: On rank 1: no room",
+        "OSError: On rank 1: no room",
+    ]
+    # Rank 0 wrote one chunk of its fifty, and stopped with the other.
+    assert sorted(path.name for path in (tmp_path / "two-failed").iterdir()) == [
+        "_run.json",
+        "lattices-0000000000.parquet",
+    ]

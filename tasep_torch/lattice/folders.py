@@ -165,8 +165,8 @@ def _drafts(folder: Path) -> list[Path]:
 def sole_writer(folder: Path, settings: Settings, is_new: bool) -> Iterator[None]:
     """Hold the folder for this run. If a new run fails before its first chunk, nothing of it is left.
 
-    The lock turns a second writer away early. Should a file system ignore locks, the folder still cannot be mixed:
-    only one writer can publish `_run.json`, and no chunk replaces another.
+    The lock turns a second writer away early. Should a file system ignore locks, still only one writer can publish
+    `_run.json`, no chunk replaces another, and each chunk says whose it is.
     """
     with _made(folder), _locked(folder):
         stored = read_settings(folder)
@@ -176,16 +176,27 @@ def sole_writer(folder: Path, settings: Settings, is_new: bool) -> Iterator[None
             raise _busy(folder)
         if is_new and set(folder.iterdir()) - set(leftovers(folder)):
             raise FileExistsError(f"{folder} holds other files, and no {SETTINGS}; pass a new or empty folder.")
-        for draft in _drafts(folder):
-            draft.unlink(missing_ok=True)
         if is_new:
             _write_settings(folder, settings)
+        # Where locks are ignored a draft may be a live writer's, who must not be made to give up the folder.
+        if _has_chunks(folder):
+            _remove_drafts(folder)
         try:
             yield
         except BaseException:
-            if is_new and not any(folder.glob(_CHUNKS)):
+            if is_new and not _has_chunks(folder):
                 (folder / SETTINGS).unlink()
             raise
+        _remove_drafts(folder)
+
+
+def _has_chunks(folder: Path) -> bool:
+    return any(folder.glob(_CHUNKS))
+
+
+def _remove_drafts(folder: Path) -> None:
+    for draft in _drafts(folder):
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager
