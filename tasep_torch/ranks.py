@@ -4,7 +4,7 @@ import atexit
 import os
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,15 +46,15 @@ class Ranks:
             dist.all_gather_object(values, value)
         return values
 
-    @contextmanager
-    def failing_together(self) -> Iterator[None]:
+    def failing_together(self) -> AbstractContextManager[None]:
         """If the block raises on any rank, raise on all as they leave it, so that none waits for a rank that has gone.
 
         The block must not itself communicate, since a rank that has failed would not take part.
         """
-        if self.count == 1:
-            yield
-            return
+        return nullcontext() if self.count == 1 else self._exchanging_failures()
+
+    @contextmanager
+    def _exchanging_failures(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:

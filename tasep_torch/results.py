@@ -2,7 +2,7 @@
 
 import dataclasses
 import io
-import zipfile
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,8 +27,9 @@ class Result:
         """To a new file, which `tasep_torch.load` reads. It holds data alone, and no code."""
         buffer = io.BytesIO()  # torch would turn a full disk into an error that does not say so
         torch.save({"format": FORMAT, "version": VERSION, "result": _plain(self)}, buffer)
-        with zipfile.ZipFile(buffer, "a") as archive:
-            archive.comment = checksums.BLANK
+        # A torch file is a zip archive, whose last two bytes are the length of a comment that may follow.
+        buffer.seek(-2, os.SEEK_END)
+        buffer.write(len(checksums.BLANK).to_bytes(2, "little") + checksums.BLANK)
         checksums.fill_in(buffer.getbuffer())
         with new_file(path) as file:
             file.write(buffer.getbuffer())

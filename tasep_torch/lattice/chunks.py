@@ -63,7 +63,10 @@ def fault_by_footer(file: BinaryIO, first: int, identity: str) -> Fault | None:
     """Reads the bytes, and decodes no column."""
     if not checksums.is_intact(file):
         return Fault.DAMAGED
-    footer = pq.read_metadata(file).metadata
+    try:
+        footer = pq.read_metadata(file).metadata
+    except pa.ArrowInvalid:  # a saved result, which has the same kind of checksum
+        return Fault.FOREIGN
     if footer[_RUN_KEY].decode() != identity:
         return Fault.FOREIGN
     if int(footer[_FIRST_KEY]) != first:
