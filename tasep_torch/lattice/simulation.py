@@ -21,6 +21,7 @@ MOST_LATTICES = MOST_ROWS = 2**31 - 1  # each is one word of a random counter
 
 _BYTES_PER_RATE = 32  # in a plan, with its temporaries
 _BYTES_PER_LATTICE = 16  # its number and its member of the batch
+_COPIES_OF_A_RING = 6  # of its times in flight: in int64 before and after, and in the run's own dtype
 _COPIES_TO_GATHER = 2  # every rank's part, and those joined
 
 
@@ -95,7 +96,7 @@ class Simulator:
             raise ValueError("Nothing hops on a ring that is empty or full; leave it out, or call measure.")
 
         self.width = int(tables.widths.max())  # the most waits in a row
-        self._longest = int(self._whole_plan.lengths.max())
+        self._history = min(int(tables.holes.max()), job.rows)
         self._tick_dtype = self._whole_plan.time_dtype(job.rows)
         self.time_dtype = torch.float64 if model.continuous else self._tick_dtype
 
@@ -106,7 +107,7 @@ class Simulator:
             copies += 1  # lattices of like width run together, and are then put in their places
         results = copies * len(FIELDS) * lattices * self.particles
         if isinstance(self.job.model, Ring):
-            in_flight = lattices * 4 * self._longest
+            in_flight = lattices * _COPIES_OF_A_RING * (self.width + self._history)
         else:
             in_flight = self._kernels.cells_in_flight(self.width, lattices)
         return (results + in_flight) * self.time_dtype.itemsize + _BYTES_PER_LATTICE * lattices
