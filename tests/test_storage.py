@@ -207,11 +207,20 @@ def test_a_finished_folder_is_not_simulated_again(tmp_path, simulated, version, 
     assert sum(simulated) <= most * whole
 
 
-@pytest.mark.parametrize("name", ["copy.parquet", "lattices-0000000012.parquet", "lattices-4.parquet", "old/table"])
-def test_stray_tables_are_noticed_and_kept(tmp_path, name):
+@pytest.mark.parametrize("name", ["labels.parquet", "lattices-4.parquet", "old/table"])
+def test_a_users_own_tables_are_noticed_and_do_not_stop_a_run(tmp_path, name, caplog):
     write(tmp_path)
     (tmp_path / "old").mkdir()
     (tmp_path / "notes.txt").write_text("harmless")
+    shutil.copy(tmp_path / SECOND, tmp_path / name)
+    write(tmp_path)
+    assert len(tt.load(tmp_path)) == 10
+    assert [name in message and "notes" not in message for message in caplog.messages] == [True, True]
+
+
+def test_stray_chunks_are_refused_and_kept(tmp_path):
+    name = "lattices-0000000012.parquet"
+    write(tmp_path)
     stray = shutil.copy(tmp_path / SECOND, tmp_path / name)
     for call in tt.load, write:
         with pytest.raises(ValueError, match=f"{name}.*move them out"):

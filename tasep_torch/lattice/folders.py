@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,7 +26,10 @@ _HIDDEN = "_", "."
 SETTINGS = "_run.json"
 _LOCK = ".simulate_to.lock"
 _CHUNKS = "lattices-*.parquet"
+_CHUNK_NAMES = _CHUNKS.replace("*", "[0-9]" * 10)
 _PARQUET_MAGIC = b"PAR1"
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -114,15 +118,17 @@ def set_aside(path: Path) -> Path:
     return path.rename(path.with_name(f"_{path.name}.{secrets.token_hex(4)}.set-aside"))
 
 
-def refuse_strays(folder: Path, settings: Settings) -> None:
+def check_strays(folder: Path, settings: Settings) -> None:
     """A Parquet reader would take any other Parquet file in the folder, or below it, for part of the run."""
     strays = sorted(path for path in _visible_files(folder) if not _is_chunk(path, folder, settings))
-    tables = [str(path.relative_to(folder)) for path in strays if _is_parquet(path)]
-    if tables:
+    # One with a chunk's name may show that the settings are wrong. Any other is the user's own, and does us no harm.
+    if chunks := [path.name for path in strays if path.parent == folder and path.match(_CHUNK_NAMES)]:
         raise ValueError(
-            f"{folder} holds Parquet files that are no part of the run in its {SETTINGS}: {listed(tables)}. Readers "
+            f"{folder} holds chunks that are no part of the run in its {SETTINGS}: {listed(chunks)}. Readers "
             "would mix them in; move them out, or start their names with _."
         )
+    if tables := [str(path.relative_to(folder)) for path in strays if _is_parquet(path)]:
+        _log.warning("Other Parquet readers will take %s for part of the run in %s.", listed(tables), folder)
 
 
 def listed(names: list[str], most: int = 5) -> str:

@@ -21,7 +21,7 @@ from .folders import (
     leftovers,
     listed,
     read_settings,
-    refuse_strays,
+    check_strays,
     set_aside,
     sole_writer,
 )
@@ -131,7 +131,7 @@ def _require_same_run(folder: Path, stored: Settings, job: Job, chunk: int) -> N
         raise ValueError(
             f"{folder} holds a run with another {', '.join(changed)}; pass the same settings, or another folder.{doubt}"
         )
-    refuse_strays(folder, stored)
+    check_strays(folder, stored)
 
 
 def _share_out(what: str, firsts: Sequence[int], ranks: Ranks, work: Callable[[int], None]) -> None:
@@ -205,7 +205,7 @@ def load_run(folder: Path, lattices: range | None, device: torch.device) -> Run:
     wanted = range(job.count) if lattices is None else check_range(lattices, job.count)
     needed = _BYTES_TO_LOAD_A_PARTICLE * len(wanted) * job.particles
     require_memory(needed, CPU, "The run", "load a range of its lattices")
-    refuse_strays(folder, settings)
+    check_strays(folder, settings)
 
     inspector = Inspector(folder, settings, device)
     parts: dict[str, list[np.ndarray]] = {name: [] for name in FIELDS}
