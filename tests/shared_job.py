@@ -55,6 +55,7 @@ if ranks.count > 1:
     errors = [
         caught(fail_on_rank_1, MemoryError("too large")),
         caught(fail_on_rank_1, Unusual(1, 2)),
+        caught(tt.measure, tt.TASEP(9, 0.5, [1, 0.5], [[0.5, 0.5], [1 - 1e-9, 1e-9]]), **options)[:32],
         caught(tt.simulate, model, 50, **options),
         caught(tt.simulate_to, f"{sys.argv[1]}-failed", model, 50, (100, 3), chunk=3, **options),
     ]

@@ -91,10 +91,17 @@ def test_two_ranks_give_the_numbers_of_one(tmp_path, unused_port):
         for ours, alone in zip(torch.load(tmp_path / f"two-{rank}"), torch.load(tmp_path / "one-0"), strict=True):
             assert torch.equal(ours, alone)
     errors = [json.loads((tmp_path / f"two-errors-{rank}").read_text()) for rank in "01"]
-    assert errors[1] == ["MemoryError: too large", "Unusual: 1 and 2", "OSError: no room", "OSError: no room"]
+    assert errors[1] == [
+        "MemoryError: too large",
+        "Unusual: 1 and 2",
+        "RuntimeError: A species with a s",
+        "OSError: no room",
+        "OSError: no room",
+    ]
     assert errors[0] == [
         "MemoryError: On rank 1: too large",
         "ValueError: On rank 1: 1 and 2",
+        "RuntimeError: On rank 1: A speci",
         "OSError: On rank 1: no room",
         "OSError: On rank 1: no room",
     ]

@@ -107,15 +107,14 @@ def sparse_ring_with_sites(random, longest):
 
 def queue_on_a_ring(random, longest):
     """Behind a slow bond, which also keeps the correlations short enough for the stepper."""
-    length = _between(random, longest / 50, longest / 4) + 10
+    continuous = random.random() < 0.3
+    length = _between(random, longest / 100, longest / (25 if continuous else 5)) + 10
     size = int(random.choice([1, 1, 3]))
     rates = np.ones(length)
     rates[random.integers(length)] = random.uniform(0.1, 0.3)
     particles = length // (size + 1) if random.random() < 0.6 else round(length / (size + 1) * random.uniform(0.8, 1.1))
     hop = random.uniform(0.8, 1)
-    lattice = Lattice(
-        length, (hop,), particles=particles, site_rates=tuple(rates), size=size, continuous=random.random() < 0.3
-    )
+    lattice = Lattice(length, (hop,), particles=particles, site_rates=tuple(rates), size=size, continuous=continuous)
     return Case(lattice, lambda lattice: plain_stepper.run(lattice, 8 * length, random.integers(2**32)))
 
 

@@ -52,7 +52,8 @@ def _batch(random, cells, rates, alpha, mix, size, continuous, counter, time):
                 if rate and random.random() * (fastest if continuous else 1) < rate:
                     movers[count] = site
                     count += 1
-            for site in movers[:count]:
+            for mover in range(count):
+                site = movers[mover]
                 if site < 0:
                     cells[0] = np.searchsorted(mix[:-1], random.random())
                     continue

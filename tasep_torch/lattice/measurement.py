@@ -62,7 +62,10 @@ class Measurement(Result):
         return (self.density.sum(-1).cpu().numpy() / self.model.length).ravel()
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each member of the batch, with the parameters that vary, and the mean density."""
+        """A row for each member of the batch, with the parameters that vary, and the mean density.
+
+        `profile_frame` has a row for each cell.
+        """
         import pandas as pd
 
         names = [name + ending for name in _SCALARS for ending in ("", "_error")]

@@ -123,6 +123,8 @@ class Model:
         shown["update"] = shown.pop("update")
         if np.array_equal(self.particle_size, 1):
             del shown["particle_size"]
+        if "species" in shown:
+            del shown["mix"]
         arguments = ", ".join(f"{name}={_printed(value)}" for name, value in shown.items())
         batch = f", a batch of {' × '.join(map(str, self.batch))}" if self.batch else ""
         return f"{type(self).__name__}({arguments}){batch}"

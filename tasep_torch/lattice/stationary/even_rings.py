@@ -26,7 +26,7 @@ _START, _FUTURES, _WAITS = range(3)  # what a generator is for
 
 _STEPS = 8  # of the martingale, in each replica
 _FEWEST_ROWS_IN_A_STEP = 256
-_FAILURES_IN_A_STEP = 8
+_FAILURES_IN_A_STEP = 2  # so the steps of all the replicas see about 500
 _SECONDS_FOR_A_SITE = 1e-7
 
 

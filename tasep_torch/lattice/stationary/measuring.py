@@ -54,10 +54,11 @@ def measure(
     Raises:
         RuntimeError: If `most_rows` is too few.
     """
-    if isinstance(check_model(model), Step) or getattr(model, "mix_step", None):
-        raise ValueError("A step, or a mix that changes, has no stationary state; call simulate.")
-    goal = _goal_of(precision, density_precision, burn_in, most_rows)
     ranks, device = join_ranks(distributed, choose_device(device))
+    with ranks.failing_together():
+        if isinstance(check_model(model), Step) or getattr(model, "mix_step", None):
+            raise ValueError("A step, or a mix that changes, has no stationary state; call simulate.")
+        goal = _goal_of(precision, density_precision, burn_in, most_rows)
     seed = agreed_seed(ranks, seed, model.settings() if ranks.count > 1 else None, goal)
     job = _Job(model, goal, seed, device)
     # Neighbours cost alike, so the ranks take turns.

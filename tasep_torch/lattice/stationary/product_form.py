@@ -29,23 +29,24 @@ def draw_increments(
         decays = np.minimum(-np.log1p(-np.minimum(rates * step, 1)), _CERTAIN)
     # The holes are one more group, after the species.
     groups = np.pad(species, ((0, 0), (0, holes)), constant_values=len(rates))
-    return _draw(random, groups, decays) * step
+    return _draw(random, groups, decays, continuous) * step
 
 
 @kernel
-def _draw(random: np.random.Generator, groups: np.ndarray, species_decays: np.ndarray) -> np.ndarray:
+def _draw(random: np.random.Generator, groups: np.ndarray, species_decays: np.ndarray, continuous: bool) -> np.ndarray:
     increments = np.empty(groups.shape)
     for ring in range(len(groups)):
         sizes = np.zeros(len(species_decays) + 1, np.int64)
         for group in groups[ring]:
             sizes[group] += 1
-        totals = _draw_totals(random, sizes, _tilted(species_decays, sizes))
-        # Every split of a group's total is equally likely, so the next part of it is beta-binomial.
+        totals = _draw_totals(random, sizes, _tilted(species_decays, sizes)).astype(np.float64)
+        # Every split of a group's total is equally likely, so the next part of it is beta, or in steps beta-binomial.
         for place, group in enumerate(groups[ring]):
             sizes[group] -= 1
             part = totals[group]
             if part and sizes[group]:
-                part = random.binomial(part, -math.expm1(-random.standard_exponential() / sizes[group]))
+                share = -math.expm1(-random.standard_exponential() / sizes[group])
+                part = part * share if continuous else random.binomial(int(part), share)
             totals[group] -= part
             increments[ring, place] = 1 + part
     return increments
