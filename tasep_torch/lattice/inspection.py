@@ -14,7 +14,10 @@ class Inspector:
         self._folder = folder
         self._settings = settings
         self._particles = settings.job.particles
-        self._replay = ReplayCheck(settings.job, device) if settings.version == 1 else None
+        try:
+            self._replay = ReplayCheck(settings.job, device) if settings.version == 1 else None
+        except ValueError as error:
+            raise ValueError(f"{folder / SETTINGS} is damaged, since its run is impossible; restore it.") from error
 
     def read(self, first: int) -> Columns | Fault:
         """The chunk that starts at this lattice, or what is wrong with it."""

@@ -17,11 +17,11 @@ from .chunks import Fault, columns_of, write_chunk
 from .folders import (
     SETTINGS,
     Settings,
+    check_strays,
     chunk_path,
     leftovers,
     listed,
     read_settings,
-    check_strays,
     set_aside,
     sole_writer,
 )
