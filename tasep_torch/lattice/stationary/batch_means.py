@@ -35,7 +35,7 @@ class Checkpoints:
     def outlast(self, memory: np.ndarray) -> np.ndarray:
         """Whether the run has enough batches, for correlations that last so many rows."""
         skipped = self._in_intervals(memory)
-        return self.last - skipped >= self._fewest_batches() * np.maximum(skipped, 1)
+        return self.last >= skipped + self._fewest_batches() * np.maximum(skipped, 1)
 
     def variances(self, sets: np.ndarray, memory: np.ndarray) -> np.ndarray:
         """[sets, replicas], each replica's estimate of σ². One may be negative; their mean has no bias."""
@@ -43,7 +43,7 @@ class Checkpoints:
         lengths = self._in_intervals(memory)
         for length in np.unique(lengths):
             chosen = lengths == length
-            found[chosen] = self._variances(self.times[sets[chosen], :, length : self.last + 1], length)
+            found[chosen] = self._variances(self.times[sets[chosen], :, int(length) : self.last + 1], int(length))
         return found
 
     def _variances(self, times: np.ndarray, memory: int) -> np.ndarray:
@@ -60,7 +60,7 @@ class Checkpoints:
         return (long - short) / (batch * self.interval * kept)
 
     def _in_intervals(self, rows: np.ndarray) -> np.ndarray:
-        return np.ceil(rows / self.interval).astype(int)
+        return np.ceil(rows / self.interval)
 
     def _fewest_batches(self) -> int:
         return _FEWEST_BATCHES_WITH_OWN_MEAN if self.own_means else _FEWEST_BATCHES

@@ -11,7 +11,7 @@ from ...progress import Bar
 from ..models import TASEP
 from . import even_rings
 from .coupling import Twins
-from .estimates import Averages, Estimate, mean
+from .estimates import Averages
 from .replicas import Replicas, run_on
 from .sightings import fewest_lane_rows, ring_failures, rows_to_see
 from .tallies import Tallies
@@ -74,7 +74,8 @@ class _Run:
             raise RuntimeError(self._why_unfinished())
         rows = self._next_epoch()
         self.laps += rows // self.tallies.lap
-        for _ in self.tallies.run_epoch(self.replicas, rows, counts=self.burn_in[self.replicas.sets] <= traffic.rows):
+        is_burnt_in = self.burn_in[self.replicas.sets] <= traffic.rows
+        for _ in self.tallies.run_epoch(self.replicas, rows, counts=is_burnt_in):
             self._show()
         if self.twins and len(self.twins.sets):
             for _ in run_on(self.twins.traffic, rows):
@@ -88,60 +89,52 @@ class _Run:
         return max((1 << self.laps.bit_length()) // 4, fewest_laps) * self.tallies.lap
 
     def report_finished(self) -> None:
-        finished = self._is_long_enough()
-        if not finished.any():
-            return
-        estimates, precise = self._current_and_variance(finished)
-        finished[finished] = precise
-        estimates = {name: Estimate(*(field[precise] for field in found)) for name, found in estimates.items()}
-        if not finished.any():
-            return
-        replicas, sets = self.replicas, self.replicas.sets[finished]
-        estimates |= self.tallies.travel_times(replicas, finished)
-        if not replicas.even:
-            estimates |= self.tallies.profiles(replicas, finished)
-        self.found.put(sets, Averages(estimates, self.burn_in[sets], self.tallies.rows[sets]))
-        if self.goal.density_precision and not replicas.even:
-            finished[finished] = estimates["density"].error.max(1) <= self.goal.density_precision
-        self.replicas = replicas.only(~finished)
-
-    def _is_long_enough(self) -> np.ndarray:
-        """[unfinished sets], whether its errors can be believed."""
         sets = self.replicas.sets
-        enough = self.tallies.rows[sets] >= np.maximum(self.fewest_rows[sets], self.burn_in[sets] / 2)
-        enough &= self.tallies.rows[sets] > 0
-        enough[enough] = self.tallies.checkpoints.outlast(self._memory(sets[enough]))
-        return enough
+        sets = sets[self._is_long_enough(sets)]
+        if len(sets):
+            sets = sets[self._report_current(sets)]
+        if len(sets):
+            sets = sets[self._report_profiles(sets)]
+            self.replicas = self.replicas.only(~np.isin(self.replicas.sets, sets))
+
+    def _is_long_enough(self, sets: np.ndarray) -> np.ndarray:
+        """Whether their errors can be believed."""
+        needed = np.maximum(self.fewest_rows[sets], self.burn_in[sets] / 2).clip(min=1)
+        return (self.tallies.rows[sets] >= needed) & self.tallies.checkpoints.outlast(self._memory(sets))
 
     def _memory(self, sets: np.ndarray) -> np.ndarray:
+        """The rows that correlations last."""
         return self.burn_in[sets] / _MEMORIES_IN_A_BURN_IN
 
-    def _current_and_variance(self, chosen: np.ndarray) -> tuple[dict[str, Estimate], np.ndarray]:
-        """For some of the unfinished sets, and whether each is precise enough."""
+    def _report_current(self, sets: np.ndarray) -> np.ndarray:
+        """With its variance, where batches give that. Tells which sets are precise enough."""
         replicas, tallies = self.replicas, self.tallies
-        sets, weights = replicas.sets[chosen], replicas.weights[chosen]
-        crossings, ticks = replicas.crossings()[chosen], replicas.plan.ticks[sets]
-        rate = tallies.row_rate(sets, weights, replicas.drawn)
+        current = tallies.current(sets)
         if replicas.even and not replicas.drawn:
-            rate = rate._replace(error=rate.error * _STOPPING_FACTOR)
-            return {"current": rate.scaled(crossings * ticks)}, rate.is_within(self.goal.precision)
+            current = current._replace(error=current.error * _STOPPING_FACTOR)
+            self.found.put_estimates(sets, {"current": current})
+            return current.is_within(self.goal.precision)
 
-        rows = tallies.rows[sets, None]
-        rates = rows / tallies.durations(sets) if replicas.drawn else rate.value[:, None]
-        row_variances = tallies.checkpoints.variances(sets, self._memory(sets))
-        noise_in_time = np.sqrt((row_variances * rates**2 / rows).mean(1).clip(0) / replicas.count)
+        noise_in_time, variance = tallies.fluctuations(sets, self._memory(sets))
         if replicas.drawn:
             precise = noise_in_time <= self.goal.precision
         else:
             # The batches give a second error, and the larger makes up for stopping when the scatter looks small.
-            rate = rate._replace(error=np.maximum(rate.error, noise_in_time * rate.value))
-            precise = rate.is_within(self.goal.precision)
-        estimates = {"current": rate.scaled(crossings * ticks)}
+            current = current._replace(error=np.maximum(current.error, noise_in_time * current.value))
+            precise = current.is_within(self.goal.precision)
+        self.found.put_estimates(sets, {"current": current})
         if self.goal.wants_variance and not replicas.even:
-            variance = mean(row_variances * rates**3, weights).scaled(crossings**2 * ticks)
-            estimates["current_variance"] = variance
+            self.found.put_estimates(sets, {"current_variance": variance})
             precise &= variance.is_within(_VARIANCE_PRECISION)
-        return estimates, precise
+        return precise
+
+    def _report_profiles(self, sets: np.ndarray) -> np.ndarray:
+        """With the travel times and the rows. Tells which sets are precise enough."""
+        estimates = self.tallies.travel_times(sets)
+        if not self.replicas.even:
+            estimates |= self.tallies.profiles(sets)
+        self.found.put(sets, Averages(estimates, self.burn_in[sets], self.tallies.rows[sets]))
+        return self.found.estimates["density"].error[sets].max(1) <= (self.goal.density_precision or np.inf)
 
     def _is_burning_in(self) -> bool:
         return bool((self.burn_in[self.replicas.sets] > self.replicas.traffic.rows).any())
@@ -153,7 +146,7 @@ class _Run:
         rows = self.goal.most_rows
         if self._is_burning_in():
             return f"After {rows:,} rows a lattice had not forgotten its start; raise most_rows, or give a burn_in."
-        if not self._is_long_enough().all():
+        if not self._is_long_enough(self.replicas.sets).all():
             return f"{rows:,} rows were too few to judge the errors after the burn-in; raise most_rows."
         return f"{rows:,} rows did not reach the precision that was asked for; loosen it, or raise most_rows."
 

@@ -1,7 +1,7 @@
 """Averages over independent replicas, with their standard errors."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,9 @@ class Estimate(NamedTuple):
     @staticmethod
     def exactly(value: np.ndarray) -> "Estimate":
         return Estimate(value, np.zeros_like(value), np.ones_like(value))
+
+    def take(self, index: Any) -> "Estimate":
+        return Estimate(self.value[index], self.error[index], self.weight[index])
 
     def scaled(self, factor: np.ndarray) -> "Estimate":
         return Estimate(self.value * factor, self.error * factor, self.weight)
@@ -68,10 +71,6 @@ def pooled(*parts: Estimate) -> Estimate:
         value = (share * value).sum(0, where=known, keepdims=True)
         error = np.sqrt(np.square(share * error).sum(0, where=known, keepdims=True))
     return Estimate(np.where(total > 0, value, np.nan), np.where(total > 0, error, np.nan), total)
-
-
-def take(estimate: Estimate, sets: np.ndarray) -> Estimate:
-    return Estimate(*(field[sets] for field in estimate))
 
 
 @dataclass

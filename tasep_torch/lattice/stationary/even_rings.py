@@ -17,7 +17,7 @@ import torch
 from ...cpu.threads import HALT, run_in_chunks
 from ..legs import Traffic
 from ..rules import Plan
-from .estimates import Estimate, mean, pooled, take
+from .estimates import Estimate, mean, pooled
 from .product_form import draw_increments
 from .replicas import Replicas, plan_of, run_on
 from .sightings import ring_failures
@@ -64,7 +64,8 @@ def current_variance(replicas: Replicas, precision: float, most_rows: int, tick:
             chosen = unfinished & (rows == step)
             fresh = _afresh(replicas.only(chosen), attempt)
             latest = _variance_from(fresh, int(step) << attempt, 1 << attempt, tick)
-            both = pooled(take(found, np.flatnonzero(chosen)[None]), take(latest, np.arange(chosen.sum())[None]))
+            # Both get a first dimension of size 1, over which they are pooled.
+            both = pooled(found.take((None, chosen)), latest.take(None))
             for field, values in zip(found, both, strict=True):
                 field[chosen] = values[0]
         unfinished &= ~found.is_within(precision)
@@ -82,34 +83,41 @@ def _afresh(replicas: Replicas, attempt: int) -> Replicas:
 
 
 def _variance_from(replicas: Replicas, rows: int, effort: int, tick: Callable[[], None]) -> Estimate:
-    plan, sets = replicas.plan, replicas.sets
+    """From steps of so many rows. `effort` multiplies the futures, and the weight of the result."""
+    plan = replicas.plan
     states, histories = (np.stack(times, 2) for times in zip(*_frontiers(replicas, rows, tick), strict=True))
     species = replicas.by_set(replicas.traffic.species)
-    futures = effort * _futures_needed(plan)[sets]
+    futures = effort * _futures_needed(plan)[replicas.sets]
     variances = np.empty(replicas.weights.shape)
 
     def estimate(index: int) -> None:
-        particles, holes = plan.tables.widths[sets[index]], plan.tables.holes[sets[index]]
-        oldest_first = (np.arange(_STEPS + 1)[:, None] * rows + np.arange(holes)) % holes
-        state = states[index, ..., :particles]
-        history = np.take_along_axis(histories[index], oldest_first[None], -1)
+        particles = plan.tables.widths[replicas.sets[index]]
+        holes = plan.tables.holes[replicas.sets[index]]
         random = _generator(replicas, index, _FUTURES)
-        # A step is seen with least noise if the future keeps in line with what moves freely, which is the holes where
-        # they are few. Holes are all alike, so their increments may be taken in any order.
-        order = oldest_first if particles > holes else oldest_first[:1]
-        ends = np.empty((futures[index], replicas.count, _STEPS + 1))
-        for end in ends:
-            increments = _increments(replicas, index, species[index], random)
-            after_particles = _sums_from_end(increments[:, None, :particles])
-            after_holes = _sums_from_end(increments[:, particles + order])
-            latest = np.maximum((state + after_particles).max(-1), (history + after_holes).max(-1))
-            end[:] = latest - after_holes.mean(-1)
-        steps = np.diff(ends)
+        drawn = (_increments(replicas, index, species[index], random) for _ in range(futures[index]))
+        steps = np.diff(_far_times(states[index, ..., :particles], histories[index, ..., :holes], rows, drawn))
         row_time = steps.mean((0, 2)) / rows
         variances[index] = _covariance_of_pairs(steps) / rows / row_time**3
 
     _for_each_set(replicas, estimate, int(futures.max()))
-    return mean(variances, replicas.weights * effort).scaled(replicas.crossings() ** 2 * plan.ticks[sets])
+    return mean(variances, replicas.weights * effort).scaled(replicas.crossings() ** 2 * plan.ticks[replicas.sets])
+
+
+def _far_times(state: np.ndarray, history: np.ndarray, rows: int, futures: Iterator[np.ndarray]) -> np.ndarray:
+    """[futures, replicas, steps + 1], the time of a far later hop, from frontiers [replicas, steps + 1, ...]."""
+    particles, holes = state.shape[-1], history.shape[-1]
+    oldest_first = (np.arange(_STEPS + 1)[:, None] * rows + np.arange(holes)) % holes
+    history = np.take_along_axis(history, oldest_first[None], -1)
+    # A step is seen with least noise if the future keeps in line with what moves freely, which is the holes where they
+    # are few. Holes are all alike, so their increments may be taken in any order.
+    order = oldest_first if particles > holes else oldest_first[:1]
+    times = []
+    for increments in futures:
+        after_particles = _sums_from_end(increments[:, None, :particles])
+        after_holes = _sums_from_end(increments[:, particles + order])
+        latest = np.maximum((state + after_particles).max(-1), (history + after_holes).max(-1))
+        times.append(latest - after_holes.mean(-1))  # a future is known up to a constant, and this one ignores order
+    return np.array(times)
 
 
 def _futures_needed(plan: Plan) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from ..models import Ring
 from .batch_means import Checkpoints
 from .estimates import Estimate, mean, ratio
 from .replicas import Replicas, legs
@@ -31,6 +32,10 @@ class Tallies:
         self.stays = np.zeros((sets, replicas.count, species, 0 if replicas.even else length))
         self.particles = replicas.species_counts()
         self.checkpoints = Checkpoints(sets, replicas.count, self.lap, own_means=replicas.drawn)
+        self._plan = plan
+        self._drawn = replicas.drawn
+        self._weights = replicas.weights
+        self._crossings = replicas.crossings()
         self._clock_size = _clock_sizes(replicas)
         self._origin = np.zeros((sets, replicas.count, 1))
 
@@ -61,35 +66,44 @@ class Tallies:
         self.stays[sets] += np.diff(sums[..., 1:]) * inside
         self.particles[sets] += sums[..., 0]
 
-    def durations(self, sets: np.ndarray) -> np.ndarray:
+    def _durations(self, sets: np.ndarray) -> np.ndarray:
         """[sets, replicas], the ticks that the measured rows took."""
         return self.time[sets] / self._clock_size[sets, None]
 
-    def row_rate(self, sets: np.ndarray, weights: np.ndarray, drawn: bool) -> Estimate:
-        """In rows for each tick."""
-        durations = self.durations(sets)
-        rows = np.broadcast_to(self.rows[sets, None], durations.shape)
-        return mean(rows / durations, weights) if drawn else ratio(rows, durations)
+    def _per_tick(self, amounts: np.ndarray, sets: np.ndarray) -> Estimate:
+        """For amounts [sets, replicas, ...]. Rings that draw their species each have a rate of their own."""
+        durations = np.expand_dims(self._durations(sets), tuple(range(2, amounts.ndim)))
+        return mean(amounts / durations, self._weights[sets]) if self._drawn else ratio(amounts, durations)
 
-    def profiles(self, replicas: Replicas, chosen: np.ndarray) -> dict[str, Estimate]:
-        sets = replicas.sets[chosen]
-        durations = self.durations(sets)
+    def current(self, sets: np.ndarray) -> Estimate:
+        rows = np.broadcast_to(self.rows[sets, None], self.time[sets].shape)
+        return self._per_tick(rows, sets).scaled(self._crossings[sets] * self._plan.ticks[sets])
 
+    def fluctuations(self, sets: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, Estimate]:
+        """From batches of rows: the current's relative error that a longer run would shrink, and its variance."""
+        rows = self.rows[sets, None]
+        durations = self._durations(sets)
+        rates = rows / (durations if self._drawn else durations.mean(1, keepdims=True))
+        row_variances = self.checkpoints.variances(sets, memory)
+        noise_in_time = np.sqrt((row_variances * rates**2 / rows).mean(1).clip(0) / durations.shape[1])
+        variance = mean(row_variances * rates**3, self._weights[sets])
+        return noise_in_time, variance.scaled(self._crossings[sets] ** 2 * self._plan.ticks[sets])
+
+    def profiles(self, sets: np.ndarray) -> dict[str, Estimate]:
         def share_of_time(stays: np.ndarray) -> Estimate:
-            by_replica = np.expand_dims(durations, tuple(range(2, stays.ndim)))
-            found = mean(stays / by_replica, replicas.weights[chosen]) if replicas.drawn else ratio(stays, by_replica)
+            found = self._per_tick(stays, sets)
             # Where hops are nearly certain, a cell may have seen no failure. Then its error is that of missing one.
-            one_tick = (found.error > 0) / by_replica.sum(1)
-            return found._replace(error=np.hypot(found.error, one_tick))
+            one_tick = np.expand_dims(1 / self._durations(sets).sum(1), tuple(range(1, found.error.ndim)))
+            return found._replace(error=np.where(found.error > 0, np.hypot(found.error, one_tick), 0))
 
         return {"density": share_of_time(self.stays[sets].sum(2)), "species_density": share_of_time(self.stays[sets])}
 
-    def travel_times(self, replicas: Replicas, chosen: np.ndarray) -> dict[str, Estimate]:
-        plan, sets = replicas.plan, replicas.sets[chosen]
-        particles = self.particles[sets] * replicas.weights[chosen, :, None]
-        if replicas.is_ring:
+    def travel_times(self, sets: np.ndarray) -> dict[str, Estimate]:
+        plan = self._plan
+        particles = self.particles[sets] * self._weights[sets, :, None]
+        if isinstance(plan.model, Ring):
             laps = self.rows[sets] / plan.lengths[sets]
-            spent = (self.durations(sets) / (laps * plan.ticks[sets])[:, None])[..., None] * particles
+            spent = (self._durations(sets) / (laps * plan.ticks[sets])[:, None])[..., None] * particles
         else:
             in_last_cell = 0 if plan.model.continuous else 1
             spent = self.stays[sets].sum(-1) / plan.ticks[sets, None, None] + in_last_cell * particles
