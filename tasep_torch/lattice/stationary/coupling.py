@@ -44,8 +44,7 @@ class Twins:
         return sets
 
     def _originals(self, replicas: Replicas, sets: np.ndarray) -> Traffic:
-        first = np.searchsorted(replicas.sets, sets) * replicas.count
-        return replicas.traffic.take((first[:, None] + np.arange(self.count)).ravel())
+        return replicas.first(self.count).only(np.isin(replicas.sets, sets)).traffic
 
 
 def _hold_at_exit(twins: Traffic) -> None:

@@ -12,7 +12,7 @@ from ..models import TASEP
 from . import even_rings
 from .coupling import Twins
 from .estimates import Averages
-from .replicas import Replicas, run_on
+from .replicas import REPLICAS, Replicas, run_on
 from .sightings import fewest_lane_rows, ring_failures, rows_to_see
 from .tallies import Tallies
 
@@ -22,7 +22,7 @@ _VARIANCE_PRECISION = 0.3
 # The slowest twin meets, and one more epoch passes, after several times as long as correlations last.
 _MEMORIES_IN_A_BURN_IN = 4
 # A run stops when its scatter looks small, which costs about as much as halving its degrees of freedom.
-_STOPPING_FACTOR = 1.04
+_STOPPING_FACTOR = 1.02
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ def run_replicas(replicas: Replicas, goal: Goal, bar: Bar) -> Averages:
         run.report_finished()
     if replicas.even and goal.wants_variance:
         bar.say("the variance")
-        variance = even_rings.current_variance(replicas, _VARIANCE_PRECISION, goal.most_rows, bar.refresh_if_due)
+        some = replicas if replicas.drawn else replicas.first(REPLICAS)
+        variance = even_rings.current_variance(some, _VARIANCE_PRECISION, goal.most_rows, bar.refresh_if_due)
         run.found.put_estimates(replicas.sets, {"current_variance": variance})
     return run.found
 

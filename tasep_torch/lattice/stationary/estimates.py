@@ -26,12 +26,12 @@ class Estimate(NamedTuple):
         return Estimate(self.value * factor, self.error * factor, self.weight)
 
     def widened_for_skew(self) -> "Estimate":
-        """A variance that comes out low has a low error too, but its cube root is nearly normal (Wilson-Hilferty).
+        """A variance that comes out low has a low error too, and its square root is nearer to normal.
 
-        Two of these errors reach as far up as two of the cube root's.
+        Two of these errors reach as far up as two of the root's.
         """
         relative = self.error / np.where(self.value > 0, self.value, np.inf)
-        return self._replace(error=self.value * ((1 + 2 * relative / 3) ** 3 - 1) / 2)
+        return self._replace(error=self.error * (1 + relative / 2))
 
     def is_within(self, share: float | np.ndarray) -> np.ndarray:
         """Whether the error is at most this share of the value, which a negative value never is."""

@@ -19,7 +19,7 @@ from . import known
 from .drawn_species import RINGS_IN_A_BLOCK, DrawnRing
 from .epochs import Goal, run_replicas
 from .estimates import Averages
-from .replicas import REPLICAS, Replicas, numbered, plan_of
+from .replicas import REPLICAS, REPLICAS_OF_AN_EVEN_RING, Replicas, numbered, plan_of
 from .sightings import fewest_lane_rows
 
 _FINEST_PRECISION = 1e-7  # the waits themselves are no more exact
@@ -113,18 +113,27 @@ class _Job:
         laps = np.zeros_like(members)
         if isinstance(model, Ring):
             laps = np.where(known.is_even(model, members), 0, model.flat("length", members))
-        size = 1 if self._draws_species() else self._at_once(REPLICAS)
         for lap in np.unique(laps):
             alike = members[laps == lap]
+            size = 1 if self._draws_species() else self._at_once(self._replicas_of(alike))
             yield from np.split(alike, range(size, len(alike), size))
+
+    def _replicas_of(self, members: np.ndarray) -> int:
+        """The most that any of these has at once."""
+        if self._draws_species():
+            return RINGS_IN_A_BLOCK
+        return REPLICAS_OF_AN_EVEN_RING if known.is_even(self.model, members).any() else REPLICAS
 
     def _measure_alike(self, members: np.ndarray, even: bool, bar: Bar) -> Averages:
         if isinstance(self.model, Ring) and self._draws_species():
             ring = DrawnRing(self.model, int(members[0]), even, self.seed, self.device)
             return ring.measure(self.goal, self._at_once(RINGS_IN_A_BLOCK), bar)
         plan = plan_of(self.model, members, self.seed)
-        traffic = Traffic.start(plan, numbered(members * REPLICAS, REPLICAS), self.device)
-        return run_replicas(Replicas(traffic, np.ones((len(members), REPLICAS)), even, drawn=False), self.goal, bar)
+        count = self._replicas_of(members)
+        # Members are numbered by the larger count, since a batch of rings may hold both kinds.
+        apart = REPLICAS_OF_AN_EVEN_RING if isinstance(self.model, Ring) else REPLICAS
+        traffic = Traffic.start(plan, numbered(members * apart, count), self.device)
+        return run_replicas(Replicas(traffic, np.ones((len(members), count)), even, drawn=False), self.goal, bar)
 
     def _draws_species(self) -> bool:
         return isinstance(self.model, Ring) and self.model.species is None and self.model.hop.shape[-1] > 1
@@ -139,10 +148,10 @@ class _Job:
 
     def _require_memory(self) -> None:
         count, length = math.prod(self.model.batch), int(np.max(self.model.length))
-        if self._draws_species():
-            lattices = RINGS_IN_A_BLOCK * self._at_once(RINGS_IN_A_BLOCK)
-        else:
-            lattices = REPLICAS * min(self._at_once(REPLICAS), count)
+        replicas = self._replicas_of(np.arange(count))
+        lattices = replicas * (
+            self._at_once(replicas) if self._draws_species() else min(self._at_once(replicas), count)
+        )
         working = 2 * lattices * self._numbers_for_a_replica()
         results = 6 * count * (self.model.hop.shape[-1] + 1) * (length + 4)
         what = f"Measuring {count:,} lattices of length {length:,}"

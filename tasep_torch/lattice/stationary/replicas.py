@@ -12,6 +12,8 @@ from ..models import Model, Ring
 from ..rules import Lattices, Plan
 
 REPLICAS = 32
+# These cost no burn-in, and have no batches to give a second error. With fewer, that error is now and then far too low.
+REPLICAS_OF_AN_EVEN_RING = 64
 
 # Rounding to ticks this fine moves a mean wait by 4e-8 of itself, and leaves room for rates that are far apart.
 _FINEST_WAIT = 2**10
@@ -58,6 +60,11 @@ class Replicas:
         """The sets where `kept` is true."""
         traffic = self.traffic.take(np.flatnonzero(kept.repeat(self.count)))
         return replace(self, traffic=traffic, weights=self.weights[kept])
+
+    def first(self, count: int) -> "Replicas":
+        """So many of each set."""
+        traffic = self.traffic.take(np.flatnonzero(np.arange(self.weights.size) % self.count < count))
+        return replace(self, traffic=traffic, weights=self.weights[:, :count])
 
     def by_set(self, values: torch.Tensor) -> np.ndarray:
         """[lattices, ...] as [sets, replicas, ...]. Averages are taken on the CPU, so that every device agrees."""
