@@ -20,7 +20,9 @@ def papers_em(trials, species):
 
 
 def papers_gibbs(trials, species, eta_mix):
-    return tt.fit_gibbs(trials, PAPER.length, species, eta_mix=eta_mix, chains=1, sweeps=ITERATIONS, seed=1)
+    return tt.fit_gibbs(
+        trials, PAPER.length, species, eta_mix=eta_mix, start="random", chains=1, sweeps=ITERATIONS, seed=1
+    )
 
 
 def print_labels(run):

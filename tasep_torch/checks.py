@@ -1,12 +1,16 @@
 """Checks of what users pass in. Each error names the argument and the remedy."""
 
+import math
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 
+from .devices import CPU, require_memory
+
 Data: TypeAlias = Any
-"""A tensor, a NumPy array, a list or a number."""
+"""A tensor, a NumPy array, a pandas column or table, a list or a number."""
 
 
 def as_tensor(name: str, data: Data) -> torch.Tensor:
@@ -14,9 +18,14 @@ def as_tensor(name: str, data: Data) -> torch.Tensor:
     if isinstance(data, torch.Tensor):
         if data.is_complex():
             raise TypeError(f"{name} is complex; pass real numbers.")
-        return data.detach()
+        return _dense(name, data.detach())
+    if is_table(data) or _is_instance(data, "pandas", "Series"):
+        data = _from_pandas(name, data)
+    elif _is_instance(data, "scipy.sparse", "sparray") or _is_instance(data, "scipy.sparse", "spmatrix"):
+        _require_room(name, math.prod(data.shape) * data.dtype.itemsize, CPU)
+        data = data.toarray()
     try:
-        array = np.asarray(data)
+        array = _as_array(name, data)
     except ValueError as error:
         raise ValueError(f"The rows of {name} differ in length; pass rows of one length.") from error
     if array.dtype.kind not in "biuf":
@@ -25,6 +34,54 @@ def as_tensor(name: str, data: Data) -> torch.Tensor:
         raise ValueError(f"{name} has masked entries; leave them out or fill them in.")
     # Torch takes neither read-only, reversed nor byte-swapped memory.
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
+
+
+def is_table(data: Data) -> bool:
+    """Whether it is a pandas DataFrame."""
+    return _is_instance(data, "pandas", "DataFrame")
+
+
+def _is_instance(data: Data, module: str, kind: str) -> bool:
+    """Without importing the module, which is slow: nothing can be of its kind until someone has."""
+    return isinstance(data, getattr(sys.modules.get(module), kind, ()))
+
+
+def _dense(name: str, values: torch.Tensor) -> torch.Tensor:
+    if values.layout == torch.strided:
+        return values
+    _require_room(name, values.numel() * values.dtype.itemsize, values.device)
+    return values.to_dense()
+
+
+def _require_room(name: str, size: int, device: torch.device) -> None:
+    require_memory(size, device, f"{name}, with its zeros filled in,", "pass less of it at once")
+
+
+def _from_pandas(name: str, data: Data) -> np.ndarray:
+    """NumPy would read a table of nullable, Arrow-backed or mixed columns as objects."""
+    columns = [column for _, column in data.items()] if is_table(data) else [data]
+    if all(isinstance(column.dtype, np.dtype) for column in columns) and (array := np.asarray(data)).dtype != object:
+        return array
+    arrays = []
+    for column in columns:
+        marks_missing_with_na = getattr(column.dtype, "na_value", None) is sys.modules["pandas"].NA
+        if marks_missing_with_na and column.hasnans:
+            raise ValueError(
+                f"{name} has a missing value (pd.NA); leave it out with dropna(), or fill it in. "
+                "Where a call takes NaN for a gap, pass to_numpy(float, na_value=np.nan)."
+            )
+        arrays.append(column.to_numpy(getattr(column.dtype, "numpy_dtype", None)))
+    return np.stack(arrays, 1) if is_table(data) else arrays[0]
+
+
+def _as_array(name: str, data: Data) -> np.ndarray:
+    try:
+        return np.asarray(data)
+    except (RuntimeError, TypeError):  # NumPy cannot read a tensor that has a gradient, is sparse or is on a GPU
+        if not isinstance(data, list | tuple):
+            raise
+    items = [as_tensor(name, item).cpu() for item in data]
+    return np.asarray([(item.double() if item.is_floating_point() else item).numpy() for item in items])
 
 
 def _scalar(name: str, value: Any) -> int | float:

@@ -7,6 +7,7 @@ batch at once, on its device, where ArviZ loops over it in Python. With under fo
 import math
 
 import torch
+from torch.nn.functional import pad
 
 from .checks import number
 
@@ -52,7 +53,7 @@ def ess(draws: torch.Tensor) -> torch.Tensor:
 
 def quantiles(values: torch.Tensor, *levels: float) -> torch.Tensor:
     """Over the last dimension. `torch.quantile` refuses large tensors."""
-    ascending = values.sort().values
+    ascending = _sort(values)[0]
     place = values.new_tensor(levels) * (values.shape[-1] - 1)
     return torch.lerp(ascending[..., place.floor().long()], ascending[..., place.ceil().long()], place.frac())
 
@@ -64,11 +65,25 @@ def _halves(draws: torch.Tensor) -> torch.Tensor:
 
 
 def _normal_scores(chains: torch.Tensor) -> torch.Tensor:
-    ascending, order = chains.flatten(-2).contiguous().sort()
-    below, up_to = (torch.searchsorted(ascending, ascending, right=right) for right in (False, True))
-    rank = (below + up_to + 1).to(chains.dtype) / 2  # ties share their mean rank
-    scores = torch.special.ndtri((rank - 3 / 8) / (order.shape[-1] + 1 / 4))
+    ascending, order = _sort(chains.flatten(-2).contiguous())
+    count = order.shape[-1]
+    # Ties share their mean rank, so every rank is a multiple of a half, and one table holds all their scores.
+    ranks = torch.arange(2 * count - 1, dtype=chains.dtype, device=chains.device) / 2 + 1
+    table = torch.special.ndtri((ranks - 3 / 8) / (count + 1 / 4))
+    places = torch.arange(count, device=chains.device)
+    rises = ascending[..., 1:] != ascending[..., :-1]
+    first_tied = torch.where(pad(rises, (1, 0)), places, 0).cummax(-1).values
+    last_tied = torch.where(pad(rises, (0, 1)), places, count - 1).flip(-1).cummin(-1).values.flip(-1)
+    scores = table.take(first_tied + last_tied)
     return torch.empty_like(scores).scatter_(-1, order, scores).view(chains.shape)
+
+
+def _sort(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Along the last dimension, with the order. On a CPU NumPy's vectorised sort is several times quicker."""
+    if values.device.type != "cpu" or values.dtype not in (torch.float32, torch.float64):
+        return values.sort()
+    order = torch.from_numpy(values.detach().numpy().argsort())
+    return values.gather(-1, order), order
 
 
 def _variances(chains: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -13,6 +13,8 @@ from .files import new_file
 
 SPECIES_COLOURS = list(TABLEAU_COLORS)
 
+_BARS = 80  # of a histogram
+
 
 def space_time(diagrams: Mapping[str, np.ndarray], interval: float = 1) -> Figure:
     """Titled diagrams, one above another, with time to the right and position upward."""
@@ -115,16 +117,15 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def trials(values: np.ndarray, counts: np.ndarray, grid: np.ndarray, laws: np.ndarray) -> Figure:
-    """A histogram, and each species' probabilities on a grid of trials, [species, grid]."""
+    """A histogram of whole trials or of times, and each species' law on a grid of them, [species, grid]."""
     figure, panel = _one_panel(xlabel="trials", ylabel="probability")
-    width = max(np.ptp(values) // 80, 1)
-    panel.hist(
-        values,
-        np.arange(values.min() - 0.5, values.max() + width, width).tolist(),
-        weights=counts,
-        density=True,
-        color="0.85",
-    )
+    if np.issubdtype(values.dtype, np.integer):
+        width = max(np.ptp(values) // _BARS, 1)
+        edges = np.arange(values.min() - 0.5, values.max() + width, width)
+    else:
+        edges = np.linspace(0, values.max(), _BARS + 1)
+        panel.set(xlabel="free time", ylabel="probability density")
+    panel.hist(values, edges.tolist(), weights=counts, density=True, color="0.85")
     for k, law in enumerate(laws):
         panel.plot(grid, law, color=_colour(k), label=f"species {k}")
     if len(laws):

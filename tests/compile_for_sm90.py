@@ -70,8 +70,9 @@ CALLS = [
     lambda: tt.fit_em([20, 30], 20, 2, device="cpu"),
     lambda: tt.fit_em([20, 30], 20, 5, device="cpu"),
     lambda: tt.fit_em(torch.arange(20, 1000), 20, 3, device="cpu"),
+    lambda: tt.fit_em([20.5, 30.5], 20, 2, update="continuous", device="cpu"),
     lambda: tt.fit_gibbs([20, 30], 20, 1, device="cpu"),
-    lambda: tt.fit_gibbs([20, 30], 20, 5, device="cpu"),
+    lambda: tt.fit_gibbs([20, 30], 20, 5, start="random", device="cpu"),
 ]
 
 if __name__ == "__main__":

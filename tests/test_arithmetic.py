@@ -13,7 +13,6 @@ from tasep_torch.cpu.streams import open_stream
 from tasep_torch.cpu.vectors import arange, cast, full, gather, repeat, scalars
 from tasep_torch.lattice.waits_cpu import to_wait
 from tasep_torch.species import gibbs_cpu
-from tasep_torch.species.gibbs_rules import Settings
 
 WIDTH = 8
 
@@ -64,22 +63,23 @@ def test_log_and_exp(log, exp, dtype):
 
 
 @numba.njit
-def _numba_weights(given, settings):
+def _numba_weights(given, eta_mix, prior_hops, prior_failures):
+    prior = eta_mix, prior_hops, full(WIDTH, prior_failures, np.float32)
     lanes = arange(WIDTH, np.int32)
     species = gather(given[0], lanes), gather(given[1], lanes), gather(given[2], lanes)
-    weights = gibbs_cpu.log_weight(species, (gather(given[3], lanes), gather(given[4], lanes)), settings)
+    weights = gibbs_cpu.log_weight(species, (gather(given[3], lanes), gather(given[4], lanes)), prior)
     return scalars(repeat(cast(weights, np.float64), 1))[0]
 
 
-def numba_weights(given, settings, device):
-    return _numba_weights(given, settings)
+def numba_weights(given, prior, device):
+    return _numba_weights(given, *prior)
 
 
-def triton_weights(given, settings, device):
+def triton_weights(given, prior, device):
     from triton_probes import gibbs_weights
 
     out = torch.empty(WIDTH, dtype=torch.float32, device=device)
-    priors = torch.tensor(settings[:2], dtype=torch.float32, device=device)
+    priors = torch.tensor(prior, dtype=torch.float32, device=device)
     gibbs_weights[(1,)](torch.tensor(given, device=device), priors, out, WIDTH)
     return out.double().cpu().numpy()
 
@@ -101,7 +101,7 @@ def test_gibbs_weights_hold_at_a_million_particles(request, back_end, hops, hop)
         for failures in random.negative_binomial(hops, hop, 3).tolist():
             given = (
                 np.stack(np.broadcast_arrays(sizes, sizes * hops, sums, hops, failures)),
-                Settings(eta_mix, eta_hop, np.uint64(0)),
+                (eta_mix, eta_hop, eta_hop),
             )
             ours = (
                 numba_weights(*given, "cpu")

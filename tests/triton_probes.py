@@ -7,10 +7,9 @@ from tasep_torch.species.gibbs_gpu import log_weight
 
 
 @triton.jit
-def gibbs_weights(given, settings, out, WIDTH: tl.constexpr):
+def gibbs_weights(given, priors, out, WIDTH: tl.constexpr):
     at = given + tl.arange(0, WIDTH)
     species = tl.load(at), tl.load(at + WIDTH), tl.load(at + 2 * WIDTH)
-    weights = log_weight(
-        species, tl.load(at + 3 * WIDTH), tl.load(at + 4 * WIDTH), tl.load(settings), tl.load(settings + 1)
-    )
+    prior = tl.load(priors), tl.load(priors + 1), tl.load(priors + 2)
+    weights = log_weight(species, tl.load(at + 3 * WIDTH), tl.load(at + 4 * WIDTH), prior)
     tl.store(out + tl.arange(0, WIDTH), weights)

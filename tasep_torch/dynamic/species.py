@@ -1,14 +1,16 @@
 """TASEP species as components."""
 
 import torch
-from torch.distributions import Beta, Distribution
+from torch.distributions import Beta, Distribution, LogNormal
 
-from ..checks import Data, probabilities, whole_number
+from ..checks import Data, whole_number
 from ..seeds import Random
 from ..species.em import fit_em
-from ..species.family import log_weights
-from ..species.histogram import require_enough, whole_numbers
+from ..species.laws import Update, law_of
+from ..species.reading import require_enough, require_times, whole_trials
 from .components import Components, Parameters, parameter
+
+_HIGHEST_START = 0.999  # of a hop probability, whose log-odds must be finite
 
 
 class Species(Components):
@@ -16,42 +18,52 @@ class Species(Components):
 
     Args:
         count: The number of species.
-        hops: How many of each particle's trials were hops: the lattice's length.
-        hop: Its prior. Uniform if left out.
+        hops: How many hops each particle made in its trials: the lattice's length.
+        hop: Its prior. If left out, uniform for a probability. For a rate, log-normal and as wide as the data.
+        update: "parallel" if the trials are steps. "continuous" if they are times, and then `hop` is a rate.
     """
 
-    def __init__(self, count: int, hops: int, hop: Distribution | None = None) -> None:
+    def __init__(self, count: int, hops: int, hop: Distribution | None = None, *, update: Update = "parallel") -> None:
         super().__init__(count)
-        self.hops, self.hop = whole_number("hops", hops), hop or Beta(1.0, 1.0)
+        self.hops = whole_number("hops", hops)
+        self.update = update
+        self.law = law_of(update)
+        self.hop = Beta(1.0, 1.0) if hop is None and not self.law.continuous else hop
 
     def read(self, data: Data) -> torch.Tensor:
         trials = super().read(data)
+        if trials.shape[1:] == (1,):
+            trials = trials[:, 0]
         if trials.ndim != 1:
             raise ValueError(f"data has shape {list(trials.shape)}; pass flat trials, and name the lattices in series.")
-        require_enough(whole_numbers("trials", trials)[0], trials.new_tensor(self.hops))
+        hops = torch.tensor(self.hops, device=trials.device)
+        if self.law.continuous:
+            require_times(trials, hops)
+        else:
+            require_enough(whole_trials(trials)[0], hops)
         return trials
 
     def priors(self, items: torch.Tensor) -> dict[str, Distribution]:
-        return {"hop": self.hop}
+        if self.hop is not None:
+            return {"hop": self.hop}
+        # Every particle's own rate lies within one sd, and there is a factor of e to spare.
+        lowest, highest = (self.hops / items[items > 0]).log().aminmax()
+        return {"hop": LogNormal((lowest + highest) / 2, (highest - lowest) / 2 + 1)}
 
     def log_density(self, items: torch.Tensor, parameters: Parameters) -> torch.Tensor:
-        return log_weights(
-            items.new_full((1,), self.hops), items - self.hops, items.new_zeros(()), -parameters["hop"].logit()
-        )
+        hops = items.new_full((1,), self.hops)
+        log_odds = self.law.log_odds(parameters["hop"])
+        return self.law.log_weights(hops, self.law.failures(hops, items), items.new_zeros(()), log_odds)
 
     def start(self, items: torch.Tensor, random: Random) -> Parameters:
         seed = int(random.host.integers(2**63))
-        return {
-            "hop": fit_em(items, self.hops, self.count, iterations=30, seed=seed, device=items.device).hop.clamp(
-                max=0.999
-            )
-        }
+        fit = fit_em(items, self.hops, self.count, update=self.update, iterations=30, seed=seed, device=items.device)
+        return {"hop": fit.hop.clamp(max=_HIGHEST_START * self.law.highest_hop)}
 
     def rank(self, parameters: Parameters) -> torch.Tensor:
         return -parameters["hop"]
 
     def draw(self, labels: torch.Tensor, parameters: Parameters, random: Random) -> torch.Tensor:
         hop = parameter(parameters, "hop", self.count)
-        probabilities("hop", hop)
-        rate = random.gamma(hop.new_full(labels.shape, self.hops)) * (1 / hop - 1)[labels]
-        return self.hops + torch.poisson(rate, random.generator).long()
+        self.law.check_hop("hop", hop)
+        return self.law.draw_trials(self.hops, hop[labels], random)

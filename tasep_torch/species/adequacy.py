@@ -1,4 +1,8 @@
-"""Whether a mixture of a few species describes the data at all."""
+"""Goodness of fit: whether the trials have the shape of their fitted mixture.
+
+A particle that a window cut short did not stop at a hop, so given its hops its trials do not follow the law. Nothing
+says which particles those are. So each test here holds wherever the particles were stopped.
+"""
 
 import math
 
@@ -8,84 +12,109 @@ from numpy.polynomial import Legendre
 from scipy import special
 
 from ..devices import like, slices
-from .em import Maximum
-from .family import log_weights, position
 from .histogram import Histogram
+from .search import Maxima
 
 _MOMENTS = 6
-_CRITICAL = 22.5  # χ² with 6 degrees of freedom, at 0.001; fitted parameters make it far rarer than that
-_STRONG = 4.5  # nats by which a continuum must win on BIC
-_NODES = 96
+_SMOOTH_LIMIT = 22.5  # χ² with 6 degrees of freedom, at 0.001; fitted parameters make it far rarer than that
+_RARE = 1e-5  # the level of the tests for rough departures
+_FEWEST_EXPECTED = 5  # particles in a bin of Pearson's test
+_SCORE_LIMIT = 5  # standard errors, since there are three scores for each species
+_LONGEST_PERIOD = 64  # failures
 
 
-def has_wrong_shape(data: Histogram, fit: Maximum) -> torch.Tensor:
-    """Neyman's smooth test, of whether each particle's place in its fitted distribution is uniform.
+def has_wrong_shape(data: Histogram, fit: Maxima) -> torch.Tensor:
+    """[sets], for `binned` data and one maximum of each."""
+    verdicts = []
+    for part in slices(len(data.counts), data.counts.shape[1] * fit.mix.shape[1], data.counts.device):
+        some = data.take(part)
+        wrong = _fails_in_distribution(some, fit.take(part)) | _fails_score_tests(some, fit.take(part))
+        verdicts.append(wrong if data.law.continuous else wrong | _is_periodic(some))
+    return torch.cat(verdicts)
 
-    A particle that was cut short did not stop at a hop, so only those with the most hops are used.
+
+def _fails_in_distribution(data: Histogram, fit: Maxima) -> torch.Tensor:
+    """Neyman's smooth test and Pearson's, of whether each particle's place in its fitted distribution is uniform.
+
+    Had every particle been followed for the commonest number of hops, their trials would follow the law. The others'
+    are unknown, so each gets the benefit of the doubt, and these tests have power only while the others are few.
     """
-    most = data.hops.amax(1, keepdim=True)
-    counts = (data.counts * (data.hops == most)).cpu().numpy()
-    hops, failures, hop = (
-        most[..., None].cpu().numpy(),
-        data.failures[:, None].cpu().numpy(),
-        (1 / (1 + fit.odds))[..., None].cpu().numpy(),
-    )
-    ends = [
-        np.where(last < 0, 0, special.betainc(hops, np.maximum(last, 0) + 1, hop)) for last in (failures - 1, failures)
-    ]
+    usual_hops = _commonest_hops(data)
+    counts = (data.counts * (data.hops == usual_hops)).cpu().numpy()
+    particles = data.counts.sum(1, keepdim=True).cpu().numpy()
+    unknown = particles - counts.sum(1, keepdims=True)
+    given = usual_hops[..., None].clamp(min=1), data.failures[:, None], fit.odds[..., None]
+    ends = data.law.distribution(*(values.cpu().numpy() for values in given))
     low, high = (2 * (fit.mix[..., None].cpu().numpy() * end).sum(1) - 1 for end in ends)
-    statistic = np.zeros(len(counts))
+
+    smooth = np.zeros((len(counts), 1))
     for degree in range(1, _MOMENTS + 1):
-        polynomial = Legendre.basis(degree) * math.sqrt(2 * degree + 1)
+        highest = math.sqrt(2 * degree + 1)
+        polynomial = Legendre.basis(degree) * highest
         # A whole number of trials stands for an interval of places, so take the polynomial's mean over it.
         area = polynomial.integ()
         mean = np.where(high - low > 1e-6, (area(high) - area(low)) / np.maximum(high - low, 1e-6), polynomial(low))
-        statistic += (counts * mean).sum(1) ** 2 / np.maximum(counts.sum(1), 1)
-    # Pearson's test sees the rough departures that a smooth one cannot.
-    expected = counts.sum(1, keepdims=True) * (high - low) / 2
-    full = (expected > 5) & (counts > 0)
-    pearson = (np.where(full, counts - expected, 0) ** 2 / np.maximum(expected, 1)).sum(1)
-    rough = pearson > special.chdtri(full.sum(1) + 1, 1e-5)
-    return torch.from_numpy((statistic > _CRITICAL) | rough).to(fit.mix.device)
+        departure = np.abs((counts * mean).sum(1, keepdims=True)) - unknown * highest
+        smooth += departure.clip(min=0) ** 2 / particles
+
+    # Pearson's test sees the rough departures that a smooth one cannot. A time has no probability, so it takes none.
+    expected = particles * (high - low) / 2
+    full = (expected > _FEWEST_EXPECTED) & (counts > 0)
+    departure = np.where(full, np.abs(counts - expected) - unknown, 0).clip(min=0)
+    pearson = (departure**2 / np.maximum(expected, 1)).sum(1)
+    rough = pearson > special.chdtri(full.sum(1) + 1, _RARE)
+    return torch.from_numpy((smooth[:, 0] > _SMOOTH_LIMIT) | rough).to(fit.mix.device)
 
 
-def is_continuum(data: Histogram, fit: Maximum) -> torch.Tensor:
-    """Whether one spread of hop probabilities does about as well as the species, which would then only tile it."""
-    species, particles = fit.mix.shape[1], data.counts.sum(1)
-    if species == 1:
-        return particles < 0
-    score = torch.cat(
-        [
-            _best_continuum(data.take(part), fit.mix[part], fit.odds[part])
-            for part in slices(len(particles), _NODES * data.counts.shape[1], particles.device)
-        ]
+def _commonest_hops(data: Histogram) -> torch.Tensor:
+    """[sets, 1]. Only hops that most particles share can matter, and then they are the median."""
+    ascending, order = data.hops.sort()
+    running = data.counts.gather(1, order).cumsum(1)
+    return ascending.gather(1, torch.searchsorted(running, (running[:, -1:] + 1) // 2))
+
+
+def _fails_score_tests(data: Histogram, fit: Maxima) -> torch.Tensor:
+    """Whether some species has the wrong variance, skew or kurtosis, by every particle whatever its hops.
+
+    The likelihood's derivatives in a species' `hop`, over the mixture's likelihood, are martingales. So their means are
+    0 under any rule of stopping: these are Bartlett's identities.
+    """
+    responsibility = data.log_weights(fit.mix.log(), fit.odds.log()).softmax(1)
+    counts = data.counts[:, None]
+    first, second, third, fourth = (
+        data.law.log_derivative(order, data.hops[:, None], data.failures[:, None], fit.odds[..., None])
+        for order in range(1, 5)
     )
-    wins = fit.score - score < (2 * species - 3) / 2 * particles.double().log() - _STRONG
-    # A continuum of any other shape is fitted by a row of species that overlap.
-    gaps = position(fit.odds).sort().values.diff() * 2 * ((data.counts * data.hops).sum(1) / particles).sqrt()[:, None]
-    return wins | (gaps < 1.9).unfold(1, 3, 1).all(-1).any(-1) if species > 3 else wins
+    scores = {
+        2: first**2 + second,
+        3: first**3 + 3 * first * second + third,
+        4: first**4 + 6 * first**2 * second + 4 * first * third + 3 * second**2 + fourth,
+    }
+    fails = torch.zeros_like(fit.score, dtype=torch.bool)
+    weights = counts * responsibility.square()
+    for order, score in scores.items():
+        # The scores are skewed. The variance seen guards against their long tail, and the normal one against its lack.
+        seen = (weights * score.square()).sum(-1)
+        normal = (weights * (-second) ** order).sum(-1) * math.factorial(order)
+        error = torch.maximum(seen, normal).sqrt().clamp(min=1e-100)
+        fails |= ((counts * responsibility * score).sum(-1).abs() > _SCORE_LIMIT * error).any(1)
+    return fails
 
 
-def _best_continuum(data: Histogram, mix: torch.Tensor, odds: torch.Tensor) -> torch.Tensor:
-    """The score of a uniform, beta, normal or logit-normal spread with the species' mean and variance."""
+def _is_periodic(data: Histogram) -> torch.Tensor:
+    """Whether the failures favour multiples of some number, as when they come in stalls, which moments hardly see.
 
-    def moments(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        mean = (mix * values).sum(1, keepdim=True)
-        return mean, (mix * (values - mean).square()).sum(1, keepdim=True).sqrt().clamp(min=1e-12)
-
-    (mean, sd), (centre, width) = moments(1 / (1 + odds)), moments(odds.log().clamp(-30, 30))
-    even = (torch.arange(_NODES, **like(mix)) + 0.5) / _NODES * 2 - 1
-    bell, size = -(4.5 * even).square() / 2, (mean * (1 - mean) / sd**2 - 1).clamp(min=1e-3)
-    low, high = (mean - 5 * sd).clamp(min=0), (mean + 5 * sd).clamp(max=1)
-    inside = (low + (high - low) * (even + 1) / 2).clamp(1e-12, 1 - 1e-12)
-    spreads = [
-        (-(mean + math.sqrt(3) * sd * even).logit(1e-12), even * 0),
-        (-inside.logit(), (mean * size - 1) * inside.log() + ((1 - mean) * size - 1) * (-inside).log1p()),
-        (-(mean + 4.5 * sd * even).logit(1e-12), bell),
-        (centre + 4.5 * width * even, bell),
-    ]
-    scores = [
-        (log_weights(data.hops, data.failures, heights.log_softmax(-1), log_odds).logsumexp(1) * data.counts).sum(1)
-        for log_odds, heights in spreads
-    ]
-    return torch.stack(scores).amax(0)
+    Independent trials smooth out a wave of frequency ω by exp(−variance × (1 − cos ω)). The variance is least, the
+    binomial one, if the trials were fixed beforehand. Half of that is allowed for.
+    """
+    failures = data.failures.double()
+    variance = data.hops * failures / (data.hops + failures).clamp(min=1)
+    counts = data.counts.double()
+    periods = torch.arange(2, _LONGEST_PERIOD + 1, **like(counts))
+    limit = (2 * counts.sum(1) * math.log(len(periods) / _RARE)).sqrt()  # by Hoeffding's inequality
+    periodic = torch.zeros_like(limit, dtype=torch.bool)
+    for some in slices(len(periods), counts.numel(), counts.device):
+        frequency = 2 * math.pi / periods[some, None, None]
+        wave = (failures * frequency).cos() - (variance * (frequency.cos() - 1) / 2).exp()
+        periodic |= ((wave * counts).sum(-1) > limit).any(0)
+    return periodic

@@ -44,7 +44,7 @@ def _climb(
         repeat(zero, width),
         repeat(zero, width),
     )
-    planes, weights, outcome = repeat(zero, width), repeat(zero, width // 3), repeat(zero, 2)
+    coefficients, weights, outcome = repeat(zero, width), repeat(zero, width // 3), repeat(zero, 2)
     for task in range(start, stop):
         data_set, group = divmod(task, -(-starts // LANES))
         first = group * LANES
@@ -56,7 +56,7 @@ def _climb(
         for step in range(settings.iterations + 1):
             if halt[0]:
                 return
-            score = _expect(trial, table[data_set], planes, weights, expected)
+            score = _expect(trial, table[data_set], settings.continuous, coefficients, weights, expected)
             better, gains = running & (score > best), (score - best > settings.tolerance) | (zero == step)
             best = where(better, score, best)
             running &= gains | (momentum > 0)
@@ -80,7 +80,12 @@ def _climb(
 
 @inline
 def _expect(
-    state: np.ndarray, table: np.ndarray, planes: np.ndarray, weights: np.ndarray, expected: np.ndarray
+    state: np.ndarray,
+    table: np.ndarray,
+    continuous: bool,
+    coefficients: np.ndarray,
+    weights: np.ndarray,
+    expected: np.ndarray,
 ) -> Vector:
     """The E-step. Fills `expected` with the next state, and gives the log-likelihood of this one."""
     species = len(weights)
@@ -90,9 +95,13 @@ def _expect(
     # A species' log-weight is linear in the hops and the failures.
     for k in range(species):
         mix, odds = state[k] / particles, state[2 * species + k] / state[species + k]
-        planes[k] = log64(mix, mix - 1)
-        planes[species + k] = 0 - log64(1 + odds, odds)
-        planes[2 * species + k] = 0 - log64(1 + 1 / odds, 1 / odds)
+        coefficients[k] = log64(mix, mix - 1)
+        if continuous:
+            coefficients[species + k] = 0 - log64(odds, odds - 1)
+            coefficients[2 * species + k] = 0 - 1 / odds
+        else:
+            coefficients[species + k] = 0 - log64(1 + odds, odds)
+            coefficients[2 * species + k] = 0 - log64(1 + 1 / odds, 1 / odds)
     for i in range(len(expected)):
         expected[i] = zero
     for i in range(len(table)):
@@ -101,7 +110,9 @@ def _expect(
             continue
         top, total = zero - np.inf, zero
         for k in range(species):
-            weights[k] = fma(planes[2 * species + k], failures, fma(planes[species + k], hops, planes[k]))
+            weights[k] = fma(
+                coefficients[2 * species + k], failures, fma(coefficients[species + k], hops, coefficients[k])
+            )
             top = max(top, weights[k])
         for k in range(species):
             weights[k] = exp64(weights[k] - top)

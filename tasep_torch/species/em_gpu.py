@@ -34,6 +34,7 @@ def climb(state: torch.Tensor, table: torch.Tensor, settings: em_rules.Settings)
         SPECIES=width // 3,
         THREADS=threads,
         SHARE_BINS=share_bins,
+        CONTINUOUS=settings.continuous,
         num_warps=threads // 32,
     )
     return score, steps
@@ -54,6 +55,7 @@ def _climb(
     SPECIES: tl.constexpr,
     THREADS: tl.constexpr,
     SHARE_BINS: tl.constexpr,
+    CONTINUOUS: tl.constexpr,
 ) -> None:
     tolerance = tl.load(tolerances)  # as an argument it would be float32
     FITS: tl.constexpr = 1 if SHARE_BINS else THREADS
@@ -69,7 +71,7 @@ def _climb(
     best = tl.full([FITS], float("-inf"), tl.float64)
     step = 0
     while (step <= iterations) & (tl.max(running.to(tl.int32)) > 0):
-        score, expected = _expect(trial, table + 3 * first_bin, bins, THREADS // FITS)
+        score, expected = _expect(trial, table + 3 * first_bin, bins, THREADS // FITS, CONTINUOUS)
         better, gains = running & (score > best), (score - best > tolerance) | (steps == 0)
         best = tl.where(better, score, best)
         running &= gains | (streak > 0)
@@ -89,17 +91,23 @@ def _climb(
 
 
 @triton.jit
-def _expect(state: tl.tuple, table: tl.tensor, bins: tl.tensor, BINS: tl.constexpr) -> tl.tuple:
+def _expect(
+    state: tl.tuple, table: tl.tensor, bins: tl.tensor, BINS: tl.constexpr, CONTINUOUS: tl.constexpr
+) -> tl.tuple:
     """The E-step, BINS bins at a time: the log-likelihood of this state, and the next state."""
     SPECIES: tl.constexpr = len(state) // 3
     particles = state[0]
     for k in tl.static_range(1, SPECIES):
         particles += state[k]
     # A species' log-weight is linear in the hops and the failures.
-    planes = ()
+    coefficients = ()
     for k in tl.static_range(SPECIES):
         odds = state[2 * SPECIES + k] / state[SPECIES + k]
-        planes = planes + (tl.log(state[k] / particles), -log1p(odds), -log1p(1 / odds))
+        log_mix = tl.log(state[k] / particles)
+        if CONTINUOUS:
+            coefficients = coefficients + (log_mix, -tl.log(odds), -1 / odds)
+        else:
+            coefficients = coefficients + (log_mix, -log1p(odds), -log1p(1 / odds))
     score = tl.zeros([BINS * particles.shape[0]], tl.float64)
     expected = (score,) * (3 * SPECIES)
     for first in range(0, bins, BINS):
@@ -107,7 +115,7 @@ def _expect(state: tl.tuple, table: tl.tensor, bins: tl.tensor, BINS: tl.constex
         hops, failed = tl.load(table + 3 * at, at < bins, 0), tl.load(table + 3 * at + 1, at < bins, 0)
         count, logs = tl.load(table + 3 * at + 2, at < bins, 0), ()
         for k in tl.static_range(SPECIES):
-            logs = logs + (planes[3 * k] + planes[3 * k + 1] * hops + planes[3 * k + 2] * failed,)
+            logs = logs + (coefficients[3 * k] + coefficients[3 * k + 1] * hops + coefficients[3 * k + 2] * failed,)
         top = logs[0]
         for k in tl.static_range(1, SPECIES):
             top = tl.maximum(top, logs[k])

@@ -18,3 +18,4 @@ class Settings(NamedTuple):
     iterations: int
     plain_steps: int
     tolerance: float
+    continuous: bool = False  # whether the failures are gamma times, and not negative binomial counts

@@ -1,5 +1,7 @@
 """The collapsed Gibbs sampler in Numba, with the weights of `gibbs_rules`. Each lane is one chain."""
 
+from typing import TypeAlias
+
 import numpy as np
 import torch
 
@@ -13,15 +15,25 @@ from .gibbs_rules import STIRLING_REMAINDER, Settings
 
 LANES = 16
 
+Prior: TypeAlias = tuple[float, float, Vector]  # the particles, hops and failures that it adds to each species
 
-def sample(counts: torch.Tensor, labels: torch.Tensor, totals: torch.Tensor, sweeps: range, settings: Settings) -> None:
+
+def sample(
+    counts: torch.Tensor,
+    prior_failures: torch.Tensor,
+    labels: torch.Tensor,
+    totals: torch.Tensor,
+    sweeps: range,
+    settings: Settings,
+) -> None:
     """Run some of the sweeps, changing labels [particles, sets, chains] in place.
 
-    `counts` is [particles, (hops, failures), sets]. Labels of -1 are first dealt at random. Each sweep records each
-    species' particles, hops and failures in `totals`, [sets, chains, all sweeps, 3 species].
+    `counts` is [particles, (hops, failures), sets], and `prior_failures` is [sets] in float32. Labels of -1 are first
+    dealt at random. A sweep records each species' particles, hops and failures in `totals`, which is
+    [sets, chains, records, 3 species].
     """
     sets, chains, _, width = totals.shape
-    arrays = [tensor.numpy() for tensor in (counts, labels.flatten(1), totals.flatten(0, 1))]
+    arrays = [tensor.numpy() for tensor in (counts, prior_failures, labels.flatten(1), totals.flatten(0, 1))]
     seconds = len(counts) * (len(sweeps) + 1) * width * 5e-10
     run_in_chunks(
         lambda *span: _sample(*span, sweeps.start, sweeps.stop, settings, *arrays), sets * chains, seconds, LANES
@@ -37,6 +49,7 @@ def _sample(
     end_sweep: int,
     settings: Settings,
     counts: np.ndarray,
+    prior_failures: np.ndarray,
     all_labels: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -55,6 +68,7 @@ def _sample(
             for n in range(particles):
                 scalars(labels)[n, lane] = all_labels[n, first + chain]
         copies, chains, data_sets = roles[0], roles[1], roles[2]
+        prior = settings.eta_mix, settings.eta_hop, gather(prior_failures, data_sets)
         scalars(totals)[:] = 0
         # The pass before the first sweep deals and counts the labels.
         for sweep in range(first_sweep - 1, end_sweep):
@@ -71,13 +85,13 @@ def _sample(
                     label = where(label < 0, cast(((word >> 8) * species) >> 24, np.int32), label)
                 else:
                     _add(totals, label, -1, particle)
-                    _weigh(totals, particle, settings, lanes, copies, chains, weights)
+                    _weigh(totals, particle, prior, lanes, copies, chains, weights)
                     label = _choose(weights, word)
                 label = where(particle[0] + particle[1] > 0, label, -1)
                 _add(totals, label, 1, particle)
                 labels[n] = cast(label, np.int8)
             if sweep >= first_sweep:
-                copy_into(scalars(totals).T[:lanes], out[first:, sweep])
+                copy_into(scalars(totals).T[:lanes], out[first:, sweep // settings.thinning])
         copy_into(scalars(labels)[:, :lanes], all_labels[:, first:])
 
 
@@ -95,7 +109,7 @@ def _add(totals: np.ndarray, label: Vector, sign: int, particle: tuple[Vector, V
 def _weigh(
     totals: np.ndarray,
     particle: tuple[Vector, Vector],
-    settings: Settings,
+    prior: Prior,
     lanes: int,
     copy: Vector,
     chain: Vector,
@@ -108,7 +122,7 @@ def _weigh(
             size = where(copy == k - first, totals[k], size)
             hopped = where(copy == k - first, totals[species + k], hopped)
             failed = where(copy == k - first, totals[2 * species + k], failed)
-        weight = log_weight((size, hopped, failed), particle, settings)
+        weight = log_weight((size, hopped, failed), particle, prior)
         for k in range(min(copies, species - first)):
             weights[first + k] = shuffle(weight, chain + k * lanes)
 
@@ -128,9 +142,11 @@ def _choose(weights: np.ndarray, word: Vector) -> Vector:
 
 
 @inline
-def log_weight(species: tuple[Vector, Vector, Vector], particle: tuple[Vector, Vector], settings: Settings) -> Vector:
+def log_weight(species: tuple[Vector, Vector, Vector], particle: tuple[Vector, Vector], prior: Prior) -> Vector:
+    eta_mix, prior_hops, prior_failures = prior
     n, L, f = cast(species[0], np.float32), cast(particle[0], np.float32), cast(particle[1], np.float32)
-    h, g = cast(species[1], np.float32) + settings.eta_hop, cast(species[2], np.float32) + settings.eta_hop
+    h = cast(species[1], np.float32) + prior_hops
+    g = cast(species[2], np.float32) + prior_failures
     H, G, t, x = h + 1, g + 1, h + g, f + L
     per_H, per_G, per_T = 1 / H, 1 / G, 1 / (t + 2)
     per_new_H, per_new_G, per_new_T = 1 / (H + L), 1 / (G + f), 1 / (t + 2 + x)
@@ -144,7 +160,7 @@ def log_weight(species: tuple[Vector, Vector, Vector], particle: tuple[Vector, V
         + f * log32(new_q * x * per_f, d * per_f)
     )
     shift = (h / t) * ((t + x) / (h + L)) * (g / (t + 1) * ((t + x + 1) / (g + f)))
-    factor = (n + settings.eta_mix) * (shift * sqrt(H * per_T * G * per_new_H * (t + 2 + x) * per_new_G))
+    factor = (n + eta_mix) * (shift * sqrt(H * per_T * G * per_new_H * (t + 2 + x) * per_new_G))
     gained = _remainder(per_new_H) + _remainder(per_new_G) + _remainder(per_T)
     lost = _remainder(per_H) + _remainder(per_G) + _remainder(per_new_T)
     return fit + log32(factor, factor - 1) + (gained - lost)

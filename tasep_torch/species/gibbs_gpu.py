@@ -17,14 +17,20 @@ _THREADS = 64
 
 
 def sample(
-    counts: torch.Tensor, labels: torch.Tensor, totals: torch.Tensor, sweeps: range, settings: gibbs_rules.Settings
+    counts: torch.Tensor,
+    prior_failures: torch.Tensor,
+    labels: torch.Tensor,
+    totals: torch.Tensor,
+    sweeps: range,
+    settings: gibbs_rules.Settings,
 ) -> None:
     """As `gibbs_cpu.sample`."""
-    sets, chains, all_sweeps, width = totals.shape
+    sets, chains, records, width = totals.shape
     launch(
         _sample,
         triton.cdiv(sets * chains, _THREADS),
-        *(counts, labels, totals, sets, chains, len(counts), sweeps.start, sweeps.stop, all_sweeps),
+        *(counts, prior_failures, labels, totals),
+        *(sets, chains, len(counts), sweeps.start, sweeps.stop, records, settings.thinning),
         *(settings.eta_mix, settings.eta_hop, int(settings.seed)),
         SPECIES=width // 3,
         THREADS=_THREADS,
@@ -32,9 +38,12 @@ def sample(
     )
 
 
-@triton.jit(do_not_specialize=["sets", "chains", "particles", "first_sweep", "end_sweep", "sweeps", "seed"])
+@triton.jit(
+    do_not_specialize=["sets", "chains", "particles", "first_sweep", "end_sweep", "records", "thinning", "seed"]
+)
 def _sample(
     counts: tl.tensor,
+    prior_failures: tl.tensor,
     labels: tl.tensor,
     out: tl.tensor,
     sets: tl.int64,
@@ -42,7 +51,8 @@ def _sample(
     particles: tl.tensor,
     first_sweep: tl.tensor,
     end_sweep: tl.tensor,
-    sweeps: tl.tensor,
+    records: tl.tensor,
+    thinning: tl.tensor,
     eta_mix: tl.tensor,
     eta_hop: tl.tensor,
     seed: tl.uint64,
@@ -51,6 +61,7 @@ def _sample(
 ) -> None:
     chain = tl.program_id(0) * THREADS + tl.arange(0, THREADS)
     exists = chain < sets * chains
+    prior = eta_mix, eta_hop, tl.load(prior_failures + chain // chains, exists, 1)
     totals = (tl.zeros([THREADS], tl.int32),) * SPECIES + (tl.zeros([THREADS], tl.int64),) * (2 * SPECIES)
     # The pass before the first sweep deals and counts the labels.
     for sweep in range(first_sweep - 1, end_sweep):
@@ -67,7 +78,7 @@ def _sample(
                 weights = ()
                 for k in tl.static_range(SPECIES):
                     species = totals[k], totals[SPECIES + k], totals[2 * SPECIES + k]
-                    weights = weights + (log_weight(species, hops, failed, eta_mix, eta_hop),)
+                    weights = weights + (log_weight(species, hops, failed, prior),)
                 label = _choose(weights, word)
             label = tl.where(hops + failed > 0, label, -1)
             totals = _add(totals, label, (1, hops, failed))
@@ -75,8 +86,9 @@ def _sample(
             counts_at += 2 * sets
             label_at += sets * chains
         if sweep >= first_sweep:
+            record = chain.to(tl.int64) * records + sweep // thinning
             for i in tl.static_range(3 * SPECIES):
-                tl.store(out + (chain.to(tl.int64) * sweeps + sweep) * 3 * SPECIES + i, totals[i], exists)
+                tl.store(out + record * 3 * SPECIES + i, totals[i], exists)
 
 
 @triton.jit
@@ -105,11 +117,11 @@ def _choose(weights: tl.tuple, word: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def log_weight(
-    species: tl.tuple, hops: tl.tensor, failures: tl.tensor, eta_mix: tl.tensor, eta_hop: tl.tensor
-) -> tl.tensor:
+def log_weight(species: tl.tuple, hops: tl.tensor, failures: tl.tensor, prior: tl.tuple) -> tl.tensor:
+    eta_mix, prior_hops, prior_failures = prior
     n, L, f = species[0].to(tl.float32), hops.to(tl.float32), failures.to(tl.float32)
-    h, g = species[1].to(tl.float32) + eta_hop, species[2].to(tl.float32) + eta_hop
+    h = species[1].to(tl.float32) + prior_hops
+    g = species[2].to(tl.float32) + prior_failures
     H, G, t, x = h + 1, g + 1, h + g, f + L
     per_H, per_G, per_T = 1 / H, 1 / G, 1 / (t + 2)
     per_new_H, per_new_G, per_new_T = 1 / (H + L), 1 / (G + f), 1 / (t + 2 + x)

@@ -13,6 +13,9 @@ a term that all species share, the large parts add up to the fit of one hop prob
 
 Its terms are only as large as d, however large the species. What remains is a square root, and the
 remainder of Stirling's series at six places.
+
+Continuous time needs no other weights. Counted in fine ticks, a gamma time is a negative binomial count of failures,
+and a beta prior with very many failures is a gamma prior. So the prior's failures are given for each data set.
 """
 
 from typing import NamedTuple
@@ -29,3 +32,4 @@ class Settings(NamedTuple):
     eta_mix: float
     eta_hop: float
     seed: np.uint64
+    thinning: int = 1  # so many sweeps share one record, which is that of the last of them

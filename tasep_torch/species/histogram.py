@@ -1,21 +1,20 @@
-"""Trials, checked and reduced to their distinct values."""
+"""Trials, reduced to their distinct values."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-import numpy as np
 import torch
 
-from ..checks import Data, as_tensor
 from ..devices import empty, require_memory
+from .laws import Law, law_of
 
-_MOST_TRIALS = 9e18  # in one data set, so that its sums fit in int64
-_BYTES_PER_PARTICLE = 64  # at the peak of sorting
+# In sds of one particle. Such bins hide about a millionth of a species' variance, a twelfth of their width squared.
+FINE_BIN = 1 / 256
 
 
 @dataclass(frozen=True, eq=False)
 class Histogram:
-    """Each data set's distinct pairs of hops and failures, which are trials less hops.
+    """Each data set's distinct pairs of hops and failures. In continuous time each particle has a bin of its own.
 
     A particle with no trials says nothing, and its bin has no count. That is how shorter data sets are padded.
 
@@ -23,6 +22,9 @@ class Histogram:
         hops: [sets, bins], as are `failures` and `counts`.
         bin_of: [sets, particles]
         batch: The leading dimensions that the user gave, which `sets` flattens.
+        update: Which law the trials follow.
+        sizes: [sets], in a *packed* histogram alone. Its one row holds every data set's particles, end to end and with
+            no padding. It serves results, and is never fitted.
     """
 
     hops: torch.Tensor
@@ -30,104 +32,101 @@ class Histogram:
     counts: torch.Tensor
     bin_of: torch.Tensor
     batch: tuple[int, ...]
+    update: str = "parallel"
+    sizes: torch.Tensor | None = None
+
+    @property
+    def law(self) -> Law:
+        return law_of(self.update)
 
     @property
     def particles(self) -> int:
-        return self.bin_of.shape[1]
+        """In the largest data set."""
+        return self.bin_of.shape[1] if self.sizes is None else int(self.sizes.max())
+
+    @cached_property
+    def unit(self) -> torch.Tensor:
+        """[sets, 1], the time that counts as one failure: a step, or the mean wait of the fastest particle.
+
+        Priors and starts are stated in this unit, so that no result depends on the user's.
+        """
+        if not self.law.continuous:
+            return self.counts.new_ones(len(self.counts), 1, dtype=torch.float64)
+        waits = self.failures / self.hops.clamp(min=1)
+        return waits.masked_fill_(waits == 0, torch.inf).amin(1, keepdim=True)
+
+    def binned(self, width: float | torch.Tensor = FINE_BIN) -> "Histogram":
+        """What the fits search on, with its failures in `unit`. Counts of steps are binned already.
+
+        Times are pooled where the hops are equal and they differ by under `width` sds. A bin has its particles' mean
+        time, so every species' sufficient statistics are kept.
+        """
+        if not self.law.continuous:
+            return self
+        hops = self.hops.clamp(min=1).double()
+        times = torch.maximum(self.failures / self.unit, hops)  # a time of 0 would make the likelihood unbounded
+        cell = ((times / hops).log() * hops.sqrt() / width).long()
+        fewest, most = (int(bound) for bound in self.hops.aminmax())
+        span = most - fewest + 1
+        keys = cell * span + (self.hops - fewest)
+        bin_of, keys, _ = distinct(keys, 0, int(keys.max()))
+        counts = torch.zeros_like(keys).scatter_add_(1, bin_of, self.counts)
+        total_times = times.new_zeros(keys.shape).scatter_add_(1, bin_of, times * self.counts)
+        mean_times = total_times / counts.clamp(min=1)
+        return replace(self, hops=keys % span + fewest, failures=mean_times, counts=counts, bin_of=bin_of[:, :0])
 
     def take(self, sets: torch.Tensor | slice) -> "Histogram":
         """Some data sets' bins, without their particles."""
         counts = self.counts[sets]
         return replace(self, hops=self.hops[sets], failures=self.failures[sets], counts=counts, bin_of=counts[:, :0])
 
+    def bins_of(self, data_set: int) -> "Histogram":
+        """One data set's bins, [bins]."""
+        if self.sizes is None:
+            hops, failures, counts = (values[data_set] for values in (self.hops, self.failures, self.counts))
+        else:
+            bins = self.bin_of[0].split(self.sizes.tolist())[data_set].unique()
+            hops, failures, counts = (values[0, bins] for values in (self.hops, self.failures, self.counts))
+        return Histogram(hops, failures, counts, counts[:0], (), self.update)
+
+    def log_weights(self, log_mix: torch.Tensor, log_odds: torch.Tensor) -> torch.Tensor:
+        """[sets, ..., species, bins], for parameters [sets, ..., species]."""
+        shape = (len(self.hops), *[1] * (log_odds.ndim - 2), -1)
+        return self.law.log_weights(self.hops.view(shape), self.failures.view(shape), log_mix, log_odds)
+
+    def score(self, log_mix: torch.Tensor, log_odds: torch.Tensor) -> torch.Tensor:
+        """[sets], the log-likelihood of a mixture [sets, species], less the law's constant."""
+        return (self.log_weights(log_mix, log_odds).logsumexp(1) * self.counts).sum(1)
+
     def unflatten(self, values: torch.Tensor) -> torch.Tensor:
         """[sets, ...] as [*batch, ...]."""
         return values.reshape((*self.batch, *values.shape[1:]))
 
-    def by_particle(self, values: torch.Tensor) -> torch.Tensor:
-        """[sets, bins, ...] as [*batch, particles, ...]."""
-        shape = self.bin_of.shape + values.shape[2:]
-        require_memory(shape.numel() * values.itemsize, values.device, "The result", "fit fewer data sets at once")
-        index = self.bin_of.view(self.bin_of.shape + (1,) * (values.ndim - 2)).expand(shape)
-        return self.unflatten(torch.gather(values, 1, index, out=empty(shape, values.dtype, values.device)))
+    def by_particle(self, values: torch.Tensor, padding: torch.Tensor | int = 0) -> torch.Tensor:
+        """[sets, bins, ...] as [*batch, particles, ...]. `padding` stands in for those that packing left out."""
+        sets = len(self.bin_of if self.sizes is None else self.sizes)
+        shape = torch.Size((sets, self.particles, *values.shape[2:]))
+        result = new_result(shape, values)
+        if self.sizes is None:
+            index = self.bin_of.view(self.bin_of.shape + (1,) * (values.ndim - 2)).expand(shape)
+            return self.unflatten(torch.gather(values, 1, index, out=result))
+        result[:] = padding
+        result[is_present(self.sizes)] = values[0, self.bin_of[0]]
+        return result
 
 
-def histogram_of(trials: Data, hops: Data, device: torch.device) -> Histogram:
-    (given, present), (made, made_present) = _rectangle("trials", trials), _rectangle("hops", hops)
-    if given.ndim == 0 or given.numel() == 0:
-        raise ValueError(
-            f"trials has shape {list(given.shape)}, so there is no data; "
-            "pass [particles] or [..., particles], with at least one particle."
-        )
-    require_memory(given.numel() * _BYTES_PER_PARTICLE, device, "Counting the trials", "fit fewer data sets at once")
-    fits = made.ndim <= given.ndim and all(
-        a in (1, b) for a, b in zip(made.shape[::-1], given.shape[::-1], strict=False)
-    )
-    if not fits or (made_present is not None and (present is None or not torch.equal(present, made_present))):
-        raise ValueError(f"hops has shape {list(made.shape)}; pass one number, or one for each particle as trials has.")
-    flat, low, high = whole_numbers("trials", given.to(device).reshape(-1, given.shape[-1]))
-    made, fewest, most = whole_numbers("hops", made.to(device))
-    if not 0 <= fewest <= most < 2**31 or not most:
-        raise ValueError(
-            f"hops is {fewest if fewest <= 0 else most}; pass the hops that each particle made, from 1 up."
-        )
-    if high * flat.shape[1] > _MOST_TRIALS and flat.double().sum(1).max() > _MOST_TRIALS:
-        raise ValueError(f"trials sum to over {_MOST_TRIALS:g} in one data set; leave out the largest, {high:g}.")
-
-    if fewest == most and present is None:
-        require_enough(flat if low < most else flat[:, :0], made.flatten()[0])
-        bin_of, values, counts = _distinct(flat, low, high)
-        return Histogram(
-            torch.full_like(values, most), (values - most).clamp_(min=0), counts, bin_of, tuple(given.shape[:-1])
-        )
-
-    made = (made if present is None else made * present.to(device)).expand(given.shape).reshape(flat.shape).long()
-    require_enough(flat, made)
-    rank, values, _ = _distinct(flat, low, high)
-    bin_of, pairs, counts = _distinct(rank * (most + 1) + made, 0, values.shape[1] * (most + 1))
-    bin_trials, bin_hops = values.gather(1, pairs // (most + 1)) * (counts > 0), pairs % (most + 1)
-    if not (counts * bin_trials).any(1).all():
-        raise ValueError("trials has a data set with no data; pass at least one particle with a trial in each.")
-    return Histogram(bin_hops, bin_trials - bin_hops, counts * (bin_trials > 0), bin_of, tuple(given.shape[:-1]))
+def new_result(shape: torch.Size, kind: torch.Tensor) -> torch.Tensor:
+    """An empty tensor of that dtype and device, if there is room for it."""
+    require_memory(shape.numel() * kind.itemsize, kind.device, "The result", "fit fewer data sets at once")
+    return empty(shape, kind.dtype, kind.device)
 
 
-def _rectangle(name: str, data: Data) -> tuple[torch.Tensor, torch.Tensor | None]:
-    """A list of data sets is padded with zeros. Then it also gives which elements are real."""
-    if not (isinstance(data, Sequence) and len(data) and all(np.ndim(row) == 1 for row in data[:1])):
-        return as_tensor(name, data), None
-    rows = [as_tensor(name, row) for row in data]
-    if any(row.ndim != 1 for row in rows):
-        raise ValueError(f"The rows of {name} differ in kind; pass a flat list of numbers for each data set.")
-    dtype = torch.float64 if any(row.is_floating_point() for row in rows) else torch.int64
-    padded = torch.nn.utils.rnn.pad_sequence([row.to(dtype) for row in rows], batch_first=True)
-    present = torch.arange(padded.shape[1], device="cpu") < torch.tensor([[len(row)] for row in rows], device="cpu")
-    return padded, None if present.all() else present
+def is_present(sizes: torch.Tensor) -> torch.Tensor:
+    """[sets, particles], false where data sets of these sizes are padded."""
+    return torch.arange(int(sizes.max()), device=sizes.device) < sizes[:, None]
 
 
-def whole_numbers(name: str, values: torch.Tensor) -> tuple[torch.Tensor, int, int]:
-    """The values in a signed dtype, their least and their greatest."""
-    if values.is_floating_point():
-        fractional = values.frac() != 0  # as are NaN and infinity
-        if fractional.any():
-            raise ValueError(
-                f"{name} holds {values[fractional][0].item()}; pass whole numbers of steps, "
-                "and leave out particles that were not measured."
-            )
-    elif not values.is_signed():
-        values = values.long()
-    low, high = (int(bound.item()) for bound in values.aminmax())
-    return values, low, high
-
-
-def require_enough(trials: torch.Tensor, hops: torch.Tensor) -> None:
-    if (short := trials < hops).any():
-        raise ValueError(
-            f"trials holds {int(trials[short][0])}, which is below hops={int(hops.expand_as(trials)[short][0])}. "
-            "Each hop is a trial too: add hops to counts of failures, or pass the hops that each particle made."
-        )
-
-
-def _distinct(values: torch.Tensor, low: int, high: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+def distinct(values: torch.Tensor, low: int, high: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Each element's bin, and each row's distinct values and their counts, ascending and then padded with zeros."""
     # A slot for every value in the range is far quicker than sorting, unless the range is wide.
     if high - low < 2 * values.shape[1] + 64:

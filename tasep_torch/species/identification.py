@@ -1,6 +1,7 @@
 """How many species there are, and which each particle is."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
@@ -8,15 +9,29 @@ from ..checks import Data, number, whole_number
 from ..devices import Device, choose_device
 from ..seeds import choose_seed
 from ..tables import format_table
-from .adequacy import has_wrong_shape, is_continuum
-from .em import PLAIN_STEPS, maximise
+from .adequacy import has_wrong_shape
+from .continuum import STRONG, is_continuum, survives_blurring
 from .em_rules import Settings
-from .histogram import Histogram, histogram_of
+from .histogram import Histogram
 from .jumps import count_probabilities
-from .labelling import Labelling, in_order, labels_of, mean_probabilities
+from .labelling import Labelling, in_order, labels_of, mean_probabilities, name_data_sets
+from .laws import Update
+from .packing import joined
+from .reading import read_groups, require_several_particles
+from .search import PLAIN_STEPS, Maxima, add_species_by_bic, climb_from, maximise
 
-_ROUGH, _FINE = Settings(1000, PLAIN_STEPS, 1e-3), Settings(10_000, PLAIN_STEPS, 1e-8)
-_STARTS = 8
+MOST_TO_COUNT = 16
+
+_ROUGH = Settings(iterations=1000, plain_steps=PLAIN_STEPS, tolerance=1e-3)
+_FINE = Settings(iterations=10_000, plain_steps=PLAIN_STEPS, tolerance=1e-8)
+_BEYOND = Settings(iterations=200, plain_steps=PLAIN_STEPS, tolerance=0.02)  # enough to weigh a species against BIC
+_MOST_TO_TRY = 32  # species, in the search beyond `most_species`
+_FEW = 6  # species, up to which a mixture is judged just as it would be with the default `most_species`
+
+_STEPS_IN_ALL = 300_000  # of the chain, shared among the data sets
+_FEWEST_STEPS = 5000
+_BINS_IN_A_STEP = 200  # a step on a wider histogram counts as several
+_HIGHEST_LOG_ODDS = 50  # of the chain's start
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,12 +45,18 @@ class Identification(Labelling):
         count_probabilities: [..., most_species], of 1, 2, and so on, supposing that some such mixture is right.
         continuum: [...], whether one spread of hop probabilities does as well as the species.
         wrong_shape: [...], whether the trials depart from the best mixture, as when hops are not independent.
+        more_species: [...], whether the trials are a mixture of distinct species, but of more than `most_species`.
     """
 
     species_count: torch.Tensor
     count_probabilities: torch.Tensor
     continuum: torch.Tensor
     wrong_shape: torch.Tensor
+    more_species: torch.Tensor = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.more_species is None:  # version 0.1.0 did not look for more, and its files lack the field
+            object.__setattr__(self, "more_species", torch.zeros_like(self.continuum))
 
     @property
     def fits(self) -> torch.Tensor:
@@ -43,13 +64,13 @@ class Identification(Labelling):
 
     def __repr__(self) -> str:
         if self.species_count.numel() > 1:
-            counts = self.species_count.flatten().bincount().tolist()
-            found = ", ".join(f"{k or 'no fit'} in {sets:,}" for k, sets in enumerate(counts) if sets)
-            return f"Identification of {list(self.species_count.shape)} data sets. Species: {found}"
+            return self._describe_batch()
+        if self.more_species:
+            return f"There are {self._more_than_allowed()}."
         if self.continuum:
-            return "No mixture of a few species fits: a continuum of hop probabilities does as well."
+            return f"No mixture of a few species fits: a continuum of {self._histogram.law.hop_name} does as well."
         if self.wrong_shape:
-            return "No mixture of a few species fits: the hops may not be independent, or most_species is too low."
+            return "No mixture of a few species fits: the hops may not be independent."
         count = int(self.species_count)
         chances = ", ".join(
             f"{k}: {chance:.2f}" for k, chance in enumerate(self.count_probabilities.flatten().tolist(), 1)
@@ -59,13 +80,28 @@ class Identification(Labelling):
             "hop": self.hop.flatten()[:count].tolist(),
             "mix": self.mix.flatten()[:count].tolist(),
         }
-        return f"{count} species (probabilities {chances})\n{format_table(table)}"
+        in_time = " in continuous time" if self._histogram.law.continuous else ""
+        return f"{count} species{in_time} (probabilities {chances})\n{format_table(table)}"
+
+    def _describe_batch(self) -> str:
+        counts = self.species_count.flatten().bincount().tolist()
+        found = ", ".join(f"{k or 'no fit'} in {sets:,}" for k, sets in enumerate(counts) if sets)
+        text = f"Identification of {list(self.species_count.shape)} data sets. Species: {found}"
+        if self.more_species.any():
+            text += f"\n{name_data_sets(self.more_species)} hold {self._more_than_allowed()}."
+        return text
+
+    def _more_than_allowed(self) -> str:
+        most = self.count_probabilities.shape[-1]
+        remedy = "raise most_species" if most < MOST_TO_COUNT else "pass their number to fit_em"
+        return f"more species than most_species={most}: {remedy}"
 
 
 def identify(
     trials: Data,
     hops: Data,
     *,
+    update: Update = "parallel",
     most_species: int = 6,
     eta_mix: float = 3.0,
     eta_hop: float = 0.05,
@@ -77,66 +113,116 @@ def identify(
 
     Args:
         trials: [..., particles]. Leading dimensions are separate data sets, as is a list of unequal rows.
-        hops: How many of each particle's trials were hops: the lattice's length, or a number for each particle.
+        hops: How many hops each particle made in its trials: the lattice's length, or a number for each particle.
+        update: "parallel" if the trials are steps. "continuous" if they are times, and then `hop` is a rate.
         most_species: The most that there can be.
         eta_mix: The shares have a Dirichlet(eta_mix) prior.
-        eta_hop: Each hop probability has a Beta(eta_hop, eta_hop) prior. At 1 it hardly charges for a species'
-            near twin, and three species among 150 particles mostly look like more.
+        eta_hop: Each hop probability has a Beta(eta_hop, eta_hop) prior, and a rate has a gamma prior of this shape.
+            At 1 it hardly charges for a species' near twin, and three species among 150 particles look like more.
         steps: Of the chain over the number. If left out, 300,000 for one data set, down to 5,000 for a large batch.
         seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
         device: Where to work. The GPU if there is one, though the chain itself runs on the CPU.
     """
-    most = whole_number("most_species", most_species, high=16)
+    most = whole_number("most_species", most_species, high=MOST_TO_COUNT)
     priors = number("eta_mix", eta_mix, 0.05, 100), number("eta_hop", eta_hop, 0.02, 100)
-    seed, data = choose_seed(seed), histogram_of(trials, hops, choose_device(device))
-    sets, bins = data.counts.shape
-    steps = (
-        max(300_000 // sets // (bins // 200 + 1), 5000) if steps is None else whole_number("steps", steps, 100, 10**7)
-    )
-    chances = count_probabilities(data, *_best_by_bic(data, most, seed), priors, steps, seed)
+    steps = None if steps is None else whole_number("steps", steps, 100, 10**7)
+    seed = choose_seed(seed)
+    groups = read_groups(trials, hops, update, choose_device(device))
+    require_several_particles(groups, most)
+    return joined(groups, [_identify(group.data, most, priors, steps, seed) for group in groups])
 
+
+class _Verdict(NamedTuple):
+    """Why no mixture fits, each [sets]."""
+
+    continuum: torch.Tensor
+    wrong_shape: torch.Tensor
+    more_species: torch.Tensor
+
+
+def _identify(data: Histogram, most: int, priors: tuple[float, float], steps: int | None, seed: int) -> Identification:
+    # Bins of this width hide a variance that is a seventieth of its standard error, √(2 / particles).
+    coarse = data.binned(width=0.5 * data.counts.sum(1, keepdim=True).double() ** -0.25)
+    sets, bins = coarse.counts.shape
+    if steps is None:
+        steps = max(_STEPS_IN_ALL // sets // (bins // _BINS_IN_A_STEP + 1), _FEWEST_STEPS)
+    by_bic = add_species_by_bic(coarse, range(1, most + 1), _ROUGH, seed).best()
+    chances = count_probabilities(coarse, by_bic.mix, _start_log_odds(coarse, by_bic), priors, steps, seed)
     count = chances.argmax(1) + 1
-    mix, odds = torch.zeros_like(chances), torch.ones_like(chances)
-    continuum, wrong_shape = count < 0, count < 0
+
+    fine = data.binned()
+    mix = torch.zeros_like(chances)
+    odds = torch.ones_like(chances)
+    verdict = _Verdict(*(torch.zeros_like(count, dtype=torch.bool) for _ in _Verdict._fields))
     for species in count.unique().tolist():
         (chosen,) = (count == species).nonzero(as_tuple=True)
-        some = data.take(chosen)
-        fit = maximise(some, species, _FINE, _STARTS, seed)
-        mix[chosen, :species], odds[chosen, :species] = fit.mix, fit.odds
-        continuum[chosen], wrong_shape[chosen] = is_continuum(some, fit), has_wrong_shape(some, fit)
-    fits = ~(continuum | wrong_shape)
-    hop = torch.where(mix > 0, 1 / (1 + odds), -1)
+        some = fine.take(chosen)
+        fit = maximise(some, species, _FINE, seed).best()
+        mix[chosen, :species] = fit.mix
+        odds[chosen, :species] = fit.odds
+        verdict.continuum[chosen] = is_continuum(some, fit)
+        verdict.wrong_shape[chosen] = has_wrong_shape(some, fit)
+
+    (at_the_limit,) = ((count == most) | (by_bic.mix[:, -1] > 0)).nonzero(as_tuple=True)
+    if len(at_the_limit):
+        _look_beyond(coarse, fine, at_the_limit, most, seed, verdict)
+    return _report(data, mix, odds * data.unit, chances, verdict, seed)
+
+
+def _start_log_odds(data: Histogram, fit: Maxima) -> torch.Tensor:
+    log_odds = fit.odds.log()
+    if data.law.continuous:
+        return log_odds
+    # A species that never fails has its maximum at infinity, and its posterior near one failure in all.
+    hops = (data.counts * data.hops).sum(1, keepdim=True) * fit.mix
+    return log_odds.maximum(-hops.log1p()).clamp(max=_HIGHEST_LOG_ODDS)
+
+
+def _look_beyond(
+    coarse: Histogram, fine: Histogram, sets: torch.Tensor, most: int, seed: int, verdict: _Verdict
+) -> None:
+    """Where these data sets clearly call for more than `most` species, judge them anew with as many as they call for.
+
+    Too few species fit any data badly, so only the larger mixture can tell distinct species from a continuum.
+    """
+    data = coarse.take(sets)
+    allowed = maximise(data, most, _ROUGH, seed).best()
+    larger = add_species_by_bic(data, range(most, _MOST_TO_TRY + 1), _BEYOND, seed).best()
+    count = larger.mix.count_nonzero(1)
+    price = (count - most) * data.counts.sum(1).double().log()
+    called_for = (count > most) & (larger.score - allowed.score > price + STRONG)
+    for species in count[called_for].unique().tolist():
+        chosen = called_for & (count == species)
+        some = fine.take(sets[chosen])
+        fit = climb_from(larger.odds[chosen, None, :species], some, _ROUGH).best()
+        continuum = is_continuum(some, fit)
+        if species > _FEW:
+            continuum |= survives_blurring(some, fit)
+        # With species left over at the end of the search, a poor fit says nothing about their shape.
+        wrong_shape = has_wrong_shape(some, fit) & (species < _MOST_TO_TRY)
+        verdict.continuum[sets[chosen]] = continuum
+        verdict.wrong_shape[sets[chosen]] = wrong_shape
+        verdict.more_species[sets[chosen]] = ~continuum & ~wrong_shape
+
+
+def _report(
+    data: Histogram, mix: torch.Tensor, odds: torch.Tensor, chances: torch.Tensor, verdict: _Verdict, seed: int
+) -> Identification:
+    fits = ~torch.stack(verdict).any(0)
+    hop = torch.where(mix > 0, data.law.hop(odds), -1)
     order, by_bin = in_order(data, mean_probabilities(data, mix.log()[:, None], odds.log()[:, None]), hop)
-    mix, by_bin = mix.gather(1, order) * fits[:, None], torch.where(fits[:, None, None], by_bin, torch.nan)
+    mix = torch.where(fits[:, None], mix.gather(1, order), 0)
+    by_bin = torch.where(fits[:, None, None], by_bin, torch.nan)
     return Identification(
         labels=labels_of(data, by_bin),
         hop=data.unflatten(torch.where(mix > 0, hop.gather(1, order), torch.nan)),
         mix=data.unflatten(mix),
-        species_count=data.unflatten(count * fits),
+        species_count=data.unflatten(torch.where(fits, chances.argmax(1) + 1, 0)),
         count_probabilities=data.unflatten(chances),
-        continuum=data.unflatten(continuum),
-        wrong_shape=data.unflatten(wrong_shape),
+        continuum=data.unflatten(verdict.continuum),
+        wrong_shape=data.unflatten(verdict.wrong_shape),
+        more_species=data.unflatten(verdict.more_species),
         seed=seed,
         _histogram=data,
         _bin_probabilities=by_bin,
     )
-
-
-def _best_by_bic(data: Histogram, most: int, seed: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Shares and log-odds from which to start the chain: species are added while each pays its way."""
-    mix = torch.zeros(len(data.counts), most, dtype=torch.float64, device=data.counts.device)
-    log_odds, score, price = torch.zeros_like(mix), mix[:, 0] - torch.inf, data.counts.sum(1).double().log()
-    active = torch.arange(len(mix), device=mix.device)
-    for species in range(1, most + 1):
-        fit = maximise(data.take(active), species, _ROUGH, _STARTS, seed)
-        pays = fit.score > score[active] + price[active]
-        active = active[pays]
-        mix[active, :species], log_odds[active, :species], score[active] = (
-            fit.mix[pays],
-            fit.odds[pays].log(),
-            fit.score[pays],
-        )
-        if not len(active):
-            break
-    # A species that never fails has its maximum at infinity, and its posterior near one failure in all.
-    return mix, log_odds.maximum(-((data.counts * data.hops).sum(1, keepdim=True) * mix + 1).log()).clamp(max=50)

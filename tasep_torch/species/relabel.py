@@ -2,18 +2,17 @@
 
 import torch
 
-from .family import position
 
+def align(sizes: torch.Tensor, place: torch.Tensor, hops: torch.Tensor) -> torch.Tensor:
+    """The order in which to take each sweep's species.
 
-def align(sizes: torch.Tensor, odds: torch.Tensor, hops: torch.Tensor) -> torch.Tensor:
-    """For sizes and odds [sets, sweeps, species] and mean hops, the order in which to take each sweep's species.
+    The sizes and the places, as `Law.position` gives them, are [sets, sweeps, species]. `hops` is the particles' mean.
 
     Ordering by speed alone would renumber every species whenever a stray particle opened one of its own.
     So the sweeps with the usual number of species set a pattern. In each sweep the species that match it
     come first, fastest first, and any others follow.
     """
     species = sizes.shape[-1]
-    place = position(odds)
     place, by_speed = torch.where(sizes > 0, place, torch.inf).sort(stable=True)
     sizes = sizes.gather(-1, by_speed)
     occupied = (sizes > 0).sum(-1, keepdim=True)

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..checks import as_tensor, whole_number
+from ..checks import whole_number
 from ..devices import Device, choose_device
 from ..files import PathLike, new_file
-from ..lattice.diagram import count_hops
+from ..lattice.diagram import Diagram, read_diagram
 from ..results import Result
 from ..seeds import choose_seed
 from ..species.em import fit_em
@@ -146,8 +146,10 @@ def identify_tracks(
         ids, counts = tracks.ids.tolist(), lattice_counts(tracks)
         points = np.stack([column[:: len(column) // _POINTS_TO_PLOT + 1] for column in tracks[:3]])
     else:
-        counts = tuple(values.cpu().numpy() for values in count_hops(source))  # type: ignore[assignment]
-        ids, points = list(range(len(counts[0]))), _points_of(as_tensor("source", source).cpu().numpy() != 0)  # type: ignore[index]
+        diagram = read_diagram(source)
+        counts = diagram.hops, diagram.trials
+        ids = list(range(len(diagram.hops)))
+        points = _points_of(diagram)
     if counts is None:
         found, remark = (
             by_free_driving(tracks, species, seed, device),
@@ -171,9 +173,12 @@ def identify_tracks(
     return TrackLabels(ids, labels, probability, speed, mix, method, seed, remark, torch.from_numpy(points))
 
 
-def _points_of(occupied: np.ndarray) -> np.ndarray:
+def _points_of(diagram: Diagram) -> np.ndarray:
     """A particle's number is how many are ahead of it, or have gone."""
+    occupied = diagram.rears
     gone = np.concatenate([[0], (occupied[:-1, -1] & ~occupied[1:, -1]).cumsum()])
     step, cell = np.nonzero(occupied)
     number = gone[step] + occupied.sum(1).cumsum()[step] - 1 - np.arange(len(step))
+    if diagram.ring:
+        number = diagram.numbers[number % len(diagram.numbers)]
     return np.stack([number, step, cell])[:, :: len(step) // _POINTS_TO_PLOT + 1].astype(float)
