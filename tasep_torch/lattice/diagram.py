@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from ..checks import Data, as_tensor, whole_number
-from ..cpu.jit import kernel
+from ..cpu.jit import inline, kernel
 
 _LAYOUT = "pass one row for each step and one column for each cell, with traffic moving to higher columns"
 _CONTINUOUS = 'A run in continuous time has no steps to count: fit its run.trials with update="continuous".'
 
 # A diagram is read as a ring's, or as one of long particles, where it would otherwise be less likely than this.
-_BEYOND_DOUBT = 1e-5
+_BEYOND_DOUBT = 1e-4
 _SHORTEST_JAM = 3  # particles that show the start of a ring's run
 
 
@@ -249,26 +249,27 @@ def _follow(rears: np.ndarray, size: int, ring: bool, seen: int, counts: np.ndar
     """Add up hops and trials. Gives the step and cell of the first fault, or zeros."""
     cells = rears.shape[1]
     particles = counts.shape[1]
+    places = np.empty(cells, np.int64)
     front = 0  # the number of the particle in the highest cell; nothing overtakes, so the others follow from it
     for step in range(1, len(rears)):
         before = rears[step - 1]
         after = rears[step]
-        broken = False
-        for cell in range(cells - 1):
-            broken |= (before[cell] & ~after[cell]) != (after[cell + 1] & ~before[cell + 1])
-        for cell in range(cells - 1 if broken else 0):
-            left = before[cell] & ~after[cell]
-            if left != (after[cell + 1] & ~before[cell + 1]):
-                return step, cell if left else cell + 1
+        bond = _first_broken_bond(before, after)
+        if bond >= 0:
+            return step, bond if before[bond] and not after[bond] else bond + 1
 
-        ahead = cells + (before.argmax() if ring else size)  # the cell of the next particle
+        # A branch on each cell would be mispredicted half the time, so list the particles first.
+        present = 0
+        for cell in range(cells):
+            places[present] = cell
+            present += before[cell]
+        ahead = cells + (places[0] if ring else size)  # the cell of the next particle
         number = front
-        for cell in range(cells - 1, -1, -1):
-            if not before[cell]:
-                continue
+        for index in range(present - 1, -1, -1):
+            cell = places[index]
             hopped = not after[cell]
             free = ahead - cell > size
-            if hopped and not free:
+            if hopped & (not free):
                 return step, cell
             if cell < seen:
                 counts[0, number] += hopped
@@ -278,6 +279,19 @@ def _follow(rears: np.ndarray, size: int, ring: bool, seen: int, counts: np.ndar
         if before[-1] and not after[-1]:
             front = front + 1 if front + 1 < particles else 0
     return 0, 0
+
+
+@inline
+def _first_broken_bond(before: np.ndarray, after: np.ndarray) -> int:
+    """The first cell that is left without the next being reached, or the other way about. −1 if there is none."""
+    next_before = before[1:]
+    next_after = after[1:]
+    first = len(before)
+    for cell in range(len(next_before)):  # with no early exit, it is vectorised
+        left = before[cell] & ~after[cell]
+        arrived = next_after[cell] & ~next_before[cell]
+        first = min(first, cell if left != arrived else len(before))
+    return first if first < len(before) else -1
 
 
 @kernel

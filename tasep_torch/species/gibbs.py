@@ -18,13 +18,16 @@ from .family import MOST_SPECIES
 from .gibbs_rules import PRIOR_RANGE, Settings
 from .histogram import Histogram
 from .labelling import UNDETERMINED, Labelling, in_order, labels_of, mean_probabilities, name_data_sets
-from .laws import Update
+from .laws import Update, law_of
 from .packing import joined
 from .reading import read_groups, require_several_particles
 from .relabel import align
 
 HIGHEST_R_HAT = 1.05  # of chains that agree
 FIRST_SWEEPS = 400  # before any extension
+
+_ETA_HOP = 1.0
+_ETA_RATE = 0.2  # rates have no natural scale, and at 1 a species a thousand times slower would be charged 7 nats
 
 # Bytes, for each species in each recorded sweep of a chain.
 _KEPT = 81  # totals and draws, with the copies that extending and renumbering make
@@ -36,6 +39,7 @@ class GibbsFit(Labelling):
     """A `Labelling` by posterior means, over the sweeps after burn-in, with label switching undone.
 
     A data set whose run was doubled has every second sweep recorded, and so on, so that all have as many records.
+    A species' `hop` is its mean over the sweeps in which it has particles.
 
     Attributes:
         last_labels: [..., chains, particles], the labels after the last sweep.
@@ -97,7 +101,7 @@ def fit_gibbs(
     *,
     update: Update = "parallel",
     eta_mix: float = 1.0,
-    eta_hop: float = 1.0,
+    eta_hop: float | None = None,
     start: Literal["em", "random"] = "em",
     chains: int = 4,
     sweeps: int | None = None,
@@ -114,8 +118,8 @@ def fit_gibbs(
         species: The most species that there can be.
         update: "parallel" if the trials are steps. "continuous" if they are times, and then `hop` is a rate.
         eta_mix: The shares have a Dirichlet(eta_mix) prior. Well below 1, it empties needless species.
-        eta_hop: Each hop probability has a Beta(eta_hop, eta_hop) prior. A rate has a gamma prior of this shape, whose
-            mean is the fastest particle's rate.
+        eta_hop: Each hop probability has a Beta(eta_hop, eta_hop) prior; 1 if left out. A rate has a gamma prior
+            of this shape, 0.2 if left out, whose mean is the fastest particle's rate.
         start: "em" draws the first labels under the likelihood's best maxima. "random" deals them, as the paper does.
         chains: How many chains to run on each data set.
         sweeps: How many times each chain visits every particle. If left out, 400 and then more until the chains agree.
@@ -138,6 +142,8 @@ def fit_gibbs(
         burn_in=records // 2 if burn_in is None else whole_number("burn_in", burn_in, 0, records - 1),
         extensions=extensions if sweeps is None else 0,
     )
+    if eta_hop is None:
+        eta_hop = _ETA_RATE if law_of(update).continuous else _ETA_HOP
     seed = choose_seed(seed)
     settings = Settings(
         eta_mix=number("eta_mix", eta_mix, *PRIOR_RANGE),
@@ -249,13 +255,16 @@ def _summarise_part(data: Histogram, chains: Chains, burn_in: int, random: Rando
     order = align(sizes, law.position(failed / hopped), mean_hops)
 
     # Given the labels, the shares are Dirichlet(members), and each hop is beta or gamma in its hops and failures.
-    members = (sizes + chains.settings.eta_mix).gather(-1, order)
+    sizes = sizes.gather(-1, order)
+    members = sizes + chains.settings.eta_mix
     hopped = hopped.gather(-1, order)
     failed = failed.gather(-1, order)
     log_mix = random.log_gamma(members).log_softmax(-1)
     log_odds = law.draw_log_odds(hopped, failed, random)
+    # An empty species has the prior's hop, which would swamp the mean of a slow one that is empty now and then.
+    counted = (sizes > 0) | (sizes == 0).all(1, keepdim=True)
     return _Summary(
-        hop=law.hop(failed / hopped).mean(1),
+        hop=torch.where(counted, law.hop(failed / hopped), torch.nan).nanmean(1),
         mix=normalize(members.mean(1), 1, -1),
         hop_draws=law.hop(log_odds.exp()).view(by_chain),
         mix_draws=log_mix.exp().view(by_chain),

@@ -27,6 +27,7 @@ _FINE = Settings(iterations=10_000, plain_steps=PLAIN_STEPS, tolerance=1e-8)
 _BEYOND = Settings(iterations=200, plain_steps=PLAIN_STEPS, tolerance=0.02)  # enough to weigh a species against BIC
 _MOST_TO_TRY = 32  # species, in the search beyond `most_species`
 _FEW = 6  # species, up to which a mixture is judged just as it would be with the default `most_species`
+_LEAST_GAIN = 2  # nats, which is the price of a species' two parameters in AIC
 
 _STEPS_IN_ALL = 300_000  # of the chain, shared among the data sets
 _FEWEST_STEPS = 5000
@@ -41,7 +42,7 @@ class Identification(Labelling):
     Past that number `mix` is 0 and `hop` is NaN. Where no mixture fits, `species_count` is 0 and the labels are −1.
 
     Attributes:
-        species_count: [...], the most probable number.
+        species_count: [...], the most probable number, less any species that gains under 2 nats of likelihood.
         count_probabilities: [..., most_species], of 1, 2, and so on, supposing that some such mixture is right.
         continuum: [...], whether one spread of hop probabilities does as well as the species.
         wrong_shape: [...], whether the trials depart from the best mixture, as when hops are not independent.
@@ -81,7 +82,10 @@ class Identification(Labelling):
             "mix": self.mix.flatten()[:count].tolist(),
         }
         in_time = " in continuous time" if self._histogram.law.continuous else ""
-        return f"{count} species{in_time} (probabilities {chances})\n{format_table(table)}"
+        text = f"{count} species{in_time} (probabilities {chances})\n{format_table(table)}"
+        if self.count_probabilities.argmax() + 1 > count:
+            text += "\nThe priors favour more species, but those would be twins of these and fit no better."
+        return text
 
     def _describe_batch(self) -> str:
         counts = self.species_count.flatten().bincount().tolist()
@@ -148,7 +152,7 @@ def _identify(data: Histogram, most: int, priors: tuple[float, float], steps: in
         steps = max(_STEPS_IN_ALL // sets // (bins // _BINS_IN_A_STEP + 1), _FEWEST_STEPS)
     by_bic = add_species_by_bic(coarse, range(1, most + 1), _ROUGH, seed).best()
     chances = count_probabilities(coarse, by_bic.mix, _start_log_odds(coarse, by_bic), priors, steps, seed)
-    count = chances.argmax(1) + 1
+    count = _without_twins(coarse, chances.argmax(1) + 1, by_bic.mix.count_nonzero(1), seed)
 
     fine = data.binned()
     mix = torch.zeros_like(chances)
@@ -166,7 +170,23 @@ def _identify(data: Histogram, most: int, priors: tuple[float, float], steps: in
     (at_the_limit,) = ((count == most) | (by_bic.mix[:, -1] > 0)).nonzero(as_tuple=True)
     if len(at_the_limit):
         _look_beyond(coarse, fine, at_the_limit, most, seed, verdict)
-    return _report(data, mix, odds * data.unit, chances, verdict, seed)
+    return _report(data, count, mix, odds * data.unit, chances, verdict, seed)
+
+
+def _without_twins(data: Histogram, count: torch.Tensor, by_bic: torch.Tensor, seed: int) -> torch.Tensor:
+    """The counts, less the species that hardly raise the likelihood.
+
+    The priors alone can make a species' twin probable: beside rare species, since they favour even shares, and beside
+    one that never fails. No trials could tell the twins apart.
+    """
+    count = count.clone()
+    for species in range(int(count.max()), 1, -1):
+        (doubtful,) = ((count == species) & (by_bic < species)).nonzero(as_tuple=True)
+        if len(doubtful):
+            some = data.take(doubtful)
+            more, fewer = (maximise(some, k, _ROUGH, seed).score.amax(1) for k in (species, species - 1))
+            count[doubtful[more - fewer < _LEAST_GAIN]] -= 1
+    return count
 
 
 def _start_log_odds(data: Histogram, fit: Maxima) -> torch.Tensor:
@@ -206,7 +226,7 @@ def _look_beyond(
 
 
 def _report(
-    data: Histogram, mix: torch.Tensor, odds: torch.Tensor, chances: torch.Tensor, verdict: _Verdict, seed: int
+    data: Histogram, count: torch.Tensor, mix: torch.Tensor, odds: torch.Tensor, chances: torch.Tensor, verdict: _Verdict, seed: int
 ) -> Identification:
     fits = ~torch.stack(verdict).any(0)
     hop = torch.where(mix > 0, data.law.hop(odds), -1)
@@ -217,7 +237,7 @@ def _report(
         labels=labels_of(data, by_bin),
         hop=data.unflatten(torch.where(mix > 0, hop.gather(1, order), torch.nan)),
         mix=data.unflatten(mix),
-        species_count=data.unflatten(torch.where(fits, chances.argmax(1) + 1, 0)),
+        species_count=data.unflatten(torch.where(fits, count, 0)),
         count_probabilities=data.unflatten(chances),
         continuum=data.unflatten(verdict.continuum),
         wrong_shape=data.unflatten(verdict.wrong_shape),

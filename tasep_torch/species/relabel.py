@@ -2,37 +2,63 @@
 
 import torch
 
+from ..devices import slices
 
-def align(sizes: torch.Tensor, place: torch.Tensor, hops: torch.Tensor) -> torch.Tensor:
+_DISPLACED = 2  # sds of a particle from its usual place, beyond which a species may be another one
+_LAST_RESORT = -1e30  # the log-overlap of a species with no particles
+
+
+def align(sizes: torch.Tensor, places: torch.Tensor, hops: torch.Tensor) -> torch.Tensor:
     """The order in which to take each sweep's species.
 
-    The sizes and the places, as `Law.position` gives them, are [sets, sweeps, species]. `hops` is the particles' mean.
+    Ordering by speed alone would renumber the species whenever a stray particle opened one of its own, or a rare one
+    emptied. So the sweeps with the usual number of species give a pivot: the median size and place of the fastest, of
+    the next, and so on. A sweep that departs from the pivot is matched to it, and its other species follow.
 
-    Ordering by speed alone would renumber every species whenever a stray particle opened one of its own.
-    So the sweeps with the usual number of species set a pattern. In each sweep the species that match it
-    come first, fastest first, and any others follow.
+    Args:
+        sizes: [sets, sweeps, species]
+        places: The same, as `Law.position` gives them.
+        hops: [sets, 1, 1], the particles' mean.
     """
-    species = sizes.shape[-1]
-    place, by_speed = torch.where(sizes > 0, place, torch.inf).sort(stable=True)
-    sizes = sizes.gather(-1, by_speed)
-    occupied = (sizes > 0).sum(-1, keepdim=True)
+    in_sds = places * 2 * hops.sqrt()
+    places, order = torch.where(sizes > 0, in_sds, torch.inf).sort(stable=True)
+    sizes = sizes.gather(-1, order)
+    occupied = sizes.count_nonzero(-1)[..., None]
     usual = occupied.mode(1, keepdim=True).values
-    if (occupied <= usual).all():
-        return by_speed
-
     typical = occupied == usual
-    pattern_size, pattern_place = (
-        torch.where(typical, values.double(), 0).sum(1, keepdim=True) / typical.sum(1, keepdim=True)
-        for values in (sizes, place)
-    )
-    pattern_size, largest_first = pattern_size.sort(descending=True, stable=True)
-    pattern_place = pattern_place.gather(-1, largest_first)
-    log_size, log_pattern_size = sizes.double().log(), pattern_size.log()
-    spare = sizes > 0
-    for k in range(int(usual.max())):
-        # The log of the particles that two species could share, by their Bhattacharyya coefficient.
-        apart = hops / 2 * (place - pattern_place[..., k, None]).square()
-        overlap = torch.minimum(log_size, log_pattern_size[..., k, None]) - apart
-        match = overlap.masked_fill_(~spare, -torch.inf).argmax(-1, keepdim=True)
-        spare &= (torch.arange(species, device=sizes.device) != match) | (k >= usual)
-    return by_speed.gather(-1, (spare | (sizes == 0)).argsort(stable=True))
+    pivot_sizes = torch.where(typical, sizes, torch.nan).nanmedian(1).values
+    pivot_places = torch.where(typical, places, torch.nan).nanmedian(1).values
+
+    displaced = (places - pivot_places[:, None]).abs() > _DISPLACED
+    sets, sweeps = (displaced | ~typical).any(-1).nonzero(as_tuple=True)
+    width = int(usual.max())
+    for part in slices(len(sets), width * sizes.shape[-1], sizes.device):
+        data_set = sets[part]
+        at = data_set, sweeps[part]
+        matched = _match(sizes[at], places[at], pivot_sizes[data_set, :width], pivot_places[data_set, :width])
+        order[at] = order[at].gather(1, matched)
+    return order
+
+
+def _match(
+    sizes: torch.Tensor, places: torch.Tensor, pivot_sizes: torch.Tensor, pivot_places: torch.Tensor
+) -> torch.Tensor:
+    """[sweeps, species], the species that takes each number. The pairs that overlap most are matched first."""
+    sweeps, species = sizes.shape
+    width = pivot_sizes.shape[1]
+    # The log of the particles that two species could share, by their Bhattacharyya coefficient.
+    apart = (places[:, :, None] - pivot_places[:, None]).square() / 8
+    overlap = torch.minimum(sizes.log()[:, :, None], pivot_sizes.log()[:, None]) - apart
+    overlap.masked_fill_(sizes[:, :, None] == 0, _LAST_RESORT)
+    overlap.masked_fill_(pivot_sizes[:, None] == 0, -torch.inf)
+
+    rows = torch.arange(sweeps, device=sizes.device)
+    numbers = (width + torch.arange(species, device=sizes.device)).repeat(sweeps, 1)  # after the pivot's, by speed
+    for _ in range(width):
+        best, pair = overlap.flatten(1).max(1)
+        chosen = pair // width
+        number = pair % width
+        numbers[rows, chosen] = torch.where(best > -torch.inf, number, numbers[rows, chosen])
+        overlap[rows, chosen] = -torch.inf
+        overlap[rows, :, number] = -torch.inf
+    return numbers.argsort(stable=True)
