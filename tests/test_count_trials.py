@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tasep_torch as tt
+from scripts.surveys import species_oracles as oracle
 
 
 def picture(rows):
@@ -50,3 +53,89 @@ def test_an_empty_lane_has_no_particles():
 def test_impossible_diagrams_are_refused(diagram, message):
     with pytest.raises(ValueError, match=f"diagram.*{message}"):
         tt.count_trials(diagram)
+
+
+def assert_counts(counted, expected):
+    assert [counts.tolist() for counts in counted] == [counts.tolist() for counts in expected]
+
+
+@given(st.integers(1, 40), st.integers(1, 5), st.integers(1, 20), st.floats(0.2, 1), st.integers(0, 2**32))
+def test_long_particles_have_the_trials_of_their_run(length, size, particles, hop, seed):
+    size = min(size, length)
+    run = tt.simulate(tt.TASEP(length, 0.8, [hop, 0.5], particle_size=size), particles, seed=seed)
+    assert torch.equal(tt.count_trials(run.diagram() > 0, particle_size=size), run.trials[0].long())
+
+
+@pytest.mark.parametrize("size", [2, 3, 10])
+def test_a_diagram_shows_the_size_of_its_particles(size):
+    run = tt.simulate(tt.TASEP(60, 0.8, 0.7, particle_size=size), 100, seed=0)
+    assert torch.equal(tt.count_trials(run.diagram() > 0), run.trials[0].long())
+
+
+@given(st.floats(0.02, 1), st.floats(0.3, 1), st.integers(1, 12), st.integers(0, 2**32))
+def test_sparse_or_certain_traffic_is_not_taken_for_long_particles(alpha, hop, particles, seed):
+    run = tt.simulate(tt.TASEP(15, alpha, hop), particles, seed=seed)
+    assert torch.equal(tt.count_trials(run.diagram() > 0), run.trials[0].long())
+
+
+@given(st.integers(1, 4), st.integers(1, 9), st.integers(1, 12), st.integers(1, 40), st.integers(0, 2**32))
+def test_rings_are_counted_as_the_stepper_does(size, particles, holes, steps, seed):
+    random = np.random.default_rng(seed)
+    ring = oracle.step_ring(random, size * particles + holes, random.uniform(0.2, 1, particles), size, steps)
+    backwards = np.roll(ring.occupant[0, ::-1], 1)
+    expected = [counts[backwards[backwards >= 0]] for counts in oracle.true_counts(ring)]
+    for diagram in ring.occupant >= 0, oracle.covered_cells(ring):
+        assert_counts(tt.count_hops(diagram, particle_size=size, ring=True), expected)
+
+
+@given(st.integers(1, 4), st.integers(0, 5), st.integers(0, 5), st.integers(0, 20), st.integers(0, 2**32))
+def test_windows_are_counted_as_the_stepper_does(size, first_cell, cut, first_row, seed):
+    lane = oracle.step_lane(np.random.default_rng(seed), 24, 0.8, np.full(20, 0.5), size)
+    window = slice(first_row, -10), slice(first_cell, 25 - cut)
+    for diagram in lane.occupant >= 0, oracle.covered_cells(lane):
+        counted = tt.count_hops(diagram[window], particle_size=size, ring=False)
+        assert_counts(counted, oracle.true_counts(lane, *window))
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_diagram_shows_that_it_is_a_ring(size):
+    run = tt.simulate(tt.Ring(90, 20, [0.9, 0.5], particle_size=size), hops=200, seed=0)
+    diagram = run.diagram() > 0
+    hops, trials = tt.count_hops(diagram)
+    # The diagram ends when the first particle has made its hops, and the others have still to finish theirs.
+    assert (hops[0], trials[0]) == (200, run.trials[0, 0])
+    assert (trials - hops <= run.trials[0] - 200).all()
+    assert len(tt.count_hops(diagram[50:]).hops) == 20
+    assert len(tt.count_hops(diagram, ring=False).hops) > 20
+    with pytest.raises(ValueError, match=r"ring.*count_hops"):
+        tt.count_trials(diagram)
+    found = tt.identify_tracks(diagram, species=2, seed=0)
+    assert torch.equal(found.labels, run.species[0].long().cpu())
+    number, step, cell = found._points.long()
+    assert torch.equal(run.diagram(labels=torch.arange(20)).cpu()[step, cell].long(), number + 1)
+
+
+def test_a_diagram_that_marks_every_cell_needs_no_option():
+    lane = oracle.step_lane(np.random.default_rng(0), 30, 0.8, np.full(30, 0.7), 3)
+    assert tt.count_trials(oracle.covered_cells(lane)).tolist() == oracle.true_counts(lane)[1].tolist()
+
+
+@pytest.mark.parametrize("interval", [1, 0.1, 0.001])
+def test_a_continuous_run_is_refused(interval):
+    run = tt.simulate(tt.TASEP(10, 0.5, update="continuous"), 10, seed=0)
+    with pytest.raises(ValueError, match='update="continuous"'):
+        tt.count_trials(run.diagram(interval=interval))
+
+
+@pytest.mark.parametrize(
+    ("diagram", "options", "message"),
+    [
+        (QUEUE, {"particle_size": 2}, "1 cells apart.*particle_size=2"),
+        (picture("x.x.. .x.x."), {"particle_size": 2}, "hops from cell 0, though with particle_size=2"),
+        (QUEUE, {"ring": True}, "last cell does not lead to the first between rows 0 and 1"),
+        (QUEUE, {"particle_size": 0}, "particle_size is 0"),
+    ],
+)
+def test_options_that_the_diagram_contradicts_are_refused(diagram, options, message):
+    with pytest.raises(ValueError, match=message):
+        tt.count_hops(diagram, **options)

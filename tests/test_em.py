@@ -7,6 +7,7 @@ from scipy import optimize, special, stats
 from tolerances import assert_mean
 
 import tasep_torch as tt
+from scripts.surveys import species_oracles as oracle
 
 
 def trials_of(hop, particles, sets=1, length=20, mix=None):
@@ -74,6 +75,14 @@ def test_the_starts_find_rare_species():
     hop = [0.9, 0.8, 0.6, 0.4, 0.2]
     trials = trials_of(hop, 500, 200, length=1000, mix=[0.5, 0.3, 0.1, 0.05, 0.05])
     assert (tt.fit_em(trials, 1000, 5, seed=0).hop.cpu() - torch.tensor(hop)).abs().max() < 0.02
+
+
+@pytest.mark.parametrize(("count", "gap"), [(3, 6), (6, 6), (12, 6), (8, 4)])
+def test_the_search_reaches_the_maximum_with_shares_of_one_percent(count, gap):
+    for case in range(12):
+        data = oracle.species_apart(np.random.default_rng([count, case]), count, 5000, gap)
+        fit = tt.fit_em(data.trials, data.hops, count, update=data.update, tolerance=1e-4, seed=case)
+        assert fit.log_likelihood > oracle.likelihood_near_the_truth(data) - 1
 
 
 def test_the_papers_accuracy():

@@ -44,9 +44,8 @@ def test_partitions_match_enumeration(on_each_back_end, trials, hops, species, e
         if not torch.cuda.is_available():  # the interpreter's time goes by the number of programs
             pytest.importorskip("triton")
             monkeypatch.setattr("tasep_torch.species.gibbs_gpu._THREADS", chains)
-        fit = on_each_back_end(
-            tt.fit_gibbs, trials, hops, species, eta_mix=eta_mix, eta_hop=eta_hop, chains=chains, sweeps=30, seed=0
-        )
+        options = {"eta_mix": eta_mix, "eta_hop": eta_hop, "start": "random", "chains": chains, "sweeps": 30}
+        fit = on_each_back_end(tt.fit_gibbs, trials, hops, species, **options, seed=0)
     seen = Counter(map(partition, fit.last_labels.tolist()))
     assert stats.chisquare([seen[key] for key in exact], [chains * p for p in exact.values()]).pvalue > 1e-4
 
@@ -77,7 +76,7 @@ def test_one_species_has_its_beta_posterior():
 
 def test_the_papers_accuracy():
     run = tt.simulate(PAPER, 100, 2000, seed=1)
-    fit = tt.fit_gibbs(run.trials, 20, 2, chains=1, sweeps=100, seed=0)
+    fit = tt.fit_gibbs(run.trials, 20, 2, start="random", chains=1, sweeps=100, seed=0)
     assert_mean((fit.last_labels[:, 0] == run.species).double().mean(1), 0.951, 0.001)
     assert_mean((fit.labels == run.species).double().mean(1), 0.967, 0.001)
 
@@ -85,7 +84,14 @@ def test_the_papers_accuracy():
 @pytest.mark.parametrize(("eta_mix", "share"), [(1, 0), (0.1, 0.46), (0.01, 0.89), (0.001, 0.98)])
 def test_pruning_to_two_species(eta_mix, share):
     fit = tt.fit_gibbs(
-        tt.simulate(PAPER, 100, 500, seed=2).trials, 20, 5, eta_mix=eta_mix, chains=1, sweeps=100, seed=0
+        tt.simulate(PAPER, 100, 500, seed=2).trials,
+        20,
+        5,
+        eta_mix=eta_mix,
+        start="random",
+        chains=1,
+        sweeps=100,
+        seed=0,
     )
     assert_mean(fit.occupied[:, 0, -1] == 2, share, np.sqrt(share * (1 - share) / 100))
     assert fit.occupied[:, 0, -1].tolist() == [len(set(labels)) for labels in fit.last_labels[:, 0].tolist()]
@@ -106,6 +112,79 @@ def test_trapped_chains_do_not_spoil_the_means():
     model = tt.TASEP(1000, 0.8, [0.9, 0.8, 0.6, 0.4, 0.2], [0.5, 0.3, 0.1, 0.05, 0.05])
     fit = tt.fit_gibbs(tt.simulate(model, 500, 100, seed=0).trials, 1000, 5, seed=0)
     assert (fit.hop.cpu() - torch.tensor(model.hop)).abs().max() < 0.02
+
+
+def test_rare_species_are_found_by_default():
+    model = tt.TASEP(100, 0.5, [0.9, 0.6, 0.3], [0.02, 0.02, 0.96])
+    run = tt.simulate(model, 1000, 20, seed=0)
+    fit = tt.fit_gibbs(run.trials, 100, 3, seed=0)
+    assert fit.converged.all()
+    assert ((fit.labels == run.species).double().mean(1) >= 0.99).all()
+    for k, hop in enumerate(model.hop):
+        assert_mean(fit.hop[:, k], hop)
+
+
+def test_a_rare_species_that_comes_and_goes_renumbers_nothing():
+    # The lone particle is five sds from the first species, where the posterior is in two minds about it.
+    trials = np.repeat([40_000, 66_000, 400_000, 4_000_000], [50, 1, 50, 50])
+    fit = tt.fit_gibbs([trials] * 4, 100, 4, sweeps=2000, seed=0)
+    merged = (fit.last_labels[..., 50] == fit.last_labels[..., 0]).any()
+    assert merged or (fit.occupied < 4).any()
+    for particle in 0, 60, 150:
+        hop = fit.hop.gather(1, fit.labels[:, particle, None])
+        # One posterior sd of a species with 5,000 hops.
+        np.testing.assert_allclose(hop.cpu(), 100 / trials[particle], rtol=5000**-0.5)
+
+
+def easy_and_hard():
+    """The second data set is of one species, so its two fitted ones wander."""
+    random = np.random.default_rng(0)
+    return 20 + random.negative_binomial(20, np.stack([random.choice([0.9, 0.2], 3000), np.full(3000, 0.5)]))
+
+
+def test_only_chains_that_disagree_are_extended_and_they_are_named():
+    with pytest.warns(RuntimeWarning, match=r"disagree in 1 of 2 data sets \(1\)"):
+        fit = tt.fit_gibbs(easy_and_hard(), 20, 2, extensions=1, seed=0)
+    assert fit.converged.tolist() == [True, False]
+    assert fit.sweeps.tolist() == [400, 800]
+    assert fit.hop_draws.shape == (2, 4, 200, 2)
+    assert "disagree in 1 of 2 data sets (1)" in repr(fit)
+
+
+def test_given_sweeps_are_run_exactly():
+    fit = tt.fit_gibbs(easy_and_hard(), 20, 2, sweeps=100, seed=0)
+    assert fit.sweeps.tolist() == [100, 100]
+    assert not fit.converged[1]
+    assert "disagree" in repr(fit)
+
+
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+def test_an_extended_run_is_the_longer_run_thinned(monkeypatch):
+    monkeypatch.setattr("tasep_torch.species.gibbs.HIGHEST_R_HAT", 0)
+    trials = [20, 21, 23, 26, 29, 36, 41, 44]
+    extended = tt.fit_gibbs(trials, 20, 4, extensions=2, seed=0)
+    longer = tt.fit_gibbs(trials, 20, 4, sweeps=1600, seed=0)
+    assert extended.sweeps == 1600
+    assert torch.equal(extended.occupied, longer.occupied[:, 3::4])
+
+
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+def test_triton_extends_the_same_chains_in_continuous_time(with_triton, monkeypatch):
+    monkeypatch.setattr("tasep_torch.species.gibbs.HIGHEST_R_HAT", 0)
+    monkeypatch.setattr("tasep_torch.species.gibbs.FIRST_SWEEPS", 2)
+    times = [[1.5, 2.5, 9.0], [1e-3, 5e-3, 2e3]]
+    options = {"update": "continuous", "start": "random", "chains": 16, "extensions": 2, "seed": 0}
+    ours = with_triton(tt.fit_gibbs, times, 3, 2, **options)
+    assert torch.equal(ours.occupied.cpu(), tt.fit_gibbs(times, 3, 2, **options, device="cpu").occupied)
+
+
+def test_chains_start_in_rival_modes_so_that_r_hat_sees_them():
+    # Three equal clusters at equal distances, and two species: the middle one can join either neighbour.
+    times = np.repeat([1.0, 2.0, 4.0], 30)
+    fit = tt.fit_gibbs(times, 200, 2, update="continuous", sweeps=200, seed=0)
+    sizes = {int((labels == labels[0]).sum()) for labels in fit.last_labels}
+    assert sizes == {30, 60}
+    assert not fit.converged
 
 
 def test_a_million_particles():
@@ -172,6 +251,8 @@ def test_extreme_data(trials, hops, species, hop):
     [
         ({"eta_mix": 0}, ValueError, "eta_mix is 0"),
         ({"eta_hop": float("nan")}, ValueError, "eta_hop is nan"),
+        ({"start": "best"}, ValueError, "start is 'best'; pass 'em' or 'random'"),
+        ({"extensions": -1}, ValueError, "extensions is -1"),
         ({"chains": 0}, ValueError, "chains is 0"),
         ({"sweeps": 10, "burn_in": 10}, ValueError, "burn_in is 10"),
         ({"sweeps": 10**8, "chains": 10**5}, MemoryError, "fewer chains or sweeps"),

@@ -76,6 +76,60 @@ def test_extreme_data(trials, count):
     assert len(trials) == 1 or found.count_probabilities.argmax() + 1 == count
 
 
+UNEQUAL_HOPS = {
+    "equal": lambda random, shape: np.full(shape, 40),
+    "one odd": lambda random, shape: np.full(shape, 40) + (np.arange(shape[1]) == 0),
+    "spread": lambda random, shape: random.integers(20, 61, shape),
+}
+
+
+@pytest.mark.parametrize("kind", UNEQUAL_HOPS)
+def test_the_shape_is_checked_whatever_the_hops(kind):
+    random = np.random.default_rng(0)
+    hops = UNEQUAL_HOPS[kind](random, (5, 1000))
+    options = {"steps": 2000, "seed": 0}
+    assert tt.identify(hops + 10 * random.binomial(hops, 0.05), hops, **options).wrong_shape.all()
+    assert tt.identify(hops + random.binomial(hops, 0.5), hops, **options).wrong_shape.all()
+    assert tt.identify(random.gamma(3 * hops), hops, update="continuous", **options).wrong_shape.all()
+    assert tt.identify(hops + random.negative_binomial(hops, 0.6), hops, **options).fits.all()
+
+
+@pytest.mark.parametrize("stop", ["after given trials", "at a hop or a deadline"])
+def test_a_million_particles_raise_no_alarm_however_they_are_stopped(stop):
+    random = np.random.default_rng(0)
+    hop = random.choice([0.9, 0.5], 10**6)
+    deadline = random.integers(1, 60, len(hop))
+    hops, trials = np.zeros((2, len(hop)), int)
+    for step in range(60):
+        going = step < deadline
+        if stop == "at a hop or a deadline":
+            going &= hops < 20
+        hops += going & (random.random(len(hop)) < hop)
+        trials += going
+    found = tt.identify(trials, hops, steps=2000, seed=0)
+    assert found.species_count == 2
+
+
+def test_more_species_are_told_from_a_continuum():
+    random = np.random.default_rng(0)
+    hop = np.stack([random.choice(np.linspace(0.2, 0.9, 8), 1000), random.triangular(0.1, 0.2, 0.9, 1000)])
+    trials = 1000 + random.negative_binomial(1000, hop)
+    found = tt.identify(trials, 1000, steps=2000, seed=0)
+    assert found.more_species.tolist() == [True, False]
+    assert found.continuum.tolist() == [False, True]
+    assert not found.fits.any()
+    assert "(0) hold more species than most_species=6: raise most_species" in repr(found)
+    assert "raise most_species" in repr(tt.identify(trials[0], 1000, most_species=1, steps=2000, seed=0))
+    assert tt.identify(trials[0], 1000, most_species=10, steps=2000, seed=0).species_count == 8
+    assert tt.identify(trials[0], 1000, most_species=8, steps=2000, seed=0).species_count == 8
+
+
+def test_a_species_that_never_fails_has_no_twin():
+    trials = np.repeat([200, 300, 600, 1500], [1500, 20, 20, 20])
+    trials[1500:] = 200 + np.random.default_rng(0).negative_binomial(200, 200 / trials[1500:])
+    assert tt.identify(trials, 200, steps=20_000, seed=0).species_count == 4
+
+
 FITS = [
     lambda *data: tt.fit_em(*data, 2, seed=0),
     lambda *data: tt.fit_gibbs(*data, 2, seed=0),

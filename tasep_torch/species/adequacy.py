@@ -1,7 +1,7 @@
 """Goodness of fit: whether the trials have the shape of their fitted mixture.
 
 A particle that a window cut short did not stop at a hop, so given its hops its trials do not follow the law. Nothing
-says which particles those are. So each test here holds wherever the particles were stopped.
+says which particles those are. So each test here holds whether a particle was stopped at a hop or by the clock.
 """
 
 import math
@@ -20,6 +20,7 @@ _SMOOTH_LIMIT = 22.5  # χ² with 6 degrees of freedom, at 0.001; fitted paramet
 _RARE = 1e-5  # the level of the tests for rough departures
 _FEWEST_EXPECTED = 5  # particles in a bin of Pearson's test
 _SCORE_LIMIT = 5  # standard errors, since there are three scores for each species
+_HINT = 0.5  # nats by which a particle's past may have shifted the prior log-odds of its species
 _LONGEST_PERIOD = 64  # failures
 
 
@@ -77,7 +78,8 @@ def _fails_score_tests(data: Histogram, fit: Maxima) -> torch.Tensor:
     """Whether some species has the wrong variance, skew or kurtosis, by every particle whatever its hops.
 
     The likelihood's derivatives in a species' `hop`, over the mixture's likelihood, are martingales. So their means are
-    0 under any rule of stopping: these are Bartlett's identities.
+    0 under any rule of stopping: these are Bartlett's identities. In a window that opens in mid-traffic, though, the
+    room ahead of a particle already hints at its species, so particles whose species is in doubt get some slack.
     """
     responsibility = data.log_weights(fit.mix.log(), fit.odds.log()).softmax(1)
     counts = data.counts[:, None]
@@ -92,12 +94,16 @@ def _fails_score_tests(data: Histogram, fit: Maxima) -> torch.Tensor:
     }
     fails = torch.zeros_like(fit.score, dtype=torch.bool)
     weights = counts * responsibility.square()
+    unequal_hops = ((data.hops != _commonest_hops(data)) & (data.counts > 0)).any(1)
+    doubt = torch.where(unequal_hops[:, None, None], _HINT * counts * responsibility * (1 - responsibility), 0)
     for order, score in scores.items():
         # The scores are skewed. The variance seen guards against their long tail, and the normal one against its lack.
         seen = (weights * score.square()).sum(-1)
         normal = (weights * (-second) ** order).sum(-1) * math.factorial(order)
-        error = torch.maximum(seen, normal).sqrt().clamp(min=1e-100)
-        fails |= ((counts * responsibility * score).sum(-1).abs() > _SCORE_LIMIT * error).any(1)
+        # A species that never failed shows no variance at all, though one failure would move its score by about 1.
+        error = torch.maximum(seen, normal).sqrt().clamp(min=1)
+        departure = (counts * responsibility * score).sum(-1).abs() - (doubt * score.abs()).sum(-1)
+        fails |= (departure > _SCORE_LIMIT * error).any(1)
     return fails
 
 

@@ -10,6 +10,8 @@ from .laws import Law, law_of
 
 # In sds of one particle. Such bins hide about a millionth of a species' variance, a twelfth of their width squared.
 FINE_BIN = 1 / 256
+_ROUGH_BIN = 1 / 4
+_CLASSES_IN_AN_OCTAVE = 2  # of hops, in rough bins
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +70,27 @@ class Histogram:
         cell = ((times / hops).log() * hops.sqrt() / width).long()
         fewest, most = (int(bound) for bound in self.hops.aminmax())
         span = most - fewest + 1
-        keys = cell * span + (self.hops - fewest)
+        pooled = replace(self, failures=times)._pooled(cell * span + (self.hops - fewest))
+        return replace(pooled, hops=pooled.hops.round().long())
+
+    def rough(self) -> "Histogram":
+        """Of `binned` data, wide bins that pool similar hops too. They show where species are, not their shape."""
+        hops = self.hops.clamp(min=1).double()
+        hops_class = (hops.log2() * _CLASSES_IN_AN_OCTAVE).long()
+        sd = 0.5 * 2 ** (-hops_class.double() / _CLASSES_IN_AN_OCTAVE / 2)
+        cell = (self.law.position(self.failures / hops).clamp(min=0) / (_ROUGH_BIN * sd)).long()
+        return self._pooled(cell * (int(hops_class.max()) + 1) + hops_class)
+
+    def _pooled(self, keys: torch.Tensor) -> "Histogram":
+        """Bins with one key become one, with their particles' mean hops and failures."""
         bin_of, keys, _ = distinct(keys, 0, int(keys.max()))
         counts = torch.zeros_like(keys).scatter_add_(1, bin_of, self.counts)
-        total_times = times.new_zeros(keys.shape).scatter_add_(1, bin_of, times * self.counts)
-        mean_times = total_times / counts.clamp(min=1)
-        return replace(self, hops=keys % span + fewest, failures=mean_times, counts=counts, bin_of=bin_of[:, :0])
+
+        def mean(values: torch.Tensor) -> torch.Tensor:
+            totals = torch.zeros_like(keys, dtype=torch.float64).scatter_add_(1, bin_of, values.double() * self.counts)
+            return totals / counts.clamp(min=1)
+
+        return replace(self, hops=mean(self.hops), failures=mean(self.failures), counts=counts, bin_of=bin_of[:, :0])
 
     def take(self, sets: torch.Tensor | slice) -> "Histogram":
         """Some data sets' bins, without their particles."""

@@ -143,6 +143,9 @@ class _Verdict(NamedTuple):
     wrong_shape: torch.Tensor
     more_species: torch.Tensor
 
+    def fits(self) -> torch.Tensor:
+        return ~(self.continuum | self.wrong_shape | self.more_species)
+
 
 def _identify(data: Histogram, most: int, priors: tuple[float, float], steps: int | None, seed: int) -> Identification:
     # Bins of this width hide a variance that is a seventieth of its standard error, √(2 / particles).
@@ -155,21 +158,23 @@ def _identify(data: Histogram, most: int, priors: tuple[float, float], steps: in
     count = _without_twins(coarse, chances.argmax(1) + 1, by_bic.mix.count_nonzero(1), seed)
 
     fine = data.binned()
+    verdict = _Verdict(*(torch.zeros_like(count, dtype=torch.bool) for _ in _Verdict._fields))
+    (at_the_limit,) = ((count == most) | (by_bic.mix[:, -1] > 0)).nonzero(as_tuple=True)
+    if len(at_the_limit):
+        for field, found in zip(verdict, _look_beyond(fine.take(at_the_limit), most, seed), strict=True):
+            field[at_the_limit] = found
+
+    open_to_a_fit = verdict.fits()
     mix = torch.zeros_like(chances)
     odds = torch.ones_like(chances)
-    verdict = _Verdict(*(torch.zeros_like(count, dtype=torch.bool) for _ in _Verdict._fields))
-    for species in count.unique().tolist():
-        (chosen,) = (count == species).nonzero(as_tuple=True)
+    for species in count[open_to_a_fit].unique().tolist():
+        (chosen,) = (open_to_a_fit & (count == species)).nonzero(as_tuple=True)
         some = fine.take(chosen)
         fit = maximise(some, species, _FINE, seed).best()
         mix[chosen, :species] = fit.mix
         odds[chosen, :species] = fit.odds
         verdict.continuum[chosen] = is_continuum(some, fit)
         verdict.wrong_shape[chosen] = has_wrong_shape(some, fit)
-
-    (at_the_limit,) = ((count == most) | (by_bic.mix[:, -1] > 0)).nonzero(as_tuple=True)
-    if len(at_the_limit):
-        _look_beyond(coarse, fine, at_the_limit, most, seed, verdict)
     return _report(data, count, mix, odds * data.unit, chances, verdict, seed)
 
 
@@ -198,37 +203,46 @@ def _start_log_odds(data: Histogram, fit: Maxima) -> torch.Tensor:
     return log_odds.maximum(-hops.log1p()).clamp(max=_HIGHEST_LOG_ODDS)
 
 
-def _look_beyond(
-    coarse: Histogram, fine: Histogram, sets: torch.Tensor, most: int, seed: int, verdict: _Verdict
-) -> None:
-    """Where these data sets clearly call for more than `most` species, judge them anew with as many as they call for.
+def _look_beyond(data: Histogram, most: int, seed: int) -> _Verdict:
+    """Judge the data sets that clearly call for more than `most` species, with as many as they call for.
 
     Too few species fit any data badly, so only the larger mixture can tell distinct species from a continuum.
     """
-    data = coarse.take(sets)
-    allowed = maximise(data, most, _ROUGH, seed).best()
-    larger = add_species_by_bic(data, range(most, _MOST_TO_TRY + 1), _BEYOND, seed).best()
+    rough = data.rough()
+    allowed = maximise(rough, most, _ROUGH, seed).best()
+    larger = add_species_by_bic(rough, range(most, _MOST_TO_TRY + 1), _BEYOND, seed).best()
     count = larger.mix.count_nonzero(1)
     price = (count - most) * data.counts.sum(1).double().log()
     called_for = (count > most) & (larger.score - allowed.score > price + STRONG)
+
+    continuum = torch.zeros_like(called_for)
+    wrong_shape = torch.zeros_like(called_for)
     for species in count[called_for].unique().tolist():
         chosen = called_for & (count == species)
-        some = fine.take(sets[chosen])
+        some = rough.take(chosen)
         fit = climb_from(larger.odds[chosen, None, :species], some, _ROUGH).best()
-        continuum = is_continuum(some, fit)
+        continuum[chosen] = is_continuum(some, fit)
         if species > _FEW:
-            continuum |= survives_blurring(some, fit)
-        # With species left over at the end of the search, a poor fit says nothing about their shape.
-        wrong_shape = has_wrong_shape(some, fit) & (species < _MOST_TO_TRY)
-        verdict.continuum[sets[chosen]] = continuum
-        verdict.wrong_shape[sets[chosen]] = wrong_shape
-        verdict.more_species[sets[chosen]] = ~continuum & ~wrong_shape
+            continuum[chosen] |= survives_blurring(some, fit)
+        # If the search ended with species still to find, a poor fit says nothing about their shape.
+        chosen &= ~continuum
+        if chosen.any() and species < _MOST_TO_TRY:
+            some = data.take(chosen)
+            fit = climb_from(larger.odds[chosen, None, :species], some, _ROUGH).best()
+            wrong_shape[chosen] = has_wrong_shape(some, fit)
+    return _Verdict(continuum, wrong_shape, more_species=called_for & ~continuum & ~wrong_shape)
 
 
 def _report(
-    data: Histogram, count: torch.Tensor, mix: torch.Tensor, odds: torch.Tensor, chances: torch.Tensor, verdict: _Verdict, seed: int
+    data: Histogram,
+    count: torch.Tensor,
+    mix: torch.Tensor,
+    odds: torch.Tensor,
+    chances: torch.Tensor,
+    verdict: _Verdict,
+    seed: int,
 ) -> Identification:
-    fits = ~torch.stack(verdict).any(0)
+    fits = verdict.fits()
     hop = torch.where(mix > 0, data.law.hop(odds), -1)
     order, by_bin = in_order(data, mean_probabilities(data, mix.log()[:, None], odds.log()[:, None]), hop)
     mix = torch.where(fits[:, None], mix.gather(1, order), 0)
