@@ -104,8 +104,8 @@ def _read_rows(rows: list[torch.Tensor], hops: Data, update: str, device: torch.
 
 def _hops_by_row(hops: Data, sizes: list[int]) -> list[torch.Tensor]:
     """Each particle's hops, from one number, one for each data set, or one for each particle."""
-    if _is_list_of_rows(hops) and len({len(row) for row in hops}) > 1:
-        rows = _rows("hops", hops)
+    rows = _rows("hops", hops) if _is_list_of_rows(hops) else []
+    if len({len(row) for row in rows}) > 1:
         if [len(row) for row in rows] != sizes:
             raise ValueError("The rows of hops differ in length from those of trials; pass one for each particle.")
         return rows

@@ -71,10 +71,14 @@ def maximise(data: Histogram, species: int, settings: Settings, seed: int, start
         active = active[suspect]
         best = best.take(suspect)
         some = data.take(active)
-        found = climb_from(moved_starts(some, best.mix, best.odds, starts, random), some, settings)
-        gains = found.score.amax(1) > best.score + _ANOTHER_MAXIMUM
+        moved = moved_starts(some, best.mix, best.odds, starts, random)
+        # A move that helps does so at once, and one that does not would crawl back to where it came from.
+        trial = climb_from(moved, some, settings._replace(iterations=min(settings.iterations, PLAIN_STEPS)))
+        gains = trial.score.amax(1) > best.score + _ANOTHER_MAXIMUM
+        if not gains.any():
+            break
         active = active[gains]
-        for field, better in zip(maxima, found.take(gains), strict=True):
+        for field, better in zip(maxima, climb_from(moved[gains], some.take(gains), settings), strict=True):
             field[active] = better
     return maxima
 
