@@ -39,7 +39,9 @@ def test_probabilities_match_enumeration(trials, hops, eta_mix, eta_hop):
 @pytest.mark.parametrize(("particles", "sets", "share"), [(150, 300, 0.9), (10_000, 100, 0.95), (10**6, 20, 0.95)])
 def test_the_count_is_right(count, particles, sets, share):
     found = tt.identify(species_apart(np.random.default_rng(0), count, particles, sets), 20, seed=0)
-    assert (found.species_count == count).double().mean() >= share
+    right = (found.species_count == count).double().mean()
+    print(f"{count} species, {particles:,} particles: {right:.1%} of {sets}")
+    assert right >= share
 
 
 def test_labels_and_parameters_are_those_of_the_count():

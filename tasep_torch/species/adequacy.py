@@ -29,8 +29,11 @@ def has_wrong_shape(data: Histogram, fit: Maxima) -> torch.Tensor:
     verdicts = []
     for part in slices(len(data.counts), data.counts.shape[1] * fit.mix.shape[1], data.counts.device):
         some = data.take(part)
-        wrong = _fails_in_distribution(some, fit.take(part)) | _fails_score_tests(some, fit.take(part))
-        verdicts.append(wrong if data.law.continuous else wrong | _is_periodic(some))
+        unequal_hops = ((some.hops != _commonest_hops(some)) & (some.counts > 0)).any(1)
+        wrong = _fails_in_distribution(some, fit.take(part)) | _fails_score_tests(some, fit.take(part), unequal_hops)
+        if unequal_hops.any() and not data.law.continuous:  # with equal hops, Pearson's test sees a period
+            wrong[unequal_hops] |= _is_periodic(some.take(unequal_hops))
+        verdicts.append(wrong)
     return torch.cat(verdicts)
 
 
@@ -74,7 +77,7 @@ def _commonest_hops(data: Histogram) -> torch.Tensor:
     return ascending.gather(1, torch.searchsorted(running, (running[:, -1:] + 1) // 2))
 
 
-def _fails_score_tests(data: Histogram, fit: Maxima) -> torch.Tensor:
+def _fails_score_tests(data: Histogram, fit: Maxima, unequal_hops: torch.Tensor) -> torch.Tensor:
     """Whether some species has the wrong variance, skew or kurtosis, by every particle whatever its hops.
 
     The likelihood's derivatives in a species' `hop`, over the mixture's likelihood, are martingales. So their means are
@@ -94,7 +97,6 @@ def _fails_score_tests(data: Histogram, fit: Maxima) -> torch.Tensor:
     }
     fails = torch.zeros_like(fit.score, dtype=torch.bool)
     weights = counts * responsibility.square()
-    unequal_hops = ((data.hops != _commonest_hops(data)) & (data.counts > 0)).any(1)
     doubt = torch.where(unequal_hops[:, None, None], _HINT * counts * responsibility * (1 - responsibility), 0)
     for order, score in scores.items():
         # The scores are skewed. The variance seen guards against their long tail, and the normal one against its lack.

@@ -154,9 +154,10 @@ def fit_gibbs(
     groups = read_groups(trials, hops, update, device)
     require_several_particles(groups, species)
     random = Random(seed, device)
-    fits, agreements = zip(*(_fit(group.data, plan, settings, random) for group in groups), strict=True)
-    fit = joined(groups, list(fits))
-    if sweeps is None and not all(agreements) and not fit.converged.all():
+    outcomes = [_fit(group.data, plan, settings, random) for group in groups]
+    fit = joined(groups, [fit for fit, _ in outcomes])
+    seen_to_agree = all(agreed for _, agreed in outcomes)  # which spares working out R-hat again
+    if sweeps is None and not seen_to_agree and not fit.converged.all():
         warnings.warn(_disagreement(fit.converged), RuntimeWarning, stacklevel=2)
     return fit
 
