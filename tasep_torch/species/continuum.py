@@ -39,21 +39,21 @@ def is_continuum(data: Histogram, fit: Maxima) -> torch.Tensor:
     if species < _ROW:
         return wins
     # A continuum of any other shape is fitted by a row of species that overlap.
-    return wins | (gaps < _OVERLAP).unfold(1, _ROW - 1, 1).all(-1).any(-1)
+    wins |= (gaps < _OVERLAP).unfold(1, _ROW - 1, 1).all(-1).any(-1)
+    return wins | _survives_blurring(data, fit) if species > _ROW else wins
 
 
-def survives_blurring(data: Histogram, fit: Maxima) -> torch.Tensor:
-    """[sets], whether the species fit as well when each is spread out to meet its nearest neighbour.
+def _survives_blurring(data: Histogram, fit: Maxima) -> torch.Tensor:
+    """[sets], whether the species fit as well when each is spread evenly, half way to its nearest neighbour.
 
     Tiles of a continuum do, whatever its shape, and species with empty ground between them do not.
     """
     places, order = data.law.position(fit.odds).sort()
     gaps = torch.nn.functional.pad(places.diff(), (1, 1), value=torch.inf)
     nearest = torch.minimum(gaps[:, :-1], gaps[:, 1:])
-    offsets = torch.linspace(-1, 1, _NODES_IN_A_BLUR + 2, **like(places))[1:-1]
-    triangle = (1 - offsets.abs()) / (1 - offsets.abs()).sum()
+    offsets = (torch.arange(_NODES_IN_A_BLUR, **like(places)) + 0.5) / _NODES_IN_A_BLUR - 0.5
     log_odds = data.law.odds_at(places[..., None] + nearest[..., None] * offsets).log().flatten(1)
-    log_mix = (fit.mix.gather(1, order)[..., None] * triangle).log().flatten(1)
+    log_mix = (fit.mix.gather(1, order) / _NODES_IN_A_BLUR).log().repeat_interleave(_NODES_IN_A_BLUR, 1)
     return _score(data, log_mix, log_odds) > fit.score - _GAIN_FROM_NOISE * places.shape[1]
 
 

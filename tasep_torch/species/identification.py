@@ -10,7 +10,7 @@ from ..devices import Device, choose_device
 from ..seeds import choose_seed
 from ..tables import format_table
 from .adequacy import has_wrong_shape
-from .continuum import STRONG, is_continuum, survives_blurring
+from .continuum import STRONG, is_continuum
 from .em_rules import Settings
 from .histogram import Histogram
 from .jumps import count_probabilities
@@ -26,7 +26,6 @@ _ROUGH = Settings(iterations=1000, plain_steps=PLAIN_STEPS, tolerance=1e-3)
 _FINE = Settings(iterations=10_000, plain_steps=PLAIN_STEPS, tolerance=1e-8)
 _BEYOND = Settings(iterations=200, plain_steps=PLAIN_STEPS, tolerance=0.02)  # enough to weigh a species against BIC
 _MOST_TO_TRY = 32  # species, in the search beyond `most_species`
-_FEW = 6  # species, up to which a mixture is judged just as it would be with the default `most_species`
 _LEAST_GAIN = 2  # nats, which is the price of a species' two parameters in AIC
 
 _STEPS_IN_ALL = 300_000  # of the chain, shared among the data sets
@@ -222,8 +221,6 @@ def _look_beyond(data: Histogram, most: int, seed: int) -> _Verdict:
         some = rough.take(chosen)
         fit = climb_from(larger.odds[chosen, None, :species], some, _ROUGH).best()
         continuum[chosen] = is_continuum(some, fit)
-        if species > _FEW:
-            continuum[chosen] |= survives_blurring(some, fit)
         # If the search ended with species still to find, a poor fit says nothing about their shape.
         chosen &= ~continuum
         if chosen.any() and species < _MOST_TO_TRY:
