@@ -234,6 +234,18 @@ def test_nearly_certain_hops_are_seen_to_fail():
     assert_within_errors(stats, "current", closed_forms.lane(Lattice(20, (1 - 1e-6,), alpha=1, beta=1 - 1e-6)).current)
 
 
+@pytest.mark.parametrize(
+    ("alpha", "hop"), [(0.5, (0.99999,)), (0.5, (0.9999,)), (0.99, (1 - 1e-6,)), (0.01, (1, 0.999))]
+)
+def test_travel_times_allow_for_failures_too_rare_to_see(alpha, hop):
+    lane = Lattice(5, hop, (1 / len(hop),) * len(hop), alpha)
+    truth = master_equation.solve(lane)
+    stats = tt.measure(lattices.model_of(lane).replace(length=[5] * 200), precision=0.01, seed=14)
+    expected = truth.species_density.sum(1) / truth.current / lane.mix + 1
+    inside = abs(stats.species_travel_time.cpu().numpy() - expected) < 2 * stats.species_travel_time_error.cpu().numpy()
+    assert (inside.mean(0) >= 0.9).all()
+
+
 @pytest.mark.parametrize(("alpha", "beta", "current"), [(1e-9, 1, 1e-9), (0.3, 1e9, 0.21), (1, 1e-9, 1e-9)])
 def test_rates_far_apart(alpha, beta, current):
     assert_within_errors(tt.measure(tt.TASEP(100, alpha, beta=beta, update="continuous"), seed=13), "current", current)

@@ -131,7 +131,7 @@ class _Run:
 
     def _report_profiles(self, sets: np.ndarray) -> np.ndarray:
         """With the travel times and the rows. Tells which sets are precise enough."""
-        estimates = self.tallies.travel_times(sets)
+        estimates = self.tallies.travel_times(sets, self._memory(sets))
         if not self.replicas.even:
             estimates |= self.tallies.profiles(sets)
         self.found.put(sets, Averages(estimates, self.burn_in[sets], self.tallies.rows[sets]))

@@ -25,6 +25,10 @@ class Estimate(NamedTuple):
     def scaled(self, factor: np.ndarray) -> "Estimate":
         return Estimate(self.value * factor, self.error * factor, self.weight)
 
+    def missing(self, amount: np.ndarray) -> "Estimate":
+        """Of a `ratio` whose upper sum may be off by this much, in a way that its scatter cannot show."""
+        return self._replace(error=np.hypot(self.error, amount / np.where(self.weight > 0, self.weight, np.inf)))
+
     def widened_for_skew(self) -> "Estimate":
         """A variance that comes out low has a low error too, and its square root is nearer to normal.
 

@@ -35,15 +35,27 @@ def ring_failures(replicas: Replicas) -> np.ndarray:
     return (replicas.species_counts().mean(1) * chances).sum(-1)
 
 
-def _lane_failures(model: TASEP, members: np.ndarray) -> np.ndarray:
+def _failures_inside(model: TASEP, members: np.ndarray) -> np.ndarray:
+    """[members], those of a particle's hops that take more than one step."""
     chances = _failures_by_species(model, members)
     hops = model.flat("length", members) - (0 if model.beta is None else 1)
     if model.site_rates is None:
         by_species = chances[..., 0] * hops[:, None]
     else:
         by_species = chances.sum(-1, where=np.arange(chances.shape[-1]) < hops[:, None, None])
-    ends = [model.flat(name, members) for name in ("alpha", "beta") if getattr(model, name) is not None]
-    return (by_species * model.flat("mix", members)).sum(-1) + failure_chances(model, np.array(ends)).sum(0)
+    at_exit = 0 if model.beta is None else failure_chances(model, model.flat("beta", members))
+    return (by_species * model.flat("mix", members)).sum(-1) + at_exit
+
+
+def unseen_delay(model: TASEP, members: np.ndarray, particles: np.ndarray, memory: np.ndarray) -> np.ndarray:
+    """[members], the ticks by which so many particles' total travel time may be off for lack of a rare event.
+
+    Random entries end a run early, though hops may seldom fail. One that does holds up the particles behind it, for at
+    most as many rows as the lane remembers.
+    """
+    expected = _failures_inside(model, members) * particles
+    rare = np.maximum(memory * np.minimum(expected, 1), 1)
+    return np.select([expected == 0, expected < SIGHTINGS], [0, rare], 1)
 
 
 def fewest_lane_rows(model: TASEP, members: np.ndarray, most_rows: int) -> np.ndarray:
@@ -56,7 +68,8 @@ def fewest_lane_rows(model: TASEP, members: np.ndarray, most_rows: int) -> np.nd
             f"A species with a share of {rarest.min():g} needs {rows.max():.2g} rows to be seen {SIGHTINGS} times; "
             "leave it out, or raise most_rows."
         )
-    return np.maximum(rows, rows_to_see(_lane_failures(model, members), REPLICAS, most_rows))
+    failures = _failures_inside(model, members) + failure_chances(model, model.flat("alpha", members))
+    return np.maximum(rows, rows_to_see(failures, REPLICAS, most_rows))
 
 
 def rows_to_see(failures: np.ndarray, replicas: int, most_rows: int) -> np.ndarray:

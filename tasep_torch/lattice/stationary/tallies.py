@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from ..models import Ring
+from ..models import TASEP
 from .batch_means import Checkpoints
 from .estimates import Estimate, mean, ratio
 from .replicas import Replicas, legs
+from .sightings import unseen_delay
 
 
 class Tallies:
@@ -98,16 +99,21 @@ class Tallies:
 
         return {"density": share_of_time(self.stays[sets].sum(2)), "species_density": share_of_time(self.stays[sets])}
 
-    def travel_times(self, sets: np.ndarray) -> dict[str, Estimate]:
+    def travel_times(self, sets: np.ndarray, memory: np.ndarray) -> dict[str, Estimate]:
         plan = self._plan
         particles = self.particles[sets] * self._weights[sets, :, None]
-        if isinstance(plan.model, Ring):
-            laps = self.rows[sets] / plan.lengths[sets]
-            spent = (self._durations(sets) / (laps * plan.ticks[sets])[:, None])[..., None] * particles
-        else:
+        if isinstance(plan.model, TASEP):
             in_last_cell = 0 if plan.model.continuous else 1
             spent = self.stays[sets].sum(-1) / plan.ticks[sets, None, None] + in_last_cell * particles
-        return {"travel_time": ratio(spent.sum(-1), particles.sum(-1)), "species_travel_time": ratio(spent, particles)}
+            unseen = unseen_delay(plan.model, plan.members[sets], particles.sum((1, 2)), memory) / plan.ticks[sets]
+        else:
+            laps = self.rows[sets] / plan.lengths[sets]
+            spent = (self._durations(sets) / (laps * plan.ticks[sets])[:, None])[..., None] * particles
+            unseen = np.zeros(len(sets))
+        return {
+            "travel_time": ratio(spent.sum(-1), particles.sum(-1)).missing(unseen),
+            "species_travel_time": ratio(spent, particles).missing(unseen[:, None]),
+        }
 
 
 def _goes_by_holes(replicas: Replicas) -> np.ndarray:
