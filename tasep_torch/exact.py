@@ -1,6 +1,7 @@
-"""Exact results for TASEP, to plot beside runs. Arguments mean what they do in the models, and broadcast.
+"""Exact results for TASEP, to plot beside runs. Arguments mean what they do in the models.
 
-`length=None` is the limit of a long lattice. Results are float64 tensors on the CPU.
+Rates and densities broadcast, and a length, a size or a count is one number. `length=None` is the limit of a long
+lattice. Results are float64 tensors on the CPU.
 """
 
 import math
@@ -8,11 +9,13 @@ import math
 import numpy as np
 import torch
 
-from .checks import Data, as_tensor, whole_number
+from .checks import Data, as_tensor, number, whole_number
 from .lattice.models import TASEP, Ring
 from .species.family import log_binomial
 
 TRACY_WIDOM_MEAN, TRACY_WIDOM_VARIANCE, TRACY_WIDOM_SKEWNESS = -1.7710868074, 0.8131947928, 0.2240842
+
+_ROUNDING = 1e-6  # of a float32 grid's end
 
 
 def _open(alpha: Data, beta: Data, hop: Data, update: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
@@ -125,11 +128,12 @@ def fundamental_diagram(
     """The current of a long ring with one species. Schadschneider and Schreckenberg (1993)."""
     _, _, p, continuous = _open(hop, hop, hop, update)
     rho = as_tensor("density", density).cpu().double().numpy()
-    if not ((rho >= 0) & (rho * whole_number("particle_size", particle_size) <= 1)).all():
+    if not ((rho >= 0) & (rho * whole_number("particle_size", particle_size) <= 1 + _ROUNDING)).all():
         raise ValueError("density must be from 0 to 1 / particle_size.")
+    rho = np.minimum(rho, 1 / particle_size)
     # A long particle is a short one on a shorter ring.
     shrink = 1 - (particle_size - 1) * rho
-    pairs = p * rho / shrink * (1 - rho / shrink)
+    pairs = p * rho / shrink * np.maximum(1 - rho / shrink, 0)
     return torch.tensor(shrink * (pairs if continuous else (1 - np.sqrt(1 - 4 * pairs)) / 2), device="cpu")
 
 
@@ -153,12 +157,13 @@ def trials_probability(trials: Data, hops: int, hop: Data) -> torch.Tensor:
         + hops * p.log()
         + torch.special.xlog1py(failures, -p)
     )
-    return torch.where(failures >= 0, log_density.exp(), 0)
+    return torch.where((failures >= 0) & (failures.frac() == 0), log_density.exp(), 0)
 
 
 def step_scaling(length: int, particles: int, hop: float = 1.0, *, update: str = "parallel") -> tuple[float, float]:
     """The centre and scale at which a `Step`'s last exit time tends to the Tracy-Widom law. Johansson (2000)."""
-    p, continuous = float((checked := _open(hop, hop, hop, update))[2]), checked[3]
+    p = number("hop", hop, 0, math.inf)
+    continuous = _open(p, p, p, update)[3]
     ratio, q = whole_number("length", length) / whole_number("particles", particles), 1 if continuous else 1 - p
     centre = particles * (1 + math.sqrt(q * ratio)) ** 2 / p + (0 if continuous else length - 1)
     width = (q / ratio) ** (1 / 6) * ((math.sqrt(ratio) + math.sqrt(q)) * (1 + math.sqrt(q * ratio))) ** (2 / 3) / p
@@ -167,5 +172,7 @@ def step_scaling(length: int, particles: int, hop: float = 1.0, *, update: str =
 
 def slow_bond_bounds(rate: Data) -> tuple[torch.Tensor, torch.Tensor]:
     """On the largest current through one bond of this rate among bonds of rate 1. Seppäläinen (2001)."""
-    r = torch.tensor(_open(rate, rate, rate, "parallel")[2], device="cpu")
+    r = as_tensor("rate", rate).cpu().double()
+    if not ((r >= 0) & (r <= 1)).all():
+        raise ValueError("rate must be from 0 to 1, since the other bonds have rate 1.")
     return r / (1 + 3 * r), (2 * r * (1 + r) / (r**2 + 2 * r + 2)).clamp(max=0.25)

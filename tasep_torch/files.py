@@ -12,6 +12,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 # How FAT and many network mounts refuse a hard link.
 _NO_LINKS = errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EMLINK
+_NAME_IN_A_DRAFT = 50  # characters, so that a draft's name is never too long where the file's is not
 
 
 def refuse_existing(path: Path) -> None:
@@ -26,7 +27,7 @@ def new_file(path: PathLike) -> Iterator[BinaryIO]:
     """A file that appears under its name only once it is complete and on the disk, and never in place of another."""
     path = Path(path)
     refuse_existing(path)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    draft = path.with_name(f".{path.name[:_NAME_IN_A_DRAFT]}.{secrets.token_hex(4)}.partial")
     try:
         with draft.open("xb") as file:
             yield file

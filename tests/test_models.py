@@ -263,3 +263,12 @@ def test_a_printed_model_shows_its_update_and_its_batch():
 def test_a_short_run_on_a_sparse_ring_keeps_no_time_for_each_hole():
     ring = tt.Ring(2**30, 3, 0.5)
     assert_mean(tt.simulate(ring, hops=100, lattices=1000, seed=0).trials, 200)
+
+
+def test_replacing_parameters_keeps_only_a_mix_that_was_chosen():
+    assert tt.TASEP(5, 0.5, 0.5).replace(hop=[0.5, 0.9]).mix.tolist() == [0.5, 0.5]
+    assert tt.TASEP(5, 0.5, [1, 0.5], [0.2, 0.8]).replace(hop=[0.5, 0.9]).mix.tolist() == [0.2, 0.8]
+    fixed = tt.Ring(10, 3, [0.5, 0.9], species=[0, 1, 0])
+    with pytest.raises(ValueError, match="pass species=None too"):
+        fixed.replace(mix=[0.5, 0.5])
+    assert fixed.replace(mix=[0.5, 0.5], species=None).species is None

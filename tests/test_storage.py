@@ -8,6 +8,7 @@ import resource
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -216,6 +217,21 @@ def test_a_users_own_tables_are_noticed_and_do_not_stop_a_run(tmp_path, name, ca
     write(tmp_path)
     assert len(tt.load(tmp_path)) == 10
     assert [name in message and "notes" not in message for message in caplog.messages] == [True, True]
+
+
+@pytest.mark.parametrize("spoil", [Path.mkdir, lambda path: path.symlink_to("nowhere")])
+def test_a_chunk_that_is_no_file_is_redone(tmp_path, spoil):
+    write(tmp_path)
+    expected = tt.load(tmp_path).trials
+    (tmp_path / SECOND).unlink()
+    spoil(tmp_path / SECOND)
+    write(tmp_path)
+    assert torch.equal(tt.load(tmp_path).trials, expected)
+
+
+def test_a_result_may_have_the_longest_name(tmp_path):
+    tt.simulate(tt.TASEP(3, 0.5), 2).save(tmp_path / ("n" * 255))
+    assert len(tt.load(tmp_path / ("n" * 255))) == 1
 
 
 def test_stray_chunks_are_refused_and_kept(tmp_path):

@@ -1,5 +1,6 @@
 """Read a folder's chunks, and tell the sound ones from the rest, in either format version."""
 
+import os
 from pathlib import Path
 
 import torch
@@ -23,7 +24,7 @@ class Inspector:
         """The chunk that starts at this lattice, or what is wrong with it."""
         path = chunk_path(self._folder, first)
         if not path.is_file():
-            return Fault.MISSING
+            return Fault.DAMAGED if os.path.lexists(path) else Fault.MISSING
         with path.open("rb") as file:
             if self._replay:
                 return self._replay.read(file, self._settings.lattices_from(first))

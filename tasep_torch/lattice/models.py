@@ -100,7 +100,13 @@ class Model:
 
     def replace(self, **changes: Any) -> Self:
         """A new model with some parameters changed."""
-        return type(self)(**self._parameters() | changes)
+        kept = self._parameters()
+        if self.mix.ndim == 1 and np.ptp(self.mix) == 0:  # the default, which suits any number of species
+            kept["mix"] = None
+        wanted = kept | changes
+        if wanted["mix"] is not None and wanted.get("species") is not None and "mix" in changes:
+            raise ValueError("This ring's species are given; pass species=None too, to draw them from mix.")
+        return type(self)(**wanted)
 
     def _parameters(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("own_dimensions", "batch")}

@@ -157,7 +157,7 @@ def members_of(model: Model, shape: tuple[int, ...], lattices: np.ndarray) -> np
 def check_range(lattices: Any, count: int) -> range:
     """Which of `count` lattices to load."""
     if not (isinstance(lattices, range) and lattices.step == 1 and 0 <= lattices.start < lattices.stop <= count):
-        raise ValueError(f"lattices is {lattices}; pass a range within range({count}).")
+        raise ValueError(f"lattices is {lattices}; pass a range within range({count}), with step 1 and not empty.")
     return lattices
 
 
