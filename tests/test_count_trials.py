@@ -94,7 +94,27 @@ def test_windows_are_counted_as_the_stepper_does(size, first_cell, cut, first_ro
     window = slice(first_row, -10), slice(first_cell, 25 - cut)
     for diagram in lane.occupant >= 0, oracle.covered_cells(lane):
         counted = tt.count_hops(diagram[window], particle_size=size, ring=False)
-        assert_counts(counted, oracle.true_counts(lane, *window))
+        assert any(np.array_equal(counted, expected) for expected in oracle.possible_counts(lane, *window))
+
+
+def test_a_window_does_not_count_steps_that_are_blocked_from_outside_it():
+    assert tt.count_hops(picture("..x..x..x. " * 20), particle_size=3, ring=False).trials.tolist() == [0, 0, 0]
+    run = tt.simulate(tt.TASEP(300, 0.9, 0.8, beta=0.05, particle_size=3), 400, seed=0)
+    diagram = run.diagram() > 0
+    windows = [tt.count_hops(diagram[first : first + 50, 100:140], particle_size=3) for first in range(1000, 8000, 50)]
+    hops, trials = (sum(counts.sum().item() for counts in field) for field in zip(*windows, strict=True))
+    assert abs(hops - 0.8 * trials) < 4 * (0.16 * trials) ** 0.5
+
+
+@pytest.mark.parametrize("hop", [0.7, 0.99, 1])
+def test_a_whole_lane_of_long_particles_is_counted_to_its_exit(hop):
+    run = tt.simulate(tt.TASEP(40, 0.8, hop, particle_size=4), 100, seed=0)
+    assert torch.equal(tt.count_hops(run.diagram() > 0, particle_size=4).trials, run.trials[0].long())
+
+
+def test_a_window_that_opens_on_a_solid_jam_says_so():
+    with pytest.raises(ValueError, match="starts with a full row"):
+        tt.count_hops(picture("xxxxxxx xxxxxx. xxxx.xx"), particle_size=3, ring=False)
 
 
 @pytest.mark.parametrize("size", [1, 3])

@@ -135,17 +135,16 @@ def step_ring(random, length, hop, size, steps):
     return Traffic(occupant, frees, size, ring=True)
 
 
-def true_counts(traffic, rows=slice(None), cells=slice(None)):
-    """The hops and trials of each particle that a window shows, wherever the way ahead is in sight."""
+def possible_counts(traffic, rows=slice(None), cells=slice(None)):
+    """A reader may count the last cells of a window, which a particle out of sight can block, only if it is right."""
+    return [true_counts(traffic, rows, cells, left_out) for left_out in (1, traffic.size)]
+
+
+def true_counts(traffic, rows=slice(None), cells=slice(None), left_out=1):
+    """The hops and trials of each particle that a window shows, in all but a lane's last cells."""
     occupant = traffic.occupant[rows, cells]
     free = traffic.free[rows, cells][: len(occupant) - 1]
-    width = occupant.shape[1]
-    if traffic.ring:
-        in_sight = width
-    elif (occupant[1:, -1] < 0)[occupant[:-1, -1] >= 0].all():  # it looks like the exit
-        in_sight = width - 1
-    else:
-        in_sight = width - traffic.size
+    in_sight = occupant.shape[1] - (0 if traffic.ring else left_out)
     before = occupant[:-1, :in_sight]
     hopped = (before >= 0) & (occupant[1:, :in_sight] != before)
     shown = np.unique(occupant[occupant >= 0])

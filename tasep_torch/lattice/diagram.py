@@ -14,6 +14,8 @@ _CONTINUOUS = 'A run in continuous time has no steps to count: fit its run.trial
 
 # A diagram is read as a ring's, or as one of long particles, where it would otherwise be less likely than this.
 _BEYOND_DOUBT = 1e-4
+# One that runs from empty to empty is most likely of a whole lane, and need only be likelier as that than as a window.
+_LIKELIER = 0.5
 _SHORTEST_JAM = 3  # particles that show the start of a ring's run
 
 
@@ -44,7 +46,8 @@ def count_hops(diagram: Data, *, particle_size: int | None = None, ring: bool | 
 
     Args:
         diagram: [steps, cells], 0 or False where a cell is empty. It may mark each particle's rear cell, or all its
-            cells. Where the way ahead runs out of the window, a step is no trial.
+            cells. Where the way ahead runs out of the window, a step is no trial and its hop is not counted. So the
+            last cells of long particles count only if the diagram shows that it ends at the lane's exit.
         particle_size: The cells that a particle covers. If left out, 1 unless the diagram shows more beyond doubt.
         ring: Whether the last cell leads to the first. If left out, only where the diagram shows it beyond doubt.
 
@@ -66,7 +69,7 @@ def count_trials(diagram: Data, *, particle_size: int | None = None, ring: bool 
         ring: As for `count_hops`. Every particle must have made as many hops.
     """
     cells = as_tensor("diagram", diagram)
-    read = read_diagram(cells, particle_size, ring)
+    read = read_diagram(cells, particle_size, ring, whole_lane=True)
     remedy = "call count_hops, and pass both its hops and its trials to the fit."
     if read.ring:
         if len(np.unique(read.hops)) > 1:
@@ -83,13 +86,15 @@ def count_trials(diagram: Data, *, particle_size: int | None = None, ring: bool 
     return torch.from_numpy(read.trials).to(cells.device)
 
 
-def read_diagram(diagram: Data, particle_size: int | None = None, ring: bool | None = None) -> Diagram:
-    """As `count_hops`, with what it found the diagram to be."""
+def read_diagram(
+    diagram: Data, particle_size: int | None = None, ring: bool | None = None, whole_lane: bool = False
+) -> Diagram:
+    """As `count_hops`, with what it found the diagram to be. `whole_lane` takes its last cell for the exit."""
     occupied = _occupied(diagram)
     size = None if particle_size is None else whole_number("particle_size", particle_size)
     if ring not in (None, True, False):
         raise TypeError(f"ring is {ring!r}; pass True or False.")
-    read = _read_rears(occupied, size, ring)
+    read = _read_rears(occupied, size, ring, whole_lane)
     if isinstance(read, Diagram):
         return read
 
@@ -97,9 +102,11 @@ def read_diagram(diagram: Data, particle_size: int | None = None, ring: bool | N
     width = size or _common_width(occupied)
     for closed in (False, True) if ring is None else (ring,):
         if width > 1 and (rears := _rears_of(occupied, width, closed)) is not None:
-            whole = _read_rears(rears, width, ring)
+            whole = _read_rears(rears, width, ring, whole_lane)
             if isinstance(whole, Diagram):
                 return whole
+    if width > 1 and occupied[0].all():
+        raise ValueError("diagram starts with a full row, which does not show where each particle begins; start later.")
     raise ValueError(read)
 
 
@@ -112,7 +119,7 @@ def _occupied(diagram: Data) -> np.ndarray:
     return cells.bool().cpu().contiguous().numpy()
 
 
-def _read_rears(rears: np.ndarray, size: int | None, ring: bool | None) -> Diagram | str:
+def _read_rears(rears: np.ndarray, size: int | None, ring: bool | None, whole_lane: bool = False) -> Diagram | str:
     """A diagram that marks one cell of each particle, or what is wrong with it."""
     if ring and (step := _first_open_step(rears)):
         return (
@@ -133,8 +140,10 @@ def _read_rears(rears: np.ndarray, size: int | None, ring: bool | None) -> Diagr
             f"diagram has particles {closest} cells apart, which is less than particle_size={size}; "
             "pass their true size, and mark either each one's rear cell or all its cells."
         )
-    # At a window's end the particle that blocks may be out of sight.
-    seen = rears.shape[1] if ring else rears.shape[1] - (1 if _ends_at_the_exit(rears) else size)
+    seen = rears.shape[1] if ring else rears.shape[1] - 1
+    # At a window's end the long particle that blocks may be out of sight.
+    if not (ring or size == 1 or whole_lane or _shows_the_exit(rears, size)):
+        seen = rears.shape[1] - size
     counts = _count(rears, size, ring, seen)
     if isinstance(counts, _Fault):
         return (
@@ -151,6 +160,22 @@ def _read_rears(rears: np.ndarray, size: int | None, ring: bool | None) -> Diagr
 
 def _ends_at_the_exit(rears: np.ndarray) -> bool:
     return not (rears[1:, -1] & rears[:-1, -1]).any()
+
+
+def _shows_the_exit(rears: np.ndarray, size: int) -> bool:
+    """Whether the last cells can be counted too: nothing out of sight blocks them, or nothing waits in them at all."""
+    if not _ends_at_the_exit(rears):
+        return False
+    last_cells = rears[:, -size:]
+    if not (last_cells[1:] & last_cells[:-1]).any():
+        return True
+    counts = _count(rears, size, False, rears.shape[1] - size)
+    if isinstance(counts, _Fault):
+        return False
+    # The chance that every particle left a window's last cell at its first trial, under a uniform prior on its hop.
+    hops, trials = counts[:, : _exits(rears).sum()]
+    log_chance = np.log((hops + 1) / (trials + 2)).sum()
+    return bool(log_chance < math.log(_BEYOND_DOUBT if rears[[0, -1]].any() else _LIKELIER))
 
 
 def _exits(rears: np.ndarray) -> np.ndarray:
