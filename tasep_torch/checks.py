@@ -28,6 +28,8 @@ def as_tensor(name: str, data: Data) -> torch.Tensor:
         array = _as_array(name, data)
     except ValueError as error:
         raise ValueError(f"The rows of {name} differ in length; pass rows of one length.") from error
+    if array.dtype.kind in "mM":
+        raise TypeError(f"{name} holds {array.dtype} values; pass numbers, such as a duration's total seconds.")
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} holds {array.dtype} values; pass a tensor, array or list of plain numbers.")
     if np.ma.is_masked(data):
@@ -59,6 +61,7 @@ def _require_room(name: str, size: int, device: torch.device) -> None:
 
 def _from_pandas(name: str, data: Data) -> np.ndarray:
     """NumPy would read a table of nullable, Arrow-backed or mixed columns as objects."""
+    data = data.infer_objects()
     columns = [column for _, column in data.items()] if is_table(data) else [data]
     if all(isinstance(column.dtype, np.dtype) for column in columns) and (array := np.asarray(data)).dtype != object:
         return array

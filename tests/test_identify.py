@@ -177,3 +177,19 @@ def test_an_earlier_fit_labels_new_particles(fit):
     run = tt.simulate(tt.TASEP(20, 0.8, [0.9, 0.6]), 2000, 5, seed=3)
     new = fit(run.trials[0], 20).classify(run.trials[1:], 20)
     assert_mean(new.labels == run.species[1:], 0.968619)
+
+
+@pytest.mark.parametrize("particles", [5000, 50_000])
+@pytest.mark.parametrize(
+    "failures",
+    [
+        lambda random, hops: random.negative_binomial(hops, 0.7) + 10 * random.binomial(hops, 0.02),
+        lambda random, hops: random.negative_binomial(hops / 4, 0.2),
+    ],
+)
+def test_noise_in_each_hop_is_neither_species_nor_a_continuum(failures, particles):
+    random = np.random.default_rng(1)
+    hops = random.integers(5, 60, (3, particles))
+    found = tt.identify(hops + failures(random, hops), hops, steps=2000, seed=0)
+    assert found.wrong_shape.all()
+    assert not found.continuum.any()

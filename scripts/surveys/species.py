@@ -72,6 +72,12 @@ def misfits(random, most_particles):
     stalls = random.integers(3, 21) * random.poisson(random.uniform(1, 4) * hops / length)
     yield Outcome("identify refuses failures in stalls", not tt.identify(hops + stalls, hops, **options).fits)
 
+    spread_hops = random.integers(5, 60, 3 * particles)
+    hop = random.uniform(0.5, 0.9)
+    failures = random.negative_binomial(spread_hops, hop) + random.integers(8, 21) * random.binomial(spread_hops, 0.02)
+    found = tt.identify(spread_hops + failures, spread_hops, **options)
+    yield Outcome("identify refuses stalls among ordinary failures, with 5 to 60 hops", not found.fits)
+
     regular = random.gamma(3 * hops, 1) if update == "continuous" else hops + random.binomial(hops, 0.5)
     found = tt.identify(regular, hops, update=update, **options)
     yield Outcome("identify refuses hops that are too regular", bool(found.wrong_shape))
@@ -113,22 +119,22 @@ def diagrams(random, most_particles):
 
 
 def _counts(name, traffic, rows=slice(None), cells=slice(None)):
-    expected = oracle.true_counts(traffic, rows, cells)
+    possible = oracle.possible_counts(traffic, rows, cells)
     if traffic.ring:
         first_row = traffic.occupant[0]
         backwards = np.roll(first_row[::-1], 1)
-        expected = [counts[backwards[backwards >= 0]] for counts in expected]
+        possible = [[counts[backwards[backwards >= 0]] for counts in possible[0]]]
 
     def is_right(diagram, **options):
         try:
             counted = tt.count_hops(diagram[rows, cells], **options)
         except ValueError:
             return False
-        return all(np.array_equal(ours.numpy(), right) for ours, right in zip(counted, expected, strict=True))
+        return any(np.array_equal(counted, expected) for expected in possible)
 
     def is_near(diagram):
         hops, trials = (int(counts.sum()) for counts in tt.count_hops(diagram[rows, cells]))
-        hop = expected[0].sum() / expected[1].sum()
+        hop = possible[-1][0].sum() / possible[-1][1].sum()
         return abs(hops / trials - hop) <= np.sqrt(hop * (1 - hop) / trials)
 
     rears = traffic.occupant >= 0

@@ -1,7 +1,8 @@
 """Goodness of fit: whether the trials have the shape of their fitted mixture.
 
 A particle that a window cut short did not stop at a hop, so given its hops its trials do not follow the law. Nothing
-says which particles those are. So each test here holds whether a particle was stopped at a hop or by the clock.
+says which particles those are. So each test here either holds whether a particle was stopped at a hop or by the clock,
+or first makes sure that the hops show no sign of a clock.
 """
 
 import math
@@ -22,6 +23,8 @@ _FEWEST_EXPECTED = 5  # particles in a bin of Pearson's test
 _SCORE_LIMIT = 5  # standard errors, since there are three scores for each species
 _HINT = 0.5  # nats by which a particle's past may have shifted the prior log-odds of its species
 _LONGEST_PERIOD = 64  # failures
+_SIGN_OF_A_CLOCK = 4  # standard errors, of the trend of the particles' pace with their hops
+_CLOCK_SLACK = 2  # a window that tilts the pace by one standard error tilts the spread by less than this many
 
 
 def has_wrong_shape(data: Histogram, fit: Maxima) -> torch.Tensor:
@@ -47,18 +50,12 @@ def _fails_in_distribution(data: Histogram, fit: Maxima) -> torch.Tensor:
     counts = (data.counts * (data.hops == usual_hops)).cpu().numpy()
     particles = data.counts.sum(1, keepdim=True).cpu().numpy()
     unknown = particles - counts.sum(1, keepdims=True)
-    given = usual_hops[..., None].clamp(min=1), data.failures[:, None], fit.odds[..., None]
-    ends = data.law.distribution(*(values.cpu().numpy() for values in given))
-    low, high = (2 * (fit.mix[..., None].cpu().numpy() * end).sum(1) - 1 for end in ends)
+    low, high = _places(data, fit, usual_hops)
 
     smooth = np.zeros((len(counts), 1))
     for degree in range(1, _MOMENTS + 1):
         highest = math.sqrt(2 * degree + 1)
-        polynomial = Legendre.basis(degree) * highest
-        # A whole number of trials stands for an interval of places, so take the polynomial's mean over it.
-        area = polynomial.integ()
-        mean = np.where(high - low > 1e-6, (area(high) - area(low)) / np.maximum(high - low, 1e-6), polynomial(low))
-        departure = np.abs((counts * mean).sum(1, keepdims=True)) - unknown * highest
+        departure = np.abs((counts * _legendre(degree, low, high)).sum(1, keepdims=True)) - unknown * highest
         smooth += departure.clip(min=0) ** 2 / particles
 
     # Pearson's test sees the rough departures that a smooth one cannot. A time has no probability, so it takes none.
@@ -68,6 +65,50 @@ def _fails_in_distribution(data: Histogram, fit: Maxima) -> torch.Tensor:
     pearson = (departure**2 / np.maximum(expected, 1)).sum(1)
     rough = pearson > special.chdtri(full.sum(1) + 1, _RARE)
     return torch.from_numpy((smooth[:, 0] > _SMOOTH_LIMIT) | rough).to(fit.mix.device)
+
+
+def _places(data: Histogram, fit: Maxima, hops: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """[sets, bins], the ends of each bin's interval in the fitted distribution for these hops, scaled to [−1, 1]."""
+    given = hops[:, None].clamp(min=1), data.failures[:, None], fit.odds[..., None]
+    ends = data.law.distribution(*(values.cpu().numpy() for values in given))
+    low, high = (2 * (fit.mix[..., None].cpu().numpy() * end).sum(1) - 1 for end in ends)
+    return low, high
+
+
+def _legendre(degree: int, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The orthonormal polynomial's mean over each interval, since a whole number of trials stands for one."""
+    polynomial = Legendre.basis(degree) * math.sqrt(2 * degree + 1)
+    area = polynomial.integ()
+    return np.where(high - low > 1e-6, (area(high) - area(low)) / np.maximum(high - low, 1e-6), polynomial(low))
+
+
+def has_noisy_hops(data: Histogram, fit: Maxima) -> torch.Tensor:
+    """[sets], whether the spread that the species stand for is noise in each hop, such as stalls.
+
+    Such noise averages out over many hops, and a difference between particles does not. So the fit is then too narrow
+    for particles of few hops, and too wide for those of many. A window does the same, but it also leaves slow particles
+    with fewer hops, so the test yields to that trend.
+    """
+    noisy = torch.zeros_like(fit.score, dtype=torch.bool)
+    (unequal,) = ((data.hops != _commonest_hops(data)) & (data.counts > 0)).any(1).nonzero(as_tuple=True)
+    for part in slices(len(unequal), data.counts.shape[1] * fit.mix.shape[1], noisy.device):
+        some = data.take(unequal[part])
+        hops = some.hops.clamp(min=1).cpu().numpy()
+        counts = (some.counts * (some.hops > 0)).cpu().numpy()
+        size = _centred(np.log(hops), counts)
+        pace = _centred(some.failures.cpu().numpy() / hops, counts)
+        spread = _legendre(2, *_places(some, fit.take(unequal[part]), some.hops))
+        with np.errstate(invalid="ignore"):  # NaN where only particles with no hops differ, which is no alarm
+            clock = np.abs((counts * size * pace).sum(1)) / np.sqrt((counts * (size * pace) ** 2).sum(1))
+            variance = (counts * size**2 * np.maximum(spread**2, 1)).sum(1)
+            narrowing = -(counts * size * spread).sum(1) / np.sqrt(variance)
+        found = (clock < _SIGN_OF_A_CLOCK) & (narrowing > _SCORE_LIMIT + _CLOCK_SLACK * clock)
+        noisy[unequal[part]] = torch.from_numpy(found).to(noisy.device)
+    return noisy
+
+
+def _centred(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return values - (counts * values).sum(1, keepdims=True) / counts.sum(1, keepdims=True)
 
 
 def _commonest_hops(data: Histogram) -> torch.Tensor:

@@ -9,7 +9,7 @@ from ..checks import Data, number, whole_number
 from ..devices import Device, choose_device
 from ..seeds import choose_seed
 from ..tables import format_table
-from .adequacy import has_wrong_shape
+from .adequacy import has_noisy_hops, has_wrong_shape
 from .continuum import STRONG, is_continuum
 from .em_rules import Settings
 from .histogram import Histogram
@@ -172,8 +172,9 @@ def _identify(data: Histogram, most: int, priors: tuple[float, float], steps: in
         fit = maximise(some, species, _FINE, seed).best()
         mix[chosen, :species] = fit.mix
         odds[chosen, :species] = fit.odds
-        verdict.continuum[chosen] = is_continuum(some, fit)
-        verdict.wrong_shape[chosen] = has_wrong_shape(some, fit)
+        noisy = has_noisy_hops(some, fit)
+        verdict.continuum[chosen] = is_continuum(some, fit) & ~noisy
+        verdict.wrong_shape[chosen] = has_wrong_shape(some, fit) | noisy
     return _report(data, count, mix, odds * data.unit, chances, verdict, seed)
 
 
@@ -226,7 +227,7 @@ def _look_beyond(data: Histogram, most: int, seed: int) -> _Verdict:
         if chosen.any() and species < _MOST_TO_TRY:
             some = data.take(chosen)
             fit = climb_from(larger.odds[chosen, None, :species], some, _ROUGH).best()
-            wrong_shape[chosen] = has_wrong_shape(some, fit)
+            wrong_shape[chosen] = has_wrong_shape(some, fit) | has_noisy_hops(some, fit)
     return _Verdict(continuum, wrong_shape, more_species=called_for & ~continuum & ~wrong_shape)
 
 

@@ -146,10 +146,12 @@ def _histogram(trials: torch.Tensor, hops: torch.Tensor, update: str, device: to
     require_memory(trials.numel() * _BYTES_PER_PARTICLE, device, "Counting the trials", "fit fewer data sets at once")
     _require_broadcast(hops, trials.shape)
     hops, fewest, most = _whole_numbers("hops", hops.to(device), "pass whole numbers")
-    if not 0 <= fewest <= most < 2**31 or not most:
+    if fewest == most == 0:
         raise ValueError(
-            f"hops is {fewest if fewest <= 0 else most}; pass the hops that each particle made, from 1 up."
+            "hops is 0 for every particle, so there is nothing to fit; pass data in which some have hopped."
         )
+    if not 0 <= fewest <= most < 2**31:
+        raise ValueError(f"hops is {fewest if fewest < 0 else most}; pass the hops that each particle made, from 1 up.")
     batch = tuple(trials.shape[:-1])
     flat = trials.to(device).reshape(-1, trials.shape[-1])
     made = hops.long().expand(trials.shape).reshape(flat.shape)
