@@ -134,8 +134,8 @@ def _counts(name, traffic, rows=slice(None), cells=slice(None)):
 
     def is_near(diagram):
         hops, trials = (int(counts.sum()) for counts in tt.count_hops(diagram[rows, cells]))
-        hop = possible[-1][0].sum() / possible[-1][1].sum()
-        return abs(hops / trials - hop) <= np.sqrt(hop * (1 - hop) / trials)
+        hop = np.array([true_hops.sum() / true_trials.sum() for true_hops, true_trials in possible])
+        return (abs(hops / trials - hop) <= np.sqrt(hop * (1 - hop) / trials)).any()
 
     rears = traffic.occupant >= 0
     told = {"particle_size": traffic.size, "ring": traffic.ring}
