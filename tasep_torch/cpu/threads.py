@@ -51,3 +51,4 @@ def run_in_chunks(
                 bar.update(max(finished - bar.n, 0))
         finally:
             signals[:, HALT] = 1
+            pool.shutdown(cancel_futures=True)

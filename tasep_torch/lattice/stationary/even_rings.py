@@ -9,7 +9,7 @@ independent noise, so the covariance of what they see is that variance, without 
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ def start_stationary(replicas: Replicas) -> None:
     state = np.zeros(species.shape, np.int64)
     history = np.zeros((*species.shape[:2], tables.holes.max()), np.int64)
 
-    def draw(index: int) -> None:
+    def draw(index: int, signals: np.ndarray) -> None:
         particles, holes = tables.widths[replicas.sets[index]], tables.holes[replicas.sets[index]]
         increments = _increments(replicas, index, species[index], _generator(replicas, index, _START))
         state[index, :, :particles] = increments[:, :particles].cumsum(1).round()
@@ -90,11 +90,12 @@ def _variance_from(replicas: Replicas, rows: int, effort: int, tick: Callable[[]
     futures = effort * _futures_needed(plan)[replicas.sets]
     variances = np.empty(replicas.weights.shape)
 
-    def estimate(index: int) -> None:
+    def estimate(index: int, signals: np.ndarray) -> None:
         particles = plan.tables.widths[replicas.sets[index]]
         holes = plan.tables.holes[replicas.sets[index]]
         random = _generator(replicas, index, _FUTURES)
-        drawn = (_increments(replicas, index, species[index], random) for _ in range(futures[index]))
+        wanted = takewhile(lambda _: not signals[HALT], range(futures[index]))
+        drawn = (_increments(replicas, index, species[index], random) for _ in wanted)
         steps = np.diff(_far_times(states[index, ..., :particles], histories[index, ..., :holes], rows, drawn))
         row_time = steps.mean((0, 2)) / rows
         variances[index] = _covariance_of_pairs(steps) / rows / row_time**3
@@ -165,11 +166,11 @@ def _generator(replicas: Replicas, index: int, purpose: int) -> np.random.Genera
     return np.random.default_rng([int(replicas.plan.seed), purpose, first_lattice])
 
 
-def _for_each_set(replicas: Replicas, work: Callable[[int], None], draws: int) -> None:
+def _for_each_set(replicas: Replicas, work: Callable[[int, np.ndarray], None], draws: int) -> None:
     def some_sets(start: int, stop: int, signals: np.ndarray) -> None:
         for index in range(start, stop):
             if not signals[HALT]:
-                work(index)
+                work(index, signals)
 
     sites = draws * replicas.count * int(replicas.plan.lengths.max())
     run_in_chunks(some_sets, len(replicas.sets), sites * _SECONDS_FOR_A_SITE)
