@@ -21,6 +21,10 @@ import tasep_torch.devices
 import tasep_torch.gpu.launch
 
 
+class Compiled(Exception):
+    """Ends a call at its first launch."""
+
+
 def inspect(binary, option):
     with tempfile.NamedTemporaryFile() as file:
         file.write(binary)
@@ -36,7 +40,7 @@ def compile_only(kernel, programs, *arguments, **constants):
     instructions = Counter(re.findall(r"/\*\w{4,}\*/\s+(?:@!?\w+ )?([A-Z][A-Z0-9]+)", inspect(binary, "-sass")))
     report = {"kernel": kernel.__name__, **constants, "seconds": seconds, "registers": registers, "spilt": stack}
     print(json.dumps({**report, "instructions": instructions.total(), "kinds": dict(instructions.most_common())}))
-    raise StopIteration
+    raise Compiled
 
 
 def main():
@@ -47,7 +51,7 @@ def main():
     tasep_torch.gpu.launch.launch = compile_only
     tasep_torch.devices.back_end = lambda device: "gpu"
     for call in CALLS:
-        with contextlib.suppress(StopIteration):
+        with contextlib.suppress(Compiled):
             call()
 
 
