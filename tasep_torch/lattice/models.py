@@ -81,22 +81,26 @@ class Model:
             highest = (self.hop.max(-1) * self.site_rates.max(-1)).max()
             if highest > 1 + 1e-6:
                 raise ValueError(f"hop times site_rates reaches {highest:g}; keep each probability in (0, 1].")
-        self.__setstate__({"batch": batch})
+        self.batch = batch  # the last attribute that can be set
+        self._freeze_arrays()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Copies are frozen too. A run replays from its model, so that must stay as it was checked."""
-        vars(self).update(state)
+    def _freeze_arrays(self) -> None:
+        """A run replays from its model, so that must stay as it was checked."""
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._freeze_arrays()  # a copy's arrays come back writeable
+
     def __setattr__(self, name: str, value: Any) -> None:
         if "batch" in vars(self):
-            self.__delattr__(name)
+            raise _unchangeable(name)
         super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        raise AttributeError(f"A model cannot be changed; model.replace({name}=...) makes another.")
+        raise _unchangeable(name)
 
     def replace(self, **changes: Any) -> Self:
         """A new model with some parameters changed."""
@@ -118,6 +122,10 @@ class Model:
         if not self.batch:
             return values[None][sets]
         return np.broadcast_to(values, self.batch + own)[np.unravel_index(sets, self.batch)]
+
+    def has_site(self, sets: np.ndarray) -> np.ndarray:
+        """[sets, the longest length], false past the end of a shorter member."""
+        return np.arange(np.max(self.length)) < self.flat("length", sets)[:, None]
 
     def settings(self) -> dict[str, Any]:
         """Plain values from which `model_from` makes the model again."""
@@ -259,6 +267,10 @@ def _batch_of(shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
     except ValueError as error:
         batched = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items() if shape)
         raise ValueError(f"The batch shapes differ: {batched}; pass shapes that broadcast.") from error
+
+
+def _unchangeable(name: str) -> AttributeError:
+    return AttributeError(f"A model cannot be changed; model.replace({name}=...) makes another.")
 
 
 def _printed(value: Any) -> str:

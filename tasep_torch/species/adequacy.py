@@ -32,7 +32,7 @@ def has_wrong_shape(data: Histogram, fit: Maxima) -> torch.Tensor:
     verdicts = []
     for part in slices(len(data.counts), data.counts.shape[1] * fit.mix.shape[1], data.counts.device):
         some = data.take(part)
-        unequal_hops = ((some.hops != _commonest_hops(some)) & (some.counts > 0)).any(1)
+        unequal_hops = _has_unequal_hops(some)
         wrong = _fails_in_distribution(some, fit.take(part)) | _fails_score_tests(some, fit.take(part), unequal_hops)
         if unequal_hops.any() and not data.law.continuous:  # with equal hops, Pearson's test sees a period
             wrong[unequal_hops] |= _is_periodic(some.take(unequal_hops))
@@ -90,7 +90,7 @@ def has_noisy_hops(data: Histogram, fit: Maxima) -> torch.Tensor:
     with fewer hops, so the test yields to that trend.
     """
     noisy = torch.zeros_like(fit.score, dtype=torch.bool)
-    (unequal,) = ((data.hops != _commonest_hops(data)) & (data.counts > 0)).any(1).nonzero(as_tuple=True)
+    (unequal,) = _has_unequal_hops(data).nonzero(as_tuple=True)
     for part in slices(len(unequal), data.counts.shape[1] * fit.mix.shape[1], noisy.device):
         some = data.take(unequal[part])
         hops = some.hops.clamp(min=1).cpu().numpy()
@@ -109,6 +109,10 @@ def has_noisy_hops(data: Histogram, fit: Maxima) -> torch.Tensor:
 
 def _centred(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return values - (counts * values).sum(1, keepdims=True) / counts.sum(1, keepdims=True)
+
+
+def _has_unequal_hops(data: Histogram) -> torch.Tensor:
+    return ((data.hops != _commonest_hops(data)) & (data.counts > 0)).any(1)
 
 
 def _commonest_hops(data: Histogram) -> torch.Tensor:

@@ -17,14 +17,13 @@ from ..legs import Traffic
 from ..models import Ring
 from .epochs import Goal, run_replicas
 from .estimates import Averages, Estimate, pooled
-from .replicas import Replicas, numbered, plan_of
+from .replicas import SPECIES, Replicas, numbered, plan_of
 
 RINGS_IN_A_BLOCK = 128  # the draws are skewed, so their scatter needs more of them than a set has replicas
 
 _NEGLIGIBLE = 1e-9  # of the current, or of a species' particles: far below any error that can be asked for
 _MOST_RINGS = 2**26
 _MEMBERS_APART = 0x9E3779B1  # in their lattices' numbers. It is 2³² over the golden ratio, which spreads them evenly.
-_SPECIES = 3  # what a generator is for, after those of `even_rings`
 _SPARE = 1.2  # a scatter is uncertain, and one more round costs more than a few more blocks
 # Each ring's current is a reciprocal of its time, which the time's relative variance biases by as much. This keeps that
 # near a tenth of the error, whether it is the time or the draws that set the error.
@@ -119,7 +118,7 @@ class DrawnRing:
     def _replicas(self, stratum: Stratum, blocks: np.ndarray, particles: int) -> Replicas:
         plan = plan_of(self.model, np.full(len(blocks), self.member), self.seed)
         first = self.member * _MEMBERS_APART + (blocks * self.model.hop.shape[-1] + stratum.slowest) * RINGS_IN_A_BLOCK
-        drawn = [draw_rings(np.random.default_rng([self.seed, _SPECIES, key]), stratum, particles) for key in first]
+        drawn = [draw_rings(np.random.default_rng([self.seed, SPECIES, key]), stratum, particles) for key in first]
         species = np.concatenate([species for species, _ in drawn]).astype(np.int32)
         traffic = Traffic.of_species(plan, numbered(first, RINGS_IN_A_BLOCK), species, self.device)
         return Replicas(traffic, np.stack([weights for _, weights in drawn]), self.even, drawn=True)

@@ -15,14 +15,11 @@ import numpy as np
 import torch
 
 from ...cpu.threads import HALT, run_in_chunks
-from ..legs import Traffic
 from ..rules import Plan
 from .estimates import Estimate, mean, pooled
 from .product_form import draw_increments
-from .replicas import Replicas, plan_of, run_on
+from .replicas import FUTURES, START, WAITS, Replicas, plan_of, run_on
 from .sightings import ring_failures
-
-_START, _FUTURES, _WAITS = range(3)  # what a generator is for
 
 _STEPS = 8  # of the martingale, in each replica
 _FEWEST_ROWS_IN_A_STEP = 256
@@ -39,7 +36,7 @@ def start_stationary(replicas: Replicas) -> None:
 
     def draw(index: int, signals: np.ndarray) -> None:
         particles, holes = tables.widths[replicas.sets[index]], tables.holes[replicas.sets[index]]
-        increments = _increments(replicas, index, species[index], _generator(replicas, index, _START))
+        increments = _increments(replicas, index, species[index], _generator(replicas, index, START))
         state[index, :, :particles] = increments[:, :particles].cumsum(1).round()
         history[index, :, :holes] = increments[:, particles:].cumsum(1).round()
 
@@ -75,9 +72,9 @@ def current_variance(replicas: Replicas, precision: float, most_rows: int, tick:
 def _afresh(replicas: Replicas, attempt: int) -> Replicas:
     """The same rings, with other random numbers."""
     old = replicas.traffic
-    seed = int(np.random.SeedSequence([int(old.plan.seed), _WAITS, attempt]).generate_state(1, np.uint64)[0])
+    seed = int(np.random.SeedSequence([int(old.plan.seed), WAITS, attempt]).generate_state(1, np.uint64)[0])
     plan = plan_of(old.plan.model, old.plan.members, seed)
-    fresh = replace(replicas, traffic=Traffic(plan, old.lattices, old.state, old.history, old.species))
+    fresh = replace(replicas, traffic=replace(old, plan=plan, rows=0))  # a stationary history starts at slot 0
     start_stationary(fresh)
     return fresh
 
@@ -93,7 +90,7 @@ def _variance_from(replicas: Replicas, rows: int, effort: int, tick: Callable[[]
     def estimate(index: int, signals: np.ndarray) -> None:
         particles = plan.tables.widths[replicas.sets[index]]
         holes = plan.tables.holes[replicas.sets[index]]
-        random = _generator(replicas, index, _FUTURES)
+        random = _generator(replicas, index, FUTURES)
         wanted = takewhile(lambda _: not signals[HALT], range(futures[index]))
         drawn = (_increments(replicas, index, species[index], random) for _ in wanted)
         steps = np.diff(_far_times(states[index, ..., :particles], histories[index, ..., :holes], rows, drawn))

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..models import TASEP, Model, Ring
 from .estimates import Estimate
+from .replicas import count_species
 
 
 def stands_still(model: Model, members: np.ndarray) -> np.ndarray:
@@ -22,7 +23,7 @@ def is_even(model: Model, members: np.ndarray) -> np.ndarray:
     if not isinstance(model, Ring) or model.site_rates is None:
         return np.full(len(members), isinstance(model, Ring))
     rates = model.flat("site_rates", members)
-    return ((rates == rates[:, :1]) | ~_inside(model, members)).all(1)
+    return ((rates == rates[:, :1]) | ~model.has_site(members)).all(1)
 
 
 def at_a_standstill(model: Model, members: np.ndarray) -> dict[str, Estimate]:
@@ -40,19 +41,13 @@ def at_a_standstill(model: Model, members: np.ndarray) -> dict[str, Estimate]:
 
 def even_profiles(model: Ring, members: np.ndarray) -> dict[str, Estimate]:
     particles = model.flat("particles", members)
-    density = (particles / model.flat("length", members))[:, None] * _inside(model, members)
+    density = (particles / model.flat("length", members))[:, None] * model.has_site(members)
     if model.species is None:
         return _profiles(density, model.flat("mix", members))
-    species = model.flat("species", members)
-    exists = np.arange(species.shape[1]) < particles[:, None]
-    counts = np.stack([((species == k) & exists).sum(1) for k in range(model.hop.shape[-1])], 1)
+    counts = count_species(model.flat("species", members), particles, model.hop.shape[-1])
     return _profiles(density, counts / np.maximum(particles, 1)[:, None])
 
 
 def _profiles(density: np.ndarray, shares: np.ndarray) -> dict[str, Estimate]:
     by_species = shares[..., None] * density[:, None]
     return {"density": Estimate.exactly(density), "species_density": Estimate.exactly(by_species)}
-
-
-def _inside(model: Model, members: np.ndarray) -> np.ndarray:
-    return np.arange(np.max(model.length)) < model.flat("length", members)[:, None]

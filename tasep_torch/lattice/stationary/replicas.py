@@ -19,6 +19,9 @@ REPLICAS_OF_AN_EVEN_RING = 64
 _FINEST_WAIT = 2**10
 _HOPS_IN_A_LEG = 2**25  # of one lattice, which keeps progress and Ctrl-C prompt on a GPU too
 
+# What a generator on the host is for. Each is part of its seed.
+START, FUTURES, WAITS, SPECIES = range(4)
+
 
 def plan_of(model: Model, members: np.ndarray, seed: int) -> Plan:
     return Plan(model, members, seed, _FINEST_WAIT)
@@ -72,14 +75,18 @@ class Replicas:
 
     def species_counts(self) -> np.ndarray:
         """[sets, replicas, species], the particles of each ring. Zeros for a lane."""
-        species = self.by_set(self.traffic.species)
-        exists = np.arange(species.shape[-1]) < self.plan.tables.widths[self.sets, None, None]
-        kinds = range(self.plan.model.hop.shape[-1])
-        return np.stack([((species == k) & exists).sum(-1) for k in kinds], -1).astype(float)
+        particles = self.plan.tables.widths[self.sets, None]
+        return count_species(self.by_set(self.traffic.species), particles, self.plan.model.hop.shape[-1])
 
     def crossings(self) -> np.ndarray:
         """[sets], how many particles pass a site in each row."""
         return (self.plan.tables.widths / self.plan.lengths)[self.sets]
+
+
+def count_species(species: np.ndarray, particles: np.ndarray, kinds: int) -> np.ndarray:
+    """[..., kinds], among each ring's first `particles` [...] of species [..., the most particles]."""
+    exists = np.arange(species.shape[-1]) < particles[..., None]
+    return np.stack([((species == k) & exists).sum(-1) for k in range(kinds)], -1).astype(float)
 
 
 def numbered(first: np.ndarray, replicas: int) -> Lattices:

@@ -22,7 +22,7 @@ def _failures_by_species(model: Model, members: np.ndarray) -> np.ndarray:
     hop = model.flat("hop", members)[..., None]
     if model.site_rates is None:
         return failure_chances(model, hop)
-    inside = np.arange(model.site_rates.shape[-1]) < model.flat("length", members)[:, None, None]
+    inside = model.has_site(members)[:, None]
     return failure_chances(model, hop * model.flat("site_rates", members)[:, None]) * inside
 
 
