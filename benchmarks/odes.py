@@ -7,7 +7,8 @@ import time
 
 import torch
 
-from . import reference_problems as problems
+from tests.oracles import reference_problems as problems
+
 from .harness import BASELINES, Missing, Row, agree, require_gpu, threads
 
 

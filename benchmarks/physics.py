@@ -10,7 +10,7 @@ import torch
 
 import tasep_torch as tt
 from tasep_torch import exact
-from tasep_torch.lattice.stationary.replicas import REPLICAS
+from tasep_torch.lattice.last_passage.stationary.replicas import REPLICAS
 
 from .harness import Row, agree, require_gpu, run_native, threads, timed
 

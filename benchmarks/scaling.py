@@ -9,12 +9,12 @@ import torch
 from torch.distributions import LogNormal, Normal
 
 import tasep_torch as tt
-from tasep_torch.bench import peak_memory
-from tasep_torch.cpu.jit import kernel
-from tasep_torch.cpu.streams import next_word, open_stream
-from tasep_torch.cpu.vectors import arange, bitcast, cast, first_lane, repeat
-from tasep_torch.devices import CPU, choose_device, empty
-from tasep_torch.lattice.waits_cpu import LANES, to_wait
+from tasep_torch.cli.bench import peak_memory
+from tasep_torch.core.devices import CPU, choose_device, empty
+from tasep_torch.kernels.cpu.jit import kernel
+from tasep_torch.kernels.cpu.simd import arange, bitcast, cast, first_lane, repeat
+from tasep_torch.kernels.cpu.streams import next_word, open_stream
+from tasep_torch.lattice.last_passage.cpu.waits import LANES, to_wait
 
 from .harness import Row, threads, timed
 from .simulation import our_rate, traffic

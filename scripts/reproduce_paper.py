@@ -7,7 +7,7 @@ import torch
 
 import tasep_torch as tt
 from tasep_torch import plots
-from tasep_torch.demo import PAPER, PARTICLES
+from tasep_torch.cli.demo import PAPER, PARTICLES
 
 ITERATIONS = 100
 SHOWN = 40

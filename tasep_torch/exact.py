@@ -9,9 +9,9 @@ import math
 import numpy as np
 import torch
 
-from .checks import Data, as_tensor, number, whole_number
+from .core.checks import Data, as_tensor, number, whole_number
 from .lattice.models import TASEP, Ring
-from .species.family import log_binomial
+from .species.negative_binomial import log_binomial
 
 TRACY_WIDOM_MEAN, TRACY_WIDOM_VARIANCE, TRACY_WIDOM_SKEWNESS = -1.7710868074, 0.8131947928, 0.2240842
 

@@ -8,10 +8,10 @@ from typing import Any, BinaryIO
 
 import torch
 
-from . import checksums
-from .devices import CPU, Device, choose_device, require_memory
-from .files import PathLike
-from .results import FORMAT, VERSION, Result
+from .core import checksums
+from .core.devices import CPU, Device, choose_device, require_memory
+from .core.files import PathLike
+from .core.results import FORMAT, VERSION, Result
 
 # A file can name nothing else.
 _HOMES = {
@@ -19,10 +19,10 @@ _HOMES = {
     "Measurement": "lattice.measurement",
     "Histogram": "species.histogram",
     "Labelling": "species.labelling",
-    "EMFit": "species.em",
-    "GibbsFit": "species.gibbs",
-    "Identification": "species.identification",
-    "TrackLabels": "tracks.labels",
+    "EMFit": "species.em.fit",
+    "GibbsFit": "species.gibbs.fit",
+    "Identification": "species.count.identify",
+    "TrackLabels": "tracks.identify",
     "ODEFit": "ode.result",
     "ODEMixtureFit": "dynamic.result",
 }
@@ -42,7 +42,7 @@ def load(path: PathLike, *, lattices: range | None = None, device: Device = None
     path = Path(path)
     device = choose_device(device)
     if path.is_dir():
-        from .lattice.streaming import load_run
+        from .lattice.storage.streaming import load_run
 
         return load_run(path, lattices, device)
     if not path.exists():

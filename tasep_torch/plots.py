@@ -9,7 +9,7 @@ from matplotlib.colors import TABLEAU_COLORS, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from .files import new_file
+from .core.files import new_file
 
 SPECIES_COLOURS = list(TABLEAU_COLORS)
 

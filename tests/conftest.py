@@ -1,17 +1,10 @@
-import hashlib
 import os
 import socket
-from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
 
-ROOT = Path(__file__).parent.parent
-
-# Numba notices a change only in a kernel's own file, so key its cache on all the source.
-source = b"".join(path.read_bytes() for path in sorted(ROOT.glob("tasep_torch/**/*.py")))
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / hashlib.sha256(source).hexdigest()[:16])
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
@@ -23,14 +16,14 @@ settings.load_profile("seeded")
 def with_triton():
     """Make a call on the Triton kernels: on the GPU, or under the interpreter where there is none."""
     pytest.importorskip("triton")
-    import interpreter
+    from tests.support import interpreter
 
     def call(function, *arguments, **options):
         if torch.cuda.is_available():
             return function(*arguments, **options, device="cuda")
         with pytest.MonkeyPatch.context() as monkeypatch:
             interpreter.patch(monkeypatch)
-            monkeypatch.setattr("tasep_torch.devices.back_end", lambda device: "gpu")
+            monkeypatch.setattr("tasep_torch.core.devices.back_end", lambda device: "gpu")
             return function(*arguments, **options, device="cpu")
 
     return call

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import tasep_torch as tt
-from scripts.surveys import closed_forms, master_equation, plain_stepper
-from scripts.surveys.lattice_case import Lattice
 from tasep_torch import exact
+from tests.oracles import closed_forms, master_equation, plain_stepper
+from tests.oracles.lattice_case import Lattice
 
 CONTINUOUS = {"update": "continuous"}
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import torch
 
-from ..ode.posterior import Posterior
-from ..ode.search import explore
-from ..seeds import Random
-from .cells import Cells
-from .components import Components, Parameters
-from .expansion import Mixture
+from ..core.random import Random
+from ..ode.inference.multistart import explore
+from ..ode.inference.posterior import Posterior
+from .components.base import Components, Parameters
+from .groups import Cells
 from .items import UnlabelledItems, take_rows
-from .mixed_states import MixedStates
-from .weights import contrasts_of
+from .laplace import Mixture
+from .likelihood import MixedStates
+from .links import contrasts_of
 
 _ITEMS_TO_START = 20_000
 _EVERY_ORDER_UP_TO = 4  # components; beyond, pairs are swapped while that helps

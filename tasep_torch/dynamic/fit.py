@@ -6,28 +6,28 @@ from typing import Any
 import torch
 from torch.distributions import Distribution, LogNormal, Normal
 
-from ..checks import Data
-from ..devices import Device, choose_device, require_memory, slices
-from ..mcmc.convergence import Draws
+from ..core.checks import Data
+from ..core.devices import Device, choose_device, require_memory, slices
+from ..core.random import Random, choose_seed
+from ..mcmc.run import Draws
 from ..ode.dynamics import Dynamics
-from ..ode.fitting import read_prior, read_times, report_solved, require_use
 from ..ode.grids import Interpolation
-from ..ode.posterior import Posterior
+from ..ode.inference.driver import read_prior, read_times, report_solved, require_use
+from ..ode.inference.multistart import settle
+from ..ode.inference.posterior import Posterior
+from ..ode.inference.sample import Effort, sample
 from ..ode.priors import Prior, PriorLike, limit_unknowns, noise_prior_of, part_of, prior_of
-from ..ode.sampling import Effort, sample
-from ..ode.search import settle
 from ..ode.systems import NamedSystem, RightHandSide
-from ..seeds import Random, choose_seed
 from .assignment import assign, find_components
-from .cells import Cells, cells_of, number_series
-from .components import Components, Parameters
-from .counts import Counts
-from .expansion import Mixture
+from .components.base import Components, Parameters
+from .components.counts import Counts
+from .groups import Cells, cells_of, number_series
 from .items import LabelledItems, UnlabelledItems, take_rows
+from .laplace import Mixture
 from .late_arrivals import first_log_shares
-from .mixed_states import MixedStates
+from .likelihood import MixedStates
+from .links import NoiseAverage, contrasts_of, is_logarithmic
 from .result import ODEMixtureFit
-from .weights import NoiseAverage, contrasts_of, is_logarithmic
 
 _DRAWS_FOR_LABELS = 128
 

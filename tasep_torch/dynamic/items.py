@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import torch
 
-from ..devices import slices
-from ..seeds import Random
-from .components import Components, ConjugateComponents, Parameters
+from ..core.devices import slices
+from ..core.random import Random
+from .components.base import Components, ConjugateComponents, Parameters
 
 _ITEMS_IN_A_CHUNK = 2**14
 

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from scipy import optimize, special
 
-from .cells import Cells
-from .components import Components, Parameters
-from .counts import Counts
+from .components.base import Components, Parameters
+from .components.counts import Counts
+from .groups import Cells
 from .items import take_rows
 
 _MOST_ITEMS = 20_000  # only a rough scale is wanted

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import torch
 
-from ..checks import Data
+from ..core.checks import Data
+from ..core.random import Random
 from ..ode.result import Band, ODEFit
 from ..ode.systems import RightHandSide
-from ..seeds import Random
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from ..results import Result
-from ..tables import format_table
+from ..core.results import Result
+from ..core.tables import format_table
 from .models import Model, Ring
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from ..checks import Data, as_tensor, number, one_of
+from ..core.checks import Data, as_tensor, number, one_of
 
 LONGEST = 2**30
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from ..checks import Data, as_tensor, number, whole_number
-from ..results import Result, frame_of
+from ..core.checks import Data, as_tensor, number, whole_number
+from ..core.results import Result, frame_of
+from .last_passage.plan import Plan
+from .last_passage.replay import paint
 from .models import Model
-from .painting import paint
-from .rules import Plan
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import torch
 
-from ..seeds import Random
-from .bent import STEPS_PER_DRAW, BentWalk
-from .chains import Target
-from .convergence import SUPERCHAINS, Draws, run
+from ..core.random import Random
+from .base import Target
 from .independence import Independent, Pilot
+from .pcn import STEPS_PER_DRAW, BentWalk
+from .run import SUPERCHAINS, Draws, run
 
 
 def quick_runs(target: Target, pilot: Pilot, chains: int, draws: int, batch: int, random: Random) -> Iterator[Draws]:

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import torch
 
-from ..seeds import Random
-from .chains import Chains, Target
-from .convergence import Draws, restart_strays, run
+from ..core.random import Random
+from .base import Chains, Target
+from .run import Draws, restart_strays, run
 
 _WARM_UP = 60
 _ACCEPTANCE = 0.9  # high, since one step size has to serve the chains in the tails too

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import torch
 
-from ..devices import like
-from ..seeds import Random
-from .chains import Chains, Target
-from .students import Students, tempered
+from ..core.devices import like
+from ..core.random import Random
+from .base import Chains, Target
+from .student_mixture import Students, tempered
 
 _ROUNDS = 10
 _DEFENCE = 0.02  # the share of proposals from a wide distribution, which may find what the rest miss

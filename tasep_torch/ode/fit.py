@@ -4,21 +4,21 @@ from typing import Any
 
 import torch
 
-from ..checks import Data, as_tensor, one_of
-from ..devices import Device, choose_device
+from ..core.checks import Data, as_tensor, one_of
+from ..core.devices import Device, choose_device
+from ..core.random import Random, choose_seed
 from ..mcmc import hmc
-from ..seeds import Random, choose_seed
 from .dynamics import Dynamics
-from .fitting import read_prior, read_times, report, report_solved, require_use
-from .gaussian_process import KERNELS
-from .matching import Matching, PosterDensity
-from .matching_target import WhitenedMatching
-from .observations import NoisyStates
-from .posterior import Posterior
+from .gradient_matching.density import Matching, PosterDensity
+from .gradient_matching.gaussian_process import KERNELS
+from .gradient_matching.target import WhitenedMatching
+from .inference.driver import read_prior, read_times, report, report_solved, require_use
+from .inference.multistart import explore, settle
+from .inference.posterior import Posterior
+from .inference.sample import Effort, sample, until_converged
+from .likelihoods import NoisyStates
 from .priors import PriorLike, limit_unknowns, prior_of
 from .result import ODEFit
-from .sampling import Effort, sample, until_converged
-from .search import explore, settle
 from .systems import NamedSystem, RightHandSide
 
 # Gradient matching costs the cube of its grid.

@@ -21,8 +21,8 @@ from torch.distributions import (
     constraints,
 )
 
-from ..checks import as_tensor
-from ..devices import like
+from ..core.checks import as_tensor
+from ..core.devices import like
 
 PriorLike: TypeAlias = Any
 """A torch distribution, known values, or a list or dict of single ones."""

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 import torch
 
-from .. import diagnostics
-from ..checks import Data, as_tensor
-from ..devices import like
-from ..mcmc.convergence import HIGHEST_R_HAT, nested_r_hat
-from ..results import Result
-from ..tables import format_table
+from ..core import diagnostics
+from ..core.checks import Data, as_tensor
+from ..core.devices import like
+from ..core.results import Result
+from ..core.tables import format_table
+from ..mcmc.run import HIGHEST_R_HAT, nested_r_hat
 from .dynamics import Dynamics
 from .grids import Interpolation
 from .systems import RightHandSide

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ..checks import whole_number
+from ..core.checks import whole_number
 
 RightHandSide = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
 

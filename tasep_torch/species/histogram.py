@@ -5,7 +5,7 @@ from functools import cached_property
 
 import torch
 
-from ..devices import empty, require_memory
+from ..core.devices import empty, require_memory
 from .laws import Law, law_of
 
 # In sds of one particle. Such bins hide about a millionth of a species' variance, a twelfth of their width squared.

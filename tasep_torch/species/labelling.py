@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from ..checks import Data, whole_number
-from ..devices import slices
-from ..results import Result, frame_of
-from ..tables import format_table
+from ..core.checks import Data, whole_number
+from ..core.devices import slices
+from ..core.results import Result, frame_of
+from ..core.tables import format_table
 from .histogram import Histogram
 from .packing import UNDETERMINED, joined
 from .reading import Group, batch_of, read_groups

@@ -12,9 +12,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 import torch
 
-from ..checks import Data, as_tensor, one_of, probabilities
-from ..seeds import Random
-from .family import LOG_ODDS_LIMIT, log_binomial, log_weights
+from ..core.checks import Data, as_tensor, one_of, probabilities
+from ..core.random import Random
+from .negative_binomial import LOG_ODDS_LIMIT, log_binomial, log_weights
 
 Update: TypeAlias = Literal["parallel", "continuous"]
 

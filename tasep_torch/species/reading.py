@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from ..checks import Data, as_tensor, is_table
-from ..devices import CPU, require_memory
+from ..core.checks import Data, as_tensor, is_table
+from ..core.devices import CPU, require_memory
 from .histogram import Histogram, distinct
 from .laws import law_of
 

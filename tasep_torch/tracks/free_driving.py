@@ -14,11 +14,11 @@ import pandas as pd
 import torch
 from scipy import special
 
-from ..cpu.jit import kernel
-from ..species.em import fit_em
-from ..species.family import log_weights
+from ..kernels.cpu.jit import kernel
+from ..species.em.fit import fit_em
 from ..species.labelling import UNDETERMINED
-from .lanes import Tracks
+from ..species.negative_binomial import log_weights
+from .geometry import Tracks
 
 MOST_SPECIES = 6
 

@@ -1,0 +1,1 @@
+"""The `tasep-torch` command."""

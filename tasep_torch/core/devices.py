@@ -1,0 +1,90 @@
+"""Where the work is done, and whether its result fits there."""
+
+import ctypes
+import importlib
+import os
+from collections.abc import Sequence
+from functools import partial
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+
+from .host_memory import free_host_memory
+
+Device: TypeAlias = torch.device | str | None
+
+CPU = torch.device("cpu")
+_TOO_SMALL_TO_ASK = 2**24
+
+# GNU OpenMP, which torch uses, hangs in a forked worker unless its threads were let go first. They return when needed.
+if os.name == "posix" and hasattr(ctypes.CDLL(None), "omp_pause_resource_all"):
+    os.register_at_fork(before=partial(ctypes.CDLL(None).omp_pause_resource_all, 1))
+
+
+def choose_device(device: Device) -> torch.device:
+    """The GPU where there is one. Devices without kernels of their own leave the work to the CPU."""
+    if device is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+    except RuntimeError as error:
+        raise ValueError(f"device is {device!r}; pass 'cpu', 'cuda' or 'cuda:N'.") from error
+    if chosen.type != "cuda":
+        return CPU
+    if (chosen.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device is {device!r}, but torch finds no such GPU; pass device='cpu'.")
+    return chosen
+
+
+def kernels(job: str, device: torch.device) -> ModuleType:
+    """The module `<job>_cpu` or `<job>_gpu`. They share one interface, and only the one in use loads."""
+    return importlib.import_module(f"{job.format(back_end(device))}")
+
+
+def runs_on_triton(device: torch.device) -> bool:
+    """Whether the work on this device is done by the Triton kernels, and not by the Numba ones."""
+    return back_end(device) == "gpu"
+
+
+def back_end(device: torch.device) -> str:
+    return "gpu" if device.type == "cuda" else "cpu"
+
+
+def free_memory(device: torch.device) -> int:
+    """The bytes that this process can still allocate."""
+    if device.type != "cuda":
+        return free_host_memory()
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def require_memory(size: int, device: torch.device, what: str, remedy: str) -> None:
+    """Refuse a job of `size` bytes that cannot fit, before any of it is allocated."""
+    if size < _TOO_SMALL_TO_ASK:
+        return
+    free = free_memory(device)
+    if size > free:
+        raise MemoryError(
+            f"{what} would take {size / 2**30:,.1f} GiB of memory, "
+            f"and {free / 2**30:,.1f} GiB are free on {device}; {remedy}."
+        )
+
+
+def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Like `torch.empty`. On a CPU NumPy allocates, because its huge pages fill three times faster."""
+    if device.type == "cpu":
+        return torch.from_numpy(np.empty(shape, str(dtype).removeprefix("torch.")))
+    return torch.empty(shape, dtype=dtype, device=device)
+
+
+def slices(items: int, numbers_each: int, device: torch.device, fewest: int = 1) -> list[slice]:
+    """Cut a batch into parts whose temporaries stay in a CPU's cache, or are just enough to fill a GPU."""
+    step = max((2**25 if device.type == "cuda" else 2**18) // numbers_each, fewest)
+    return [slice(start, start + step) for start in range(0, items, step)]
+
+
+def like(tensor: torch.Tensor) -> dict[str, Any]:
+    """The options that make a new tensor of the same kind."""
+    return {"dtype": tensor.dtype, "device": tensor.device}

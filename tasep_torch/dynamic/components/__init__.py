@@ -1,0 +1,1 @@
+"""The families of components that a dynamic mixture can have."""

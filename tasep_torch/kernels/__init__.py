@@ -1,0 +1,1 @@
+"""What the Numba and the Triton kernels stand on."""

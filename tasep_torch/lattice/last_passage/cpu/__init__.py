@@ -1,0 +1,1 @@
+"""The last-passage recursion in Numba."""

@@ -1,0 +1,98 @@
+"""Exact draws from the stationary state of a ring whose sites are all alike, which then needs no burn-in.
+
+A ring's *frontier* is all that its next rows depend on: each particle's latest time, and the last particle's latest
+time for each hole. Both lists lead from one earlier hop to the same latest hop, so their increments have equal sums.
+
+By Burke's theorem, a hop of the recursion turns two independent geometric increments into two more of the same laws:
+less the one step that every hop takes, a particle's increment has weights (q e^z)^k and a hole's e^(−zk), with
+q = 1 − hop. A hop also keeps the difference of the sums. So these laws, given equal sums, are stationary. The tilt z
+then cancels, and only sets how often a draw has equal sums.
+"""
+
+import math
+
+import numpy as np
+
+from ....kernels.cpu.jit import inline, kernel
+
+_STEPS_IN_A_WAIT = 2**24  # continuous time is drawn as steps this fine, for the slowest particle
+_CERTAIN = 70.0  # −ln q of a hop that never fails
+_BISECTIONS = 60
+
+
+def draw_increments(
+    random: np.random.Generator, species: np.ndarray, rates: np.ndarray, holes: int, continuous: bool
+) -> np.ndarray:
+    """[rings, particles + holes], in ticks, for species [rings, particles] and each species' rate for one tick."""
+    step = 1 / (rates[species].min() * _STEPS_IN_A_WAIT) if continuous else 1.0
+    with np.errstate(divide="ignore"):
+        decays = np.minimum(-np.log1p(-np.minimum(rates * step, 1)), _CERTAIN)
+    # The holes are one more group, after the species.
+    groups = np.pad(species, ((0, 0), (0, holes)), constant_values=len(rates))
+    return _draw(random, groups, decays, continuous) * step
+
+
+@kernel
+def _draw(random: np.random.Generator, groups: np.ndarray, species_decays: np.ndarray, continuous: bool) -> np.ndarray:
+    increments = np.empty(groups.shape)
+    for ring in range(len(groups)):
+        sizes = np.zeros(len(species_decays) + 1, np.int64)
+        for group in groups[ring]:
+            sizes[group] += 1
+        totals = _draw_totals(random, sizes, _tilted(species_decays, sizes)).astype(np.float64)
+        # Every split of a group's total is equally likely, so the next part of it is beta, or in steps beta-binomial.
+        for place, group in enumerate(groups[ring]):
+            sizes[group] -= 1
+            part = totals[group]
+            if part and sizes[group]:
+                share = -math.expm1(-random.standard_exponential() / sizes[group])
+                part = part * share if continuous else random.binomial(int(part), share)
+            totals[group] -= part
+            increments[ring, place] = 1 + part
+    return increments
+
+
+@inline
+def _tilted(species_decays: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each group's decay, at the tilt where the two sums are equal on average. An empty group's is infinite."""
+    holes = len(species_decays)
+    decays = np.full(holes + 1, np.inf)
+    low = 0.0
+    high = _CERTAIN
+    for k in range(holes):
+        if sizes[k]:
+            high = min(high, species_decays[k])
+    for _ in range(_BISECTIONS):
+        tilt = (low + high) / 2
+        decays[holes] = tilt
+        excess = sizes[holes] / math.expm1(-tilt)
+        for k in range(holes):
+            if sizes[k]:
+                decays[k] = species_decays[k] - tilt
+                excess -= sizes[k] / math.expm1(-decays[k])
+        if abs(excess) < 0.1 / math.expm1(decays.min()) + 0.1:  # well within the spread of a single increment
+            break
+        if excess > 0:
+            high = tilt
+        else:
+            low = tilt
+    return decays
+
+
+@inline
+def _draw_totals(random: np.random.Generator, sizes: np.ndarray, decays: np.ndarray) -> np.ndarray:
+    """Draw all increments but one of the widest kind, which must make up the difference and is kept by its weight."""
+    holes = len(sizes) - 1
+    widest = decays.argmin()
+    totals = np.zeros(len(sizes), np.int64)
+    while True:
+        excess = 0
+        for group in range(len(sizes)):
+            drawn = sizes[group] - 1 if group == widest else sizes[group]
+            if drawn:  # a sum of geometrics is a Poisson with a gamma mean
+                totals[group] = random.poisson(random.standard_gamma(drawn) / math.expm1(decays[group]))
+            excess += -(sizes[group] + totals[group]) if group == holes else sizes[group] + totals[group]
+        last = excess if widest == holes else -excess
+        if last >= 0 and random.standard_exponential() >= last * decays[widest]:
+            totals[widest] += last
+            return totals

@@ -1,0 +1,1 @@
+"""Gaussian-process gradient matching, which never solves the ODE."""

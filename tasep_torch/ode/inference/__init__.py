@@ -1,0 +1,1 @@
+"""From a posterior density to its modes and draws."""

@@ -1,0 +1,1 @@
+"""How many species there are."""

@@ -1,0 +1,221 @@
+import numpy as np
+import pytest
+import torch
+from scipy import integrate, special, stats
+from torch.distributions import Gamma, LogNormal, Normal, Poisson, Uniform
+
+import tasep_torch as tt
+from tasep_torch.ode.priors import Unknown
+from tests.oracles import reference_problems
+from tests.support.odes import DECAY, NOISE, TIMES, assert_matches_quadrature, decay, needs_references
+
+
+@pytest.mark.parametrize("noise", ["normal", "lognormal"])
+def test_the_default_is_the_true_posterior(noise):
+    data = DECAY.copy() if noise == "normal" else 2 * np.exp(-0.7 * TIMES + 0.1 * NOISE)
+    data[4] = np.nan
+    priors = {"prior": Gamma(2.0, 2.0), "initial_prior": Uniform(1.0, 3.0), "sigma": LogNormal(-2.0, 0.5)}
+    fit = tt.fit_ode(decay, TIMES, data, **priors, noise=noise, seed=0)
+    rate, start, sigma = np.ix_(np.linspace(0.3, 1.3, 150), np.linspace(1.2, 3, 150), np.linspace(0.02, 0.5, 100))
+    link = np.log if noise == "lognormal" else np.asarray
+    log_density = stats.gamma.logpdf(rate, 2, scale=0.5) + stats.lognorm.logpdf(sigma, 0.5, scale=np.exp(-2))
+    for t, y in zip(np.delete(TIMES, 4), np.delete(data, 4), strict=True):
+        log_density = log_density + stats.norm.logpdf(link(y), link(start * np.exp(-rate * t)), sigma)
+    for draws, grid in (fit.theta, rate), (fit.initial, start), (fit.sigma, sigma):
+        assert_matches_quadrature(draws, grid, log_density)
+    middle = fit.paths([2.0, 9.0]).mean[:, 0].cpu()
+    for found, t in zip(middle, (2, 9), strict=True):
+        assert found == pytest.approx((special.softmax(log_density) * start * np.exp(-rate * t)).sum(), rel=0.05)
+
+
+def test_both_of_two_modes_are_found():
+    fit = tt.fit_ode(
+        lambda t, x, theta: -(theta**2) * x, TIMES, DECAY, prior=Normal(0.3, 1), initial_prior=2, sigma=0.1, seed=0
+    )
+    root = np.linspace(-2, 2, 4001)
+    log_density = stats.norm.logpdf(root, 0.3) + stats.norm.logpdf(
+        DECAY, 2 * np.exp(-np.outer(root**2, TIMES)), 0.1
+    ).sum(1)
+    assert_matches_quadrature(fit.theta, root, log_density)
+
+
+@pytest.mark.parametrize("solver", [True, False])
+@pytest.mark.parametrize("forcing", [torch.sin, lambda t: 1.0 if t > 1902 else -1.0], ids=["smooth", "branching"])
+def test_a_hidden_state_of_a_forced_system(solver, forcing):
+    def f(t, x, theta):
+        return torch.stack([x[..., 1], theta[..., 0] * forcing(t) - x[..., 0] - x[..., 1]], -1)
+
+    times = 1900 + np.linspace(0, 6, 13)
+    noise = stats.norm.rvs(scale=0.1, size=13, random_state=0)
+    unit = integrate.solve_ivp(
+        lambda t, x: [x[1], float(forcing(torch.tensor(t))) - x[0] - x[1]],
+        times[[0, -1]],
+        [0, 0],
+        t_eval=times,
+        rtol=1e-9,
+        atol=1e-11,
+    ).y[0]
+    data = np.stack([2 * unit + noise, np.full(13, np.nan)], 1)
+    fit = tt.fit_ode(f, times, data, prior=Normal(0, 5), initial_prior=[0, 0], sigma=0.1, solver=solver, seed=0)
+    variance = 1 / (unit @ unit / 0.01 + 1 / 25)
+    exact = solver or forcing is torch.sin  # a Gaussian process cannot follow a kink
+    assert fit.theta.mean().item() == pytest.approx(
+        variance * unit @ data[:, 0] / 0.01, abs=(0.1 if solver else 0.5 if exact else 2) * variance**0.5
+    )
+
+
+def test_paths_that_blow_up_are_rejected():
+    data = 1 / (1 - 0.18 * TIMES) + 0.3 * NOISE
+    fit = tt.fit_ode(
+        lambda t, x, theta: theta * x**2, TIMES, data, prior=LogNormal(0, 2), initial_prior=1, sigma=0.3, seed=0
+    )
+    rate = np.linspace(0.17, 0.19, 2001)
+    log_density = stats.lognorm.logpdf(rate, 2) + stats.norm.logpdf(data, 1 / (1 - np.outer(rate, TIMES)), 0.3).sum(1)
+    weights = special.softmax(log_density)
+    assert fit.theta.mean().item() == pytest.approx(weights @ rate, abs=0.1 * fit.theta.std().item())
+
+
+@pytest.mark.parametrize("solver", [True, False])
+@pytest.mark.parametrize(("origin", "second", "metre"), [(1900, 1, 1), (1.7e9, 86400, 1e-9), (0, 1e-6, 1e12)])
+def test_units_and_the_origin_change_nothing(solver, origin, second, metre):
+    plain = tt.fit_ode(decay, TIMES, DECAY, prior=LogNormal(0, 1), solver=solver, seed=0)
+    other = tt.fit_ode(
+        decay, origin + second * TIMES, metre * DECAY, prior=LogNormal(-np.log(second), 1), solver=solver, seed=0
+    )
+    for ours, theirs in (other.theta * second, plain.theta), (other.sigma / metre, plain.sigma):
+        assert ours.mean().item() == pytest.approx(theirs.mean().item(), abs=0.05 * theirs.std().item())
+        assert ours.std().item() == pytest.approx(theirs.std().item(), rel=0.05)
+
+
+@pytest.fixture(scope="module")
+def two_series():
+    def f(t, x, theta):
+        return -theta[..., :1] * x + 1e-6 * theta[..., 1:]
+
+    data = np.stack([DECAY, 2 * DECAY])[:, ::-1, None]
+    with torch.inference_mode():
+        return tt.fit_ode(f, TIMES[::-1], data, prior={"rate": LogNormal(0, 1), "leak": Normal(0, 1)}, seed=0)
+
+
+def test_the_result(two_series):
+    fit = two_series
+    assert fit.uninformed == ["leak"]
+    assert "Barely narrowed from the prior: leak" in repr(fit)
+    assert (
+        list(fit.summary().index)
+        == list(fit.to_frame())
+        == ["rate", "leak", "initial[0,0]", "initial[1,0]", "sigma[0]"]
+    )
+    assert (fit.r_hat < 1.01).all()
+    assert (fit.ess > 5000).all()
+    band = fit.paths([0, 1, 20])
+    assert band.mean.shape == (2, 3, 1)
+    assert ((band.lower < band.mean) & (band.mean < band.upper)).all()
+    assert band.mean[:, 0, 0].tolist() == pytest.approx([2, 4], abs=0.2)
+    assert len(fit.plot(until=8).axes) == 2
+    with pytest.raises(ValueError, match="before the data"):
+        fit.paths([-1])
+
+
+def test_arviz_gets_chains_and_draws(two_series):
+    pytest.importorskip("arviz")
+    rate = two_series.to_arviz().posterior["rate"]
+    assert rate.dims == ("chain", "draw")
+    np.testing.assert_array_equal(rate, two_series.theta[..., 0].cpu())
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": False}, {"poster": tt.PosterDensity(0.01), "sigma": 0.1}])
+def test_no_tensor_is_made_on_the_default_device(options):
+    """On a GPU, such a tensor would be on the wrong device."""
+    prior, state = Gamma(2.0, 2.0), torch.get_rng_state()
+    expected = tt.fit_ode(decay, TIMES, DECAY, prior=prior, seed=1, device="cpu", **options).theta
+    with torch.device("meta"):
+        found = tt.fit_ode(decay, TIMES, DECAY, prior=prior, seed=1, device="cpu", **options)
+        assert found.paths([9.0]).mean.isfinite().all()
+    assert torch.equal(found.theta, expected)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_without_the_solver_nothing_is_solved(monkeypatch):
+    monkeypatch.setattr("tasep_torch.ode.dynamics.odeint", None)
+    fit = tt.fit_ode(decay, TIMES, DECAY, prior=LogNormal(0, 1), solver=False, chains=2048, seed=0)
+    assert fit.theta.shape[0] == 2048
+    assert fit.paths().mean[:, 0].tolist() == pytest.approx(2 * np.exp(-0.7 * TIMES), abs=0.1)
+
+
+def test_a_fit_that_has_not_converged_raises(monkeypatch):
+    monkeypatch.setattr("tasep_torch.mcmc.hmc.Hamiltonian.step", lambda self, chains, random: chains)
+    with pytest.raises(tt.ConvergenceError, match=r"disagree on .*theta\[0\] \(R-hat") as caught:
+        tt.fit_ode(decay, TIMES, DECAY, prior=LogNormal(0, 1), solver=False, extensions=1, seed=0)
+    assert "NOT CONVERGED" in repr(caught.value.fit)
+
+
+@needs_references
+@pytest.mark.parametrize("name", [*reference_problems.WELL_IDENTIFIED, "lv3_one_start_sigma0.1"])
+def test_reference_posteriors(name):
+    problem = reference_problems.load(name)
+    errors = reference_problems.errors(problem, reference_problems.fit_ode(problem))
+    assert max(errors) < (0.15 if "one_start" in name else 0.1)
+
+
+@needs_references
+@pytest.mark.parametrize("name", reference_problems.WELL_IDENTIFIED)
+def test_reference_means_without_the_solver(name):
+    problem = reference_problems.load(name)
+    assert reference_problems.errors(problem, reference_problems.fit_ode(problem, solver=False))[0] < 0.35
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"f": lambda t, x, theta: (theta * x)[..., 0]}, "f returned shape.*must return the shape of x"),
+        ({"f": lambda t, x, theta: [x]}, "f returned a list"),
+        ({"f": lambda t, x, theta: theta[0] * x[0]}, "f returned shape"),
+        ({"f": lambda t, x, theta: x * theta[..., 1, None]}, "prior has one entry for each parameter"),
+        ({"f": lambda t, x, theta: x * theta[..., :1], "prior": Normal(torch.zeros(2), 1)}, "prior has 2 entries"),
+        ({"f": tt.competitive_lotka_volterra(1), "prior": Normal(torch.zeros(3), 1)}, "f has 2 parameters, but prior"),
+        ({"f": tt.predator_prey}, "f has 2 states, but the data have 1"),
+        ({"f": lambda t, x, theta: theta * x * torch.nan}, "blew up"),
+        ({"prior": Poisson(1.0)}, "prior has the support.*continuous"),
+        ({"prior": [1.0]}, "nothing unknown"),
+        ({"initial_prior": Normal(torch.zeros(3), 1)}, "initial_prior has shape"),
+        ({"noise": "lognormal", "observations": DECAY - 1}, "log-normal noise needs positive data"),
+        ({"noise": "poisson"}, "noise is 'poisson'"),
+        ({"sigma": Normal(1, 0.2)}, "sigma can be zero or negative"),
+        ({"sigma": 0}, "sigma can be zero"),
+        ({"times": TIMES[:2], "observations": DECAY[:2]}, "too few points"),
+        ({"observations": DECAY * np.nan}, "too few points"),
+        ({"times": TIMES[1:]}, "one time for each row"),
+        ({"times": TIMES * np.nan}, "times holds NaN"),
+        ({"chains": 100}, "multiple of 32"),
+        ({"poster": tt.PosterDensity(0.1)}, "needs sigma as numbers"),
+        ({"poster": tt.PosterDensity(-1), "sigma": 1}, "gamma is -1"),
+    ],
+)
+def test_bad_input_is_refused(change, message):
+    with pytest.raises(ValueError, match=message):
+        tt.fit_ode(**{"f": decay, "times": TIMES, "observations": DECAY, "prior": LogNormal(0, 1), **change})
+
+
+@pytest.mark.parametrize(
+    "priors",
+    [
+        {},
+        {"initial_prior": LogNormal(0, 1)},
+        {"initial_prior": [LogNormal(0, 1)]},
+        {"initial_prior": [1.0], "prior": LogNormal(torch.zeros(100_000), 1)},
+    ],
+    ids=["default", "one", "list", "theta"],
+)
+def test_too_many_unknowns_are_refused_before_their_priors_are_built(priors, monkeypatch):
+    sizes = []
+    measure = Unknown._measure
+
+    def counted(self, *arguments):
+        sizes.append(self.size)
+        assert sum(sizes) < 10
+        return measure(self, *arguments)
+
+    monkeypatch.setattr(Unknown, "_measure", counted)
+    with pytest.raises(ValueError, match=r"100,00\d unknowns or more.*at most 500"):
+        tt.fit_ode(decay, [0, 1, 2], np.ones((100_000, 3, 1)), **{"prior": LogNormal(0, 1)} | priors)

@@ -1,0 +1,25 @@
+"""What the tests of ODE fits share."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+from tests.oracles import reference_problems
+from tests.support.tolerances import assert_mean
+
+TIMES = np.array([0, 0.3, 0.4, 1.1, 1.5, 2.6, 3, 3.2, 4.4, 5])
+NOISE = np.random.default_rng(0).standard_normal(len(TIMES))
+DECAY = 2 * np.exp(-0.7 * TIMES) + 0.1 * NOISE
+needs_references = pytest.mark.skipif(not reference_problems.FOLDER.exists(), reason="no reference problems")
+
+
+def decay(t, x, theta):
+    return -theta * x
+
+
+def assert_matches_quadrature(draws, grid, log_density):
+    weights = special.softmax(log_density).ravel()
+    grid = np.broadcast_to(grid, log_density.shape).ravel()
+    mean, by_superchain = weights @ grid, draws.reshape(32, -1)
+    assert_mean(by_superchain.mean(1), mean)
+    assert_mean((by_superchain - mean).square().mean(1), weights @ (grid - mean) ** 2)
