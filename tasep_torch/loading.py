@@ -8,12 +8,12 @@ from typing import Any, BinaryIO
 
 import torch
 
-from .core import checksums
+from .core import checksums, formats
 from .core.devices import CPU, Device, choose_device, require_memory
 from .core.files import PathLike
-from .core.results import FORMAT, VERSION, Result
+from .core.results import Result
 
-# A file can name nothing else.
+# The module of each class that a saved file may name. A file can name nothing else.
 _HOMES = {
     "Run": "lattice.run",
     "Measurement": "lattice.measurement",
@@ -29,15 +29,23 @@ _HOMES = {
 
 
 def load(path: PathLike, *, lattices: range | None = None, device: Device = None) -> Any:
-    """A result from its `save`, or a `Run` from the folder of `simulate_to`. Loading never runs code.
+    """Read a result that its `save` wrote, or a `Run` from the folder of `simulate_to`. Loading never runs code.
 
     Args:
         path: The file or folder.
         lattices: Of a run, the ones to load, counted through all its leading dimensions. All if left out.
         device: Where to put it. The GPU if there is one.
 
+    Returns:
+        A result of the class that was saved. Files of every earlier release open.
+
     Raises:
         ValueError: If a file is damaged, or a folder is unfinished or holds a chunk of another run.
+
+    Example:
+        >>> tt.simulate(tt.TASEP(20, 0.8, 0.6), particles=100, lattices=8).save("run.pt")
+        >>> tt.load("run.pt", lattices=range(2)).trials.shape
+        torch.Size([2, 100])
     """
     path = Path(path)
     device = choose_device(device)
@@ -58,7 +66,6 @@ def load(path: PathLike, *, lattices: range | None = None, device: Device = None
 
 
 def _read_result(path: Path) -> Result:
-    damaged = ValueError(f"{path} is damaged, or is not a saved result; pass a file that save wrote, or a copy of it.")
     require_memory(path.stat().st_size, CPU, f"Loading {path}", "free some, or load it on a larger machine")
     with path.open("rb") as file:
         has_checksum = checksums.is_intact(file)
@@ -69,13 +76,9 @@ def _read_result(path: Path) -> Result:
         except MemoryError:
             raise
         except Exception as error:  # the readers of zip files and pickles raise a dozen kinds on bad bytes
-            raise damaged from error
-    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
-        raise damaged
-    if saved.get("version") not in range(1, VERSION + 1):
-        raise ValueError(f"{path} is not a result of format version {VERSION} or older; upgrade tasep_torch.")
-    if saved["version"] > 1 and not has_checksum:
-        raise damaged
+            raise formats.RESULT.damaged(path) from error
+    if formats.RESULT.version_of(saved, path) > 1 and not has_checksum:
+        raise formats.RESULT.damaged(path)
     try:
         return _restore(saved["result"])
     except (KeyError, TypeError) as error:
@@ -100,6 +103,7 @@ def _verified_copy(file: BinaryIO) -> BinaryIO:
 
 
 def _restore(saved: Any) -> Any:
+    """The records, models and dicts that `Result.save` took apart."""
     if not isinstance(saved, dict):
         return saved
     if saved["type"] == "Model":
@@ -109,4 +113,5 @@ def _restore(saved: Any) -> Any:
     fields = {name: _restore(value) for name, value in saved["fields"].items()}
     if saved["type"] == "dict":
         return fields
-    return getattr(importlib.import_module(f"{__package__}.{_HOMES[saved['type']]}"), saved["type"])(**fields)
+    home = importlib.import_module(f".{_HOMES[saved['type']]}", __package__)
+    return getattr(home, saved["type"])(**fields)

@@ -2,7 +2,8 @@
 
 import math
 import sys
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from .devices import CPU, require_memory
 
 Data: TypeAlias = torch.Tensor | ArrayLike
 """A tensor, a NumPy array, a pandas column or table, a list or a number."""
+
+_Option = TypeVar("_Option", bound=str)
 
 
 def as_tensor(name: str, data: Data) -> torch.Tensor:
@@ -23,8 +26,7 @@ def as_tensor(name: str, data: Data) -> torch.Tensor:
     if is_table(data) or _is_instance(data, "pandas", "Series"):
         data = _from_pandas(name, data)
     elif _is_instance(data, "scipy.sparse", "sparray") or _is_instance(data, "scipy.sparse", "spmatrix"):
-        _require_room(name, math.prod(data.shape) * data.dtype.itemsize, CPU)
-        data = data.toarray()
+        data = _from_scipy(name, data)
     try:
         array = _as_array(name, data)
     except ValueError as error:
@@ -39,12 +41,12 @@ def as_tensor(name: str, data: Data) -> torch.Tensor:
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
 
 
-def is_table(data: Data) -> bool:
+def is_table(data: object) -> bool:
     """Whether it is a pandas DataFrame."""
     return _is_instance(data, "pandas", "DataFrame")
 
 
-def _is_instance(data: Data, module: str, kind: str) -> bool:
+def _is_instance(data: object, module: str, kind: str) -> bool:
     """Without importing the module, which is slow: nothing can be of its kind until someone has."""
     return isinstance(data, getattr(sys.modules.get(module), kind, ()))
 
@@ -56,6 +58,11 @@ def _dense(name: str, values: torch.Tensor) -> torch.Tensor:
     return values.to_dense()
 
 
+def _from_scipy(name: str, sparse: Any) -> np.ndarray:
+    _require_room(name, math.prod(sparse.shape) * sparse.dtype.itemsize, CPU)
+    return sparse.toarray()
+
+
 def _require_room(name: str, size: int, device: torch.device) -> None:
     require_memory(size, device, f"{name}, with its zeros filled in,", "pass less of it at once")
 
@@ -64,8 +71,10 @@ def _from_pandas(name: str, data: Any) -> np.ndarray:
     """NumPy would read a table of nullable, Arrow-backed or mixed columns as objects."""
     data = data.infer_objects()
     columns = [column for _, column in data.items()] if is_table(data) else [data]
-    if all(isinstance(column.dtype, np.dtype) for column in columns) and (array := np.asarray(data)).dtype != object:
-        return array
+    if all(isinstance(column.dtype, np.dtype) for column in columns):
+        array = np.asarray(data)
+        if array.dtype != object:
+            return array
     arrays = []
     for column in columns:
         marks_missing_with_na = getattr(column.dtype, "na_value", None) is sys.modules["pandas"].NA
@@ -121,7 +130,7 @@ def probabilities(name: str, data: Data) -> tuple[float, ...]:
     return result
 
 
-def one_of(name: str, value: str, options: list[str]) -> str:
+def one_of(name: str, value: _Option, options: Sequence[_Option]) -> _Option:
     if value not in options:
         raise ValueError(f"{name} is {value!r}; pass {' or '.join(map(repr, options))}.")
     return value

@@ -16,11 +16,14 @@ from .host_memory import free_host_memory
 Device: TypeAlias = torch.device | str | None
 
 CPU = torch.device("cpu")
-_TOO_SMALL_TO_ASK = 2**24
+_TOO_SMALL_TO_ASK = 2**24  # bytes; asking how much memory is free would take longer than so small a job
+_NUMBERS_IN_CPU_CACHE = 2**18
+_NUMBERS_TO_FILL_A_GPU = 2**25
+_OMP_PAUSE_SOFT = 1
 
 # GNU OpenMP, which torch uses, hangs in a forked worker unless its threads were let go first. They return when needed.
 if os.name == "posix" and hasattr(ctypes.CDLL(None), "omp_pause_resource_all"):
-    os.register_at_fork(before=partial(ctypes.CDLL(None).omp_pause_resource_all, 1))
+    os.register_at_fork(before=partial(ctypes.CDLL(None).omp_pause_resource_all, _OMP_PAUSE_SOFT))
 
 
 def choose_device(device: Device) -> torch.device:
@@ -81,7 +84,8 @@ def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> tor
 
 def slices(items: int, numbers_each: int, device: torch.device, fewest: int = 1) -> list[slice]:
     """Cut a batch into parts whose temporaries stay in a CPU's cache, or are just enough to fill a GPU."""
-    step = max((2**25 if device.type == "cuda" else 2**18) // numbers_each, fewest)
+    numbers = _NUMBERS_TO_FILL_A_GPU if device.type == "cuda" else _NUMBERS_IN_CPU_CACHE
+    step = max(numbers // numbers_each, fewest)
     return [slice(start, start + step) for start in range(0, items, step)]
 
 

@@ -14,19 +14,25 @@ import torch.distributed as dist
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process's place among those that share a job. A process on its own is rank 0 of 1."""
+
     rank: int = 0
     count: int = 1
 
     def share(self, items: int) -> range:
         """This rank's run of the items."""
-        each = -(-items // self.count)
+        each = self._longest_share(items)
         return range(min(self.rank * each, items), min((self.rank + 1) * each, items))
+
+    def _longest_share(self, items: int) -> int:
+        return -(-items // self.count)
 
     def gather(self, part: torch.Tensor, items: int, dimension: int) -> torch.Tensor:
         """Every rank's `share`, joined."""
         if self.count == 1:
             return part
-        shape = [*part.shape[:dimension], -(-items // self.count), *part.shape[dimension + 1 :]]
+        shape = list(part.shape)
+        shape[dimension] = self._longest_share(items)  # all_gather wants parts of one size
         mine = part.new_zeros(shape)
         mine.narrow(dimension, 0, part.shape[dimension]).copy_(part)
         parts = [torch.empty_like(mine) for _ in range(self.count)]

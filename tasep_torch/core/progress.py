@@ -22,4 +22,5 @@ Bar.set_lock(threading.RLock())
 
 
 def progress(what: str, total: int | None = None, shown: bool = True) -> Bar:
+    """A bar that appears once the work has taken a second, and vanishes when it ends."""
     return Bar(desc=what, total=total, delay=1, miniters=0, leave=False, disable=None if shown else True)

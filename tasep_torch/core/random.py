@@ -22,7 +22,8 @@ class Random:
     def __init__(self, seed: int, device: torch.device) -> None:
         # Torch's CPU generator reads only 32 bits of a seed, so hash all 64 into them.
         hashed = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
-        self.device, self.generator = device, torch.Generator(device).manual_seed(hashed)
+        self.device = device
+        self.generator = torch.Generator(device).manual_seed(hashed)
         self.host = np.random.default_rng(seed)  # for single numbers, which should not wait for a GPU
 
     def uniform(self, *shape: int) -> torch.Tensor:

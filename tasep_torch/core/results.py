@@ -9,24 +9,28 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import torch
 
-from . import checksums
+from . import checksums, formats
 from .devices import CPU, choose_device
 from .files import PathLike, new_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = "tasep_torch result"
-VERSION = 2  # version 1 has no checksum of the whole file
-
 
 class Result:
     """A frozen dataclass of tensors, plain values, and other such dataclasses."""
 
     def save(self, path: PathLike) -> None:
-        """To a new file, which `tasep_torch.load` reads. It holds data alone, and no code."""
+        """Write the result to a new file, which `tasep_torch.load` reads. The file holds data alone, and no code.
+
+        Args:
+            path: A name that is not in use, in a folder that exists.
+
+        Raises:
+            FileExistsError: If the name is taken.
+        """
         buffer = io.BytesIO()  # torch would turn a full disk into an error that does not say so
-        torch.save({"format": FORMAT, "version": VERSION, "result": _plain(self)}, buffer)
+        torch.save({**formats.RESULT.header(), "result": _plain(self)}, buffer)
         # A torch file is a zip archive, whose last two bytes are the length of a comment that may follow.
         buffer.seek(-2, os.SEEK_END)
         buffer.write(len(checksums.BLANK).to_bytes(2, "little") + checksums.BLANK)
@@ -35,7 +39,11 @@ class Result:
             file.write(buffer.getbuffer())
 
     def to(self, device: torch.device | str) -> Self:
-        """The same result with its tensors on a device. Those that are there already are shared, not copied."""
+        """The same result with its tensors on a device. Those that are there already are shared, not copied.
+
+        Args:
+            device: Such as "cpu", "cuda" or "cuda:1".
+        """
         if not isinstance(device, torch.device | str | int):
             raise TypeError(f"device is {device!r}; pass 'cpu', 'cuda' or 'cuda:N'. A result keeps its dtypes.")
         choose_device(device)  # for its errors, which name the remedy
@@ -64,6 +72,7 @@ def _moved(value: Any, device: torch.device) -> Any:
 
 
 def _plain(value: Any) -> Any:
+    """As the dicts and tensors that torch loads without running code. `loading._restore` is the inverse."""
     if _is_model(value):
         return {"type": "Model", "fields": value.settings()}
     if dataclasses.is_dataclass(value):
