@@ -7,8 +7,8 @@ from .dynamic.components.topics import Topics as Topics
 from .dynamic.draw import draw_ode_mixture as draw_ode_mixture
 from .dynamic.fit import fit_ode_mixture as fit_ode_mixture
 from .dynamic.result import ODEMixtureFit as ODEMixtureFit
-from .lattice.diagrams import count_hops as count_hops
-from .lattice.diagrams import count_trials as count_trials
+from .lattice.diagrams.counting import count_hops as count_hops
+from .lattice.diagrams.counting import count_trials as count_trials
 from .lattice.measure import measure as measure
 from .lattice.measurement import Measurement as Measurement
 from .lattice.models import TASEP as TASEP
