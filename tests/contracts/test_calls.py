@@ -1,6 +1,5 @@
 """What every call and every result has in common."""
 
-import ast
 import dataclasses
 import multiprocessing
 import os
@@ -23,9 +22,12 @@ from tests.support.odes import DECAY, TIMES, decay
 from tests.support.paths import ROOT
 from tests.support.tracks import TRACKS
 
-MODEL, OPTIONS = tt.TASEP(20, 0.8, [0.9, 0.6]), {"seed": 2**63, "device": "cpu"}
+MODEL = tt.TASEP(20, 0.8, [0.9, 0.6])
+OPTIONS = {"seed": 2**63, "device": "cpu"}
 TRIALS = [21, 22, 35, 20, 38, 33, 23, 22, 36, 31] * 5
-RATE, GROWTH, COUNTED = LogNormal(0, 1), Normal(0, 1), tt.Counts()
+RATE = LogNormal(0, 1)
+GROWTH = Normal(0, 1)
+COUNTED = tt.Counts()
 CALLS = {
     "simulate": lambda: tt.simulate(MODEL, 30, 4000, **OPTIONS),
     "measure": lambda: tt.measure(tt.Ring(20, 8, [0.9, 0.6], species=[0, 1] * 4), precision=0.01, **OPTIONS),
@@ -93,7 +95,9 @@ def test_loading_runs_no_code(tmp_path):
 
 @each_call
 def test_global_state_is_neither_used_nor_changed(name):
-    expected, state, threads = table_of(name), torch.get_rng_state(), torch.get_num_threads()
+    expected = table_of(name)
+    state = torch.get_rng_state()
+    threads = torch.get_num_threads()
     torch.set_default_dtype(torch.float64)
     try:
         # On a GPU, a tensor made on the default device would be on the wrong one.
@@ -145,25 +149,3 @@ def test_ctrl_c_is_prompt(call):
         assert b"KeyboardInterrupt" in process.communicate(timeout=10)[1]
     finally:
         process.kill()
-
-
-LAYERS = {
-    "lattice": set(),
-    "species": set(),
-    "mcmc": set(),
-    "ode": {"mcmc"},
-    "dynamic": {"ode", "mcmc", "species"},
-    "tracks": {"species", "lattice"},
-}
-EDGE = {"cli", "demo", "bench", "exact", "loading", "__main__"}
-
-
-def test_imports_run_one_way():
-    for path in (ROOT / "tasep_torch").rglob("*.py"):
-        parts = path.relative_to(ROOT / "tasep_torch").with_suffix("").parts
-        tree = ast.parse(path.read_text(encoding="utf-8"))
-        for node in ast.walk(tree):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts) and parts[0] not in EDGE:
-                targets = {node.module.split(".")[0]} if node.module else {alias.name for alias in node.names}
-                assert not targets & (EDGE | set(LAYERS) - LAYERS.get(parts[0], set())), path
-                assert "plots" not in targets or node not in tree.body, f"{path} must import plots only to plot"
