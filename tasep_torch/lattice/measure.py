@@ -11,7 +11,7 @@ from ..core.checks import number, whole_number
 from ..core.devices import CPU, Device, choose_device, require_memory
 from ..core.distributed import Ranks, join_ranks
 from ..core.progress import Bar, progress
-from .last_passage.state import Traffic
+from .last_passage.state import LatticeState
 from .last_passage.stationary import known
 from .last_passage.stationary.drawn_species import RINGS_IN_A_BLOCK, DrawnRing
 from .last_passage.stationary.epochs import Goal, run_replicas
@@ -132,8 +132,8 @@ class _Job:
         count = self._replicas_of(members)
         # Members are numbered by the larger count, since a batch of rings may hold both kinds.
         apart = REPLICAS_OF_AN_EVEN_RING if isinstance(self.model, Ring) else REPLICAS
-        traffic = Traffic.start(plan, numbered(members * apart, count), self.device)
-        return run_replicas(Replicas(traffic, np.ones((len(members), count)), even, drawn=False), self.goal, bar)
+        state = LatticeState.start(plan, numbered(members * apart, count), self.device)
+        return run_replicas(Replicas(state, np.ones((len(members), count)), even, drawn=False), self.goal, bar)
 
     def _draws_species(self) -> bool:
         return isinstance(self.model, Ring) and self.model.species is None and self.model.hop.shape[-1] > 1

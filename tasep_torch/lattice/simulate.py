@@ -9,12 +9,13 @@ import numpy as np
 import torch
 
 from ..core.checks import whole_number
-from ..core.devices import CPU, Device, choose_device, kernels, require_memory
+from ..core.devices import CPU, Device, choose_device, require_memory
 from ..core.distributed import Ranks, join_ranks
 from ..core.random import choose_seed
+from .last_passage.back_ends import kernels_for
 from .last_passage.plan import Plan
 from .last_passage.records import Lattices, Outputs
-from .last_passage.state import Traffic
+from .last_passage.state import LatticeState
 from .models import Model, Ring, check_model
 from .run import FIELDS, Run, members_of
 
@@ -85,7 +86,7 @@ class Simulator:
         self.job = job
         self.device = device
         self.particles = job.particles
-        self._kernels = kernels(__package__ + ".last_passage.{}.launch", device)
+        self._kernels = kernels_for(device)
 
         members = math.prod(model.batch)
         sites = 0 if model.site_rates is None else model.site_rates.shape[-1]
@@ -146,17 +147,18 @@ class Simulator:
             out.species[index] = part.species
 
     def _run_rings(self, plan: Plan, lattices: Lattices, out: Outputs) -> None:
-        traffic = Traffic.start(plan, lattices, self.device)
-        leg = traffic.advance(self.job.rows, trials=True)
-        exists = traffic.used()[0]
+        state = LatticeState.start(plan, lattices, self.device)
+        trial_ticks = state.advance(self.job.rows, trials=True).trials
+        assert trial_ticks is not None
+        exists = state.used()[0]
         unit = torch.from_numpy(plan.tables.units[lattices.sets, None]).to(out.times)
         # The fullest of these rings may have fewer particles than the fullest of the run.
         width = exists.shape[1]
         trials, _, exits = out.times.zero_()
-        trials[:, :width] = leg.trials * unit
-        exits[:, :width] = leg.state * exists * unit
+        trials[:, :width] = trial_ticks * unit
+        exits[:, :width] = state.last_row * exists * unit
         out.species.fill_(-1)
-        out.species[:, :width] = torch.where(exists, leg.species, -1)
+        out.species[:, :width] = torch.where(exists, state.species, -1)
 
 
 def agreed_seed(ranks: Ranks, seed: int | None, *settings: Any) -> int:

@@ -15,7 +15,7 @@ from tasep_torch import exact
 from tasep_torch.core.devices import CPU
 from tasep_torch.lattice.last_passage.plan import Plan
 from tasep_torch.lattice.last_passage.records import Lattices
-from tasep_torch.lattice.last_passage.state import Traffic
+from tasep_torch.lattice.last_passage.state import LatticeState
 from tasep_torch.lattice.models import model_from
 from tests.support.lattices import fields, probability, seeds
 from tests.support.tolerances import assert_mean
@@ -183,21 +183,18 @@ def test_triton_gives_the_same_runs(with_triton, model):
 def test_triton_gives_the_same_sums(with_triton, index):
     model = MODELS_FOR_TRITON[index]
 
-    def two_legs(device):
+    def two_segments(device):
         members = np.arange(np.prod(model.batch, dtype=int))
-        traffic = Traffic.start(Plan(model, members, 1), Lattices(members + 5, members), torch.device(device))
-        columns = model.length + 2 if isinstance(model, tt.TASEP) else model.length * (model.site_rates is not None)
-        traffic.advance(1)
-        leg = traffic.advance(2 if model.length > 1000 else 6, marks=2, columns=columns)
-        widths = torch.from_numpy(traffic.plan.tables.widths)[:, None]
-        return (
-            leg.marks.cpu(),
-            leg.sums.cpu(),
-            leg.history.cpu(),
-            leg.state.cpu() * (torch.arange(leg.state.shape[1]) < widths),
-        )
+        state = LatticeState.start(Plan(model, members, 1), Lattices(members + 5, members), torch.device(device))
+        profile = isinstance(model, tt.TASEP) or model.site_rates is not None
+        state.advance(1)
+        segment = state.advance(2 if model.length > 1000 else 6, checkpoints=2, profile=profile)
+        records = segment.checkpoint_times, segment.particle_counts, segment.column_sums, segment.stays
+        in_row, _ = state.used()
+        results = [state.history, state.last_row * in_row, *records]
+        return [result.cpu() for result in results if result is not None]
 
-    for ours, cpu in zip(with_triton(two_legs), two_legs(CPU), strict=True):
+    for ours, cpu in zip(with_triton(two_segments), two_segments(CPU), strict=True):
         assert torch.equal(ours, cpu)
 
 

@@ -50,6 +50,9 @@ class Lattices(NamedTuple):
     numbers: np.ndarray  # which key their random streams
     sets: np.ndarray  # rows of the tables
 
+    def take(self, index: np.ndarray | slice) -> "Lattices":
+        return Lattices(self.numbers[index], self.sets[index])
+
 
 class Outputs(NamedTuple):
     """Each particle's results, [..., lattices, particles], in the user's units."""
@@ -58,19 +61,36 @@ class Outputs(NamedTuple):
     species: Any  # int32
 
 
-class Leg(NamedTuple):
-    """Rows of a run that goes on from a state, with what the kernel records. Tensors are [lattices, ...].
+class RingState(NamedTuple):
+    """What a ring needs to go on, beside its last row."""
 
-    A tensor with no elements is not recorded.
+    history: torch.Tensor  # [lattices, holes]: the last particle's latest times, by row modulo holes
+    species: torch.Tensor  # int32, [lattices, particles]
+
+
+class Segment(NamedTuple):
+    """A range of rows to run from a state, and what to record on the way.
+
+    A kernel moves `last_row` and the ring's history on in place, and fills each record that is not None. Records start
+    as zeros. Times are in ticks, and all have the dtype of `last_row`.
+
+    Attributes:
+        rows: The numbers of the rows.
+        last_row: [lattices, width], the latest row, from column 1 on.
+        ring: None for open lattices.
+        checkpoint_times: [lattices, checkpoints], the last time in the row, after each equal part of the rows.
+        particle_counts: [lattices, species], the particles that passed through an open lattice.
+        column_sums: [lattices, species, width + 1], the sum of those particles' times in each column. It goes with
+            `particle_counts`. A sum may wrap around, but the difference of two neighbours is still right.
+        stays: [lattices, species, sites], the time spent on each site of a ring with site rates.
+        trials: [lattices, particles], the sum of the waits of each particle of a ring.
     """
 
-    first: int
-    rows: int
-    state: torch.Tensor  # the last row, from column 1 on
-    history: torch.Tensor  # of a ring: the last particle's times, by row modulo holes
-    species: torch.Tensor  # of a ring: [lattices, particles]
-    marks: torch.Tensor  # the end of the row, at even intervals
-    # [lattices, species, ...]. For an open lane: the particles, and each column's sum of times, which may wrap
-    # around. For a ring: the time spent on each site.
-    sums: torch.Tensor
-    trials: torch.Tensor  # of a ring: each particle's sum of waits
+    rows: range
+    last_row: torch.Tensor
+    ring: RingState | None
+    checkpoint_times: torch.Tensor | None = None
+    particle_counts: torch.Tensor | None = None
+    column_sums: torch.Tensor | None = None
+    stays: torch.Tensor | None = None
+    trials: torch.Tensor | None = None

@@ -8,9 +8,10 @@ from torch.nn.functional import pad
 
 from ...core.devices import CPU, require_memory
 from ..models import TASEP, Ring
+from .cpu.launch import record_rows
 from .plan import Plan
 from .records import Lattices
-from .state import Traffic
+from .state import LatticeState
 
 
 def paint(
@@ -52,7 +53,6 @@ def paint(
 
 
 def _replay(plan: Plan, lattice: int, rows: int) -> torch.Tensor:
-    traffic = Traffic.start(plan, Lattices(np.array([lattice]), np.array([0])), CPU)
-    record = traffic.state.new_zeros(rows, traffic.state.shape[1] + (not isinstance(plan.model, Ring)))
-    traffic.advance(rows, record=record)
-    return record
+    state = LatticeState.start(plan, Lattices(np.array([lattice]), np.array([0])), CPU)
+    parameters, _ = next(plan.launches(state.lattices.sets))
+    return record_rows(parameters, state.lattices, state.next_segment(rows, torch.int64))

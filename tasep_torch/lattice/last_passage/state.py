@@ -1,4 +1,4 @@
-"""Lattices that run on from a state."""
+"""Lattices that run on from a state, one segment of rows at a time."""
 
 from dataclasses import dataclass
 
@@ -6,40 +6,51 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
-from ...core.devices import kernels
 from ..models import Ring
-from .cpu import launch as hops_cpu
+from .back_ends import kernels_for
 from .cpu.ring import draw_species
 from .plan import Plan
-from .records import Lattices, Leg
+from .records import Lattices, LaunchParameters, RingState, Segment
 
 
 @dataclass
-class Traffic:
-    """Tensors are [lattices, ...], as wide as the widest lattice. Times are int64."""
+class LatticeState:
+    """All that some lattices need to go on. Tensors are as wide as the widest lattice, and times are int64 ticks.
+
+    Attributes:
+        last_row: [lattices, width], the latest row, from column 1 on.
+        history: [lattices, holes], the latest times of a ring's last particle. An open lattice has no holes.
+        species: [lattices, particles], of a ring. An open lattice keeps no particles.
+        rows_done: How many rows have run.
+    """
 
     plan: Plan
     lattices: Lattices
-    state: torch.Tensor
+    last_row: torch.Tensor
     history: torch.Tensor
     species: torch.Tensor
-    rows: int = 0
+    rows_done: int = 0
 
     @staticmethod
-    def start(plan: Plan, lattices: Lattices, device: torch.device) -> "Traffic":
-        count, width = len(lattices.sets), int(plan.tables.widths.max())
-        species = np.zeros((count, width * isinstance(plan.model, Ring)), np.int32)
-        if isinstance(plan.model, Ring) and plan.model.species is not None:
+    def start(plan: Plan, lattices: Lattices, device: torch.device) -> "LatticeState":
+        """At time 0. Rings have the species that their model gives, or else draw them."""
+        count = len(lattices.sets)
+        if not isinstance(plan.model, Ring):
+            return LatticeState.of_species(plan, lattices, np.zeros((count, 0), np.int32), device)
+        width = int(plan.tables.widths.max())
+        species = np.zeros((count, width), np.int32)
+        if plan.model.species is not None:
             species[:] = plan.model.flat("species", plan.members)[lattices.sets, :width]
         elif species.size and plan.tables.hop_scales.shape[1] > 1:
-            draw_species(next(plan.launches(lattices.sets))[0], lattices, species)
-        return Traffic.of_species(plan, lattices, species, device)
+            parameters, _ = next(plan.launches(lattices.sets))
+            draw_species(parameters, lattices, species)
+        return LatticeState.of_species(plan, lattices, species, device)
 
     @staticmethod
-    def of_species(plan: Plan, lattices: Lattices, species: np.ndarray, device: torch.device) -> "Traffic":
+    def of_species(plan: Plan, lattices: Lattices, species: np.ndarray, device: torch.device) -> "LatticeState":
         """At time 0, with rings of these species."""
-        state = torch.zeros(len(lattices.sets), int(plan.tables.widths.max()), dtype=torch.int64, device=device)
-        return Traffic(plan, lattices, state, state[:, :0], torch.from_numpy(species).to(device))
+        last_row = torch.zeros(len(lattices.sets), int(plan.tables.widths.max()), dtype=torch.int64, device=device)
+        return LatticeState(plan, lattices, last_row, last_row[:, :0], torch.from_numpy(species).to(device))
 
     def widen_history(self, rows: int) -> None:
         """Make room for a ring's history up to this row. A short run on a sparse ring needs few of its holes."""
@@ -47,69 +58,114 @@ class Traffic:
         if missing > 0:
             self.history = pad(self.history, (0, missing))
 
-    def take(self, index: np.ndarray) -> "Traffic":
-        lattices, on_device = (
-            Lattices(*(values[index] for values in self.lattices)),
-            torch.from_numpy(index).to(self.state.device),
-        )
-        return Traffic(
-            self.plan, lattices, self.state[on_device], self.history[on_device], self.species[on_device], self.rows
+    def take(self, index: np.ndarray) -> "LatticeState":
+        """A copy of some of the lattices."""
+        chosen = torch.from_numpy(index).to(self.last_row.device)
+        return LatticeState(
+            plan=self.plan,
+            lattices=self.lattices.take(index),
+            last_row=self.last_row[chosen],
+            history=self.history[chosen],
+            species=self.species[chosen],
+            rows_done=self.rows_done,
         )
 
-    def used(self) -> list[torch.Tensor]:
-        """Which elements of the state and of the history belong to each lattice."""
-        sizes = (
-            torch.from_numpy(table[self.lattices.sets, None]).to(self.state.device) for table in self.plan.tables[:2]
-        )
-        return [
-            torch.arange(times.shape[1], device=size.device) < size
-            for times, size in zip((self.state, self.history), sizes, strict=True)
-        ]
+    def used(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """Which elements of the last row and of the history belong to each lattice. The others are padding."""
+
+        def is_within(times: torch.Tensor, sizes: np.ndarray) -> torch.Tensor:
+            size = torch.from_numpy(sizes[self.lattices.sets, None]).to(times.device)
+            return torch.arange(times.shape[1], device=times.device) < size
+
+        tables = self.plan.tables
+        return is_within(self.last_row, tables.widths), is_within(self.history, tables.holes)
 
     def latest_time(self) -> int:
-        return max(int(times.max()) for times in (self.state, self.history) if times.numel())
+        return max(int(times.max()) for times in (self.last_row, self.history) if times.numel())
 
     def restart_clock(self) -> torch.Tensor:
-        """Count from the earliest time that is kept, so that a leg can often be in int32. Gives that, [lattices, 1]."""
-        kept, used = torch.cat([self.state, self.history], 1), torch.cat(self.used(), 1)
-        origin = torch.where(used, kept, self.state[:, :1]).amin(1, keepdim=True)
-        self.state = (self.state - origin).clamp_(min=0)
+        """Count from the earliest time that is kept, so that int32 often holds a segment. Gives it, [lattices, 1]."""
+        kept = torch.cat([self.last_row, self.history], 1)
+        used = torch.cat(self.used(), 1)
+        origin = torch.where(used, kept, self.last_row[:, :1]).amin(1, keepdim=True)
+        self.last_row = (self.last_row - origin).clamp_(min=0)
         self.history = (self.history - origin).clamp_(min=0)
         return origin
 
-    def advance(
-        self, rows: int, marks: int = 0, columns: int = 0, trials: bool = False, record: torch.Tensor | None = None
-    ) -> Leg:
-        """Run more rows, and give what was recorded. `columns` is the last size of its `sums`."""
-        (count, width), device = self.state.shape, self.state.device
-        self.widen_history(self.rows + rows)
-        dtype = self.plan.time_dtype(rows, self.latest_time())
-        dtype = dtype if record is None else record.dtype
-        species = self.plan.tables.hop_scales.shape[1] if columns else 0
-        recorded = (
-            torch.zeros(count, *shape, dtype=dtype, device=device)
-            for shape in ([marks], [species, columns], [width * trials])
-        )
-        leg = Leg(self.rows, rows, self.state.to(dtype), self.history.to(dtype), self.species, *recorded)
-        hops, extra = (kernels(__package__ + ".{}.launch", device), []) if record is None else (hops_cpu, [record])
-        for rules, group in self.plan.launches(self.lattices.sets):
-            lattices = Lattices(*(values[group] for values in self.lattices))
+    def advance(self, rows: int, checkpoints: int = 0, profile: bool = False, trials: bool = False) -> Segment:
+        """Run more rows, and give the segment with its records.
+
+        Args:
+            rows: How many.
+            checkpoints: How many `checkpoint_times` to record. It must divide the rows.
+            profile: Whether to record what a density profile needs: the `particle_counts` and `column_sums` of open
+                lattices, or the `stays` of rings with site rates.
+            trials: Whether to record the `trials` of rings.
+        """
+        segment = self.next_segment(rows, self.plan.time_dtype(rows, self.latest_time()))
+        segment = self._with_records(segment, checkpoints, profile, trials)
+        kernels = kernels_for(self.last_row.device)
+        for parameters, group in self.plan.launches(self.lattices.sets):
             if isinstance(group, slice):
-                hops.advance(rules, lattices, leg, *extra)
-                continue
-            # The lattices of one launch, cut to their own width.
-            index, sums = torch.from_numpy(group).to(device), rules.ring_length or rules.width + 2
-            cuts = {
-                "state": rules.width,
-                "history": None,
-                "species": rules.width,
-                "marks": None,
-                "sums": sums,
-                "trials": rules.width,
-            }
-            part = {name: getattr(leg, name)[index][..., :cut].contiguous() for name, cut in cuts.items()}
-            hops.advance(rules, lattices, leg._replace(**part))
-            for name, cut in cuts.items():
-                getattr(leg, name)[index, ..., :cut] = part[name]
-        self.state, self.history, self.rows = leg.state.long(), leg.history.long(), self.rows + rows
-        return leg
+                kernels.advance(parameters, self.lattices, segment)
+            else:
+                _advance_group(parameters, self.lattices, segment, group)
+        self.last_row = segment.last_row.long()
+        if segment.ring is not None:
+            self.history = segment.ring.history.long()
+        self.rows_done += rows
+        return segment
+
+    def next_segment(self, rows: int, dtype: torch.dtype) -> Segment:
+        """The rows that come next, with times in this dtype and no records."""
+        numbers = range(self.rows_done, self.rows_done + rows)
+        if not isinstance(self.plan.model, Ring):
+            return Segment(numbers, self.last_row.to(dtype), ring=None)
+        self.widen_history(numbers.stop)
+        return Segment(numbers, self.last_row.to(dtype), RingState(self.history.to(dtype), self.species))
+
+    def _with_records(self, segment: Segment, checkpoints: int, profile: bool, trials: bool) -> Segment:
+        count, width = segment.last_row.shape
+        species = self.plan.tables.hop_scales.shape[1]
+        zeros = segment.last_row.new_zeros
+        if checkpoints:
+            segment = segment._replace(checkpoint_times=zeros(count, checkpoints))
+        if profile and segment.ring is None:
+            segment = segment._replace(
+                particle_counts=zeros(count, species), column_sums=zeros(count, species, width + 1)
+            )
+        elif profile:
+            segment = segment._replace(stays=zeros(count, species, int(self.plan.lengths.max())))
+        if trials:
+            segment = segment._replace(trials=zeros(count, width))
+        return segment
+
+
+def _advance_group(parameters: LaunchParameters, lattices: Lattices, whole: Segment, group: np.ndarray) -> None:
+    """Run the lattices of one launch in tensors cut to their own width, and put the results back."""
+    device = whole.last_row.device
+    index = torch.from_numpy(group).to(device)
+    cuts: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    def cut(tensor: torch.Tensor, columns: int | None = None) -> torch.Tensor:
+        part = tensor[index][..., :columns].contiguous()
+        cuts.append((tensor, part))
+        return part
+
+    def cut_record(record: torch.Tensor | None, columns: int | None = None) -> torch.Tensor | None:
+        return None if record is None else cut(record, columns)
+
+    width = parameters.width
+    segment = Segment(
+        rows=whole.rows,
+        last_row=cut(whole.last_row, width),
+        ring=None if whole.ring is None else RingState(cut(whole.ring.history), cut(whole.ring.species, width)),
+        checkpoint_times=cut_record(whole.checkpoint_times),
+        particle_counts=cut_record(whole.particle_counts),
+        column_sums=cut_record(whole.column_sums, width + 1),
+        stays=cut_record(whole.stays, parameters.ring_length),
+        trials=cut_record(whole.trials, width),
+    )
+    kernels_for(device).advance(parameters, lattices.take(group), segment)
+    for tensor, part in cuts:
+        tensor[index, ..., : part.shape[-1]] = part

@@ -98,11 +98,13 @@ def advance_lanes(
     rows: tuple[int, int],
     state: np.ndarray,
     marks: np.ndarray,
+    particle_counts: np.ndarray,
     sums: np.ndarray,
     record: np.ndarray,
 ) -> None:
-    """A `Leg`. `record`, [rows, columns], gets the first lattice's rows, if it has room."""
+    """A `Segment`. `record`, [rows, columns], gets the first lattice's rows, if it has room."""
     zero, (_, count, columns) = full(LANES, 0, state.dtype), sums.shape
+    columns += 1
     row, sites = repeat(zero, rules.width + rules.gap + 1), site_vectors(rules)
     totals, marked = repeat(zero, count * columns), repeat(zero, marks.shape[1])
     interval = (rows[1] - rows[0]) // max(len(marked), 1)
@@ -129,4 +131,5 @@ def advance_lanes(
         copy_into(scalars(row)[1:].T, state[first:stop])
         copy_into(scalars(marked).T, marks[first:stop])
         for k in range(count):
-            copy_into(scalars(totals)[k * columns :].T, sums[first:stop, k])
+            copy_into(scalars(totals)[k * columns :].T, particle_counts[first:stop, k : k + 1])
+            copy_into(scalars(totals)[k * columns + 1 :].T, sums[first:stop, k])

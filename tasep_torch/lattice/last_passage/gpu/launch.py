@@ -8,7 +8,7 @@ import triton
 from torch.nn.functional import pad
 
 from ....kernels.gpu.launch import launch
-from ..records import BLOCK, Lattices, LaunchParameters, Leg, Outputs
+from ..records import BLOCK, Lattices, LaunchParameters, Outputs, Segment
 from .open import lanes
 from .ring import rings
 
@@ -52,53 +52,58 @@ def outputs(lattices: int, particles: int, dtype: torch.dtype, device: torch.dev
     return Outputs(species.new_empty(3, particles, lattices, dtype=dtype).mT, species.T)
 
 
-def simulate(rules: LaunchParameters, lattices: Lattices, ticks: torch.dtype, out: Outputs) -> None:
+def simulate(parameters: LaunchParameters, lattices: Lattices, ticks: torch.dtype, out: Outputs) -> None:
     count, particles = out.species.shape
-    step = _per_launch(rules.width, count)
+    step = _per_launch(parameters.width, count)
     for start in range(0, count, step):
         some = Lattices(*(values[start : start + step] for values in lattices))
-        layout = _Layout(rules.width, len(some.sets))
+        layout = _Layout(parameters.width, len(some.sets))
         memory = out.species.new_zeros(layout.shape if layout.blocks > 1 else 1, dtype=ticks)
         tensors = memory, out.times[:, start:], out.species[start:], memory, memory
-        _launch_lanes(rules, some, layout, tensors, range(particles), 1, count)
+        _launch_lanes(parameters, some, layout, tensors, range(particles), 1, count)
 
 
-def advance(rules: LaunchParameters, lattices: Lattices, leg: Leg) -> None:
-    count, width = leg.state.shape
-    layout, rows = _Layout(rules.width, count), range(leg.first, leg.first + leg.rows)
-    memory, marks = layout.spread(leg.state), leg.state.new_empty(max(leg.marks.shape[1], 1), count)
-    interval, species = leg.rows // len(marks), rules.tables.hop_scales.shape[1]
-    if leg.history.numel():
-        trials, history = torch.zeros_like(memory), leg.history.T.contiguous()
-        sums = memory.new_zeros(*leg.sums.shape[1:], count) if leg.sums.numel() else trials
+def advance(parameters: LaunchParameters, lattices: Lattices, segment: Segment) -> None:
+    count, width = segment.last_row.shape
+    layout, rows = _Layout(parameters.width, count), segment.rows
+    checkpoints = 1 if segment.checkpoint_times is None else segment.checkpoint_times.shape[1]
+    memory, marks = layout.spread(segment.last_row), segment.last_row.new_empty(checkpoints, count)
+    interval, species = len(rows) // checkpoints, parameters.tables.hop_scales.shape[1]
+    if segment.ring is not None:
+        trials, history = torch.zeros_like(memory), segment.ring.history.T.contiguous()
+        sums = trials if segment.stays is None else memory.new_zeros(*segment.stays.shape[1:], count)
         launch(
             rings,
             layout.programs,
-            *(memory, trials, sums, marks, history, layout.spread(leg.species), *_on_device(rules, lattices, memory)),
+            *(memory, trials, sums, marks, history, layout.spread(segment.ring.species)),
+            *_on_device(parameters, lattices, memory),
             *(count, rows.start, rows.stop, interval, layout.segments, species),
-            *(rules.tables.site_scales.shape[2], rules.ring_length, rules.site_offset),
-            SITES=rules.ring_length > 0,
-            STAYS=leg.sums.numel() > 0,
-            TRIALS=leg.trials.numel() > 0,
+            *(parameters.tables.site_scales.shape[2], parameters.ring_length, parameters.site_offset),
+            SITES=parameters.ring_length > 0,
+            STAYS=segment.stays is not None,
+            TRIALS=segment.trials is not None,
             **layout.constants(),
         )
-        leg.history.copy_(history.T)
-        leg.trials.copy_(layout.collect(trials, leg.trials.shape[1]))
-        if leg.sums.numel():
-            leg.sums.copy_(sums.movedim(-1, 0))
+        segment.ring.history.copy_(history.T)
+        if segment.trials is not None:
+            segment.trials.copy_(layout.collect(trials, width))
+        if segment.stays is not None:
+            segment.stays.copy_(sums.movedim(-1, 0))
     else:
         sums = memory.new_zeros(species, *memory.shape)
-        _launch_lanes(rules, lattices, layout, (memory, memory, memory, sums, marks), rows, interval, 0)
-        if leg.sums.numel():
-            leg.sums.copy_(
-                torch.cat([layout.by_lattice(sums)[..., 0, [-1, -2]], layout.collect(sums, width)], -1).transpose(0, 1)
-            )
-    leg.state.copy_(layout.collect(memory, width))
-    leg.marks.copy_(marks.T[:, : leg.marks.shape[1]])
+        _launch_lanes(parameters, lattices, layout, (memory, memory, memory, sums, marks), rows, interval, 0)
+        if segment.particle_counts is not None and segment.column_sums is not None:
+            first_block = layout.by_lattice(sums)[..., 0, :]
+            segment.particle_counts.copy_(first_block[..., -1].T)
+            segment.column_sums[..., 0] = first_block[..., -2].T
+            segment.column_sums[..., 1:] = layout.collect(sums, width).transpose(0, 1)
+    segment.last_row.copy_(layout.collect(memory, width))
+    if segment.checkpoint_times is not None:
+        segment.checkpoint_times.copy_(marks.T)
 
 
 def _launch_lanes(
-    rules: LaunchParameters,
+    parameters: LaunchParameters,
     lattices: Lattices,
     layout: _Layout,
     tensors: tuple[torch.Tensor, ...],
@@ -106,27 +111,27 @@ def _launch_lanes(
     interval: int,
     out_lattices: int,
 ) -> None:
-    (_, species, sites), (_, mixes, padded) = rules.tables.site_scales.shape, rules.tables.thresholds.shape
+    (_, species, sites), (_, mixes, padded) = parameters.tables.site_scales.shape, parameters.tables.thresholds.shape
     launch(
         lanes,
         layout.programs,
-        *(*tensors, *_on_device(rules, lattices, tensors[0]), layout.lattices, rows.start, rows.stop, interval),
-        *(layout.segments, species, sites, mixes, rules.site_offset, rules.exit_delay, out_lattices),
-        GAP=rules.gap,
+        *(*tensors, *_on_device(parameters, lattices, tensors[0]), layout.lattices, rows.start, rows.stop, interval),
+        *(layout.segments, species, sites, mixes, parameters.site_offset, parameters.exit_delay, out_lattices),
+        GAP=parameters.gap,
         SEARCH_DEPTH=padded.bit_length() - 1,
         SITES=sites > 0,
-        EXIT=rules.has_exit,
-        ENDS_EARLY=rules.ragged or layout.blocks > 1,
+        EXIT=parameters.has_exit,
+        ENDS_EARLY=parameters.ragged or layout.blocks > 1,
         CHANGING_MIX=mixes > 1,
         LEG=not out_lattices,
         **layout.constants(),
     )
 
 
-def _on_device(rules: LaunchParameters, lattices: Lattices, beside: torch.Tensor) -> tuple[Any, ...]:
-    groups: tuple[Any, ...] = lattices, rules.tables
+def _on_device(parameters: LaunchParameters, lattices: Lattices, beside: torch.Tensor) -> tuple[Any, ...]:
+    groups: tuple[Any, ...] = lattices, parameters.tables
     moved = (type(group)(*(torch.from_numpy(table).to(beside.device) for table in group)) for group in groups)
-    return *moved, float(rules.offset), int(rules.seed)
+    return *moved, float(parameters.offset), int(parameters.seed)
 
 
 def cells_in_flight(width: int, lattices: int) -> int:

@@ -27,7 +27,7 @@ class Checkpoints:
             self.times[..., : self.last + 1] = self.times[..., : 2 * self.last + 1 : 2]
 
     def add(self, sets: np.ndarray, times: np.ndarray) -> None:
-        """For times [sets, replicas, marks]."""
+        """For times [sets, replicas, checkpoints]."""
         first = self.last + 1
         self.last += times.shape[-1]
         self.times[sets, :, first : self.last + 1] = times

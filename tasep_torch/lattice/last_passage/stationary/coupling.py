@@ -9,7 +9,7 @@ back a different particle or hole, and together they test the whole circle.
 import numpy as np
 import torch
 
-from ..state import Traffic
+from ..state import LatticeState
 from .replicas import Replicas
 
 _TWINS_OF_A_LANE = 8  # on a ring, every replica has one
@@ -21,45 +21,45 @@ class Twins:
 
     def __init__(self, replicas: Replicas) -> None:
         self.count = replicas.count if replicas.is_ring else _TWINS_OF_A_LANE
-        self.traffic = self._originals(replicas, replicas.sets)
+        self.state = self._originals(replicas, replicas.sets)
         if replicas.is_ring:
-            _hold_around_ring(self.traffic, self.count)
+            _hold_around_ring(self.state, self.count)
         else:
-            _hold_at_exit(self.traffic)
+            _hold_at_exit(self.state)
 
     @property
     def sets(self) -> np.ndarray:
-        return self.traffic.lattices.sets[:: self.count]
+        return self.state.lattices.sets[:: self.count]
 
     def drop_met(self, replicas: Replicas) -> np.ndarray:
         """Give the sets whose twins are all a constant time behind their replicas, and follow those no more."""
-        twins, originals = self.traffic, self._originals(replicas, self.sets)
+        twins, originals = self.state, self._originals(replicas, self.sets)
         originals.widen_history(twins.history.shape[1])
-        lag = torch.cat([twins.state - originals.state, twins.history - originals.history], 1)
+        lag = torch.cat([twins.last_row - originals.last_row, twins.history - originals.history], 1)
         agrees = (lag == lag[:, :1]) | ~torch.cat(twins.used(), 1)
         met = agrees.view(len(self.sets), -1).all(1).cpu().numpy()
         sets = self.sets[met]
         if met.any():
-            self.traffic = twins.take(np.flatnonzero(~met.repeat(self.count)))
+            self.state = twins.take(np.flatnonzero(~met.repeat(self.count)))
         return sets
 
-    def _originals(self, replicas: Replicas, sets: np.ndarray) -> Traffic:
-        return replicas.first(self.count).only(np.isin(replicas.sets, sets)).traffic
+    def _originals(self, replicas: Replicas, sets: np.ndarray) -> LatticeState:
+        return replicas.first(self.count).only(np.isin(replicas.sets, sets)).state
 
 
-def _hold_at_exit(twins: Traffic) -> None:
+def _hold_at_exit(twins: LatticeState) -> None:
     widths = twins.plan.tables.widths[twins.lattices.sets]
-    _hold(twins, twins.state, np.arange(len(widths)), widths - 1)
+    _hold(twins, twins.last_row, np.arange(len(widths)), widths - 1)
 
 
-def _hold_around_ring(twins: Traffic, count: int) -> None:
+def _hold_around_ring(twins: LatticeState, count: int) -> None:
     """Every other twin holds a particle, which tests a sparse ring. The rest hold a hole, for a dense one."""
     tables, sets = twins.plan.tables, twins.lattices.sets
     twins.widen_history(int(tables.holes.max()))
     lattices = np.arange(len(sets))
     way_round = (lattices % count + 0.5) / count
     for times, sizes, chosen in (
-        (twins.state, tables.widths, lattices[::2]),
+        (twins.last_row, tables.widths, lattices[::2]),
         (twins.history, tables.holes, lattices[1::2]),
     ):
         # The replicas' own start is the one that holds the first.
@@ -67,7 +67,7 @@ def _hold_around_ring(twins: Traffic, count: int) -> None:
         _hold(twins, times, chosen, places)
 
 
-def _hold(twins: Traffic, times: torch.Tensor, lattices: np.ndarray, places: np.ndarray) -> None:
+def _hold(twins: LatticeState, times: torch.Tensor, lattices: np.ndarray, places: np.ndarray) -> None:
     plan = twins.plan
     delays = (_HOLD * plan.lengths * plan.longest_waits)[twins.lattices.sets[lattices]]
     plan.time_dtype(1, delays.max())

@@ -14,7 +14,7 @@ import torch
 
 from ....core.progress import Bar
 from ...models import Ring
-from ..state import Traffic
+from ..state import LatticeState
 from .epochs import Goal, run_replicas
 from .estimates import Averages, Estimate, pooled
 from .replicas import SPECIES, Replicas, numbered, plan_of
@@ -120,8 +120,8 @@ class DrawnRing:
         first = self.member * _MEMBERS_APART + (blocks * self.model.hop.shape[-1] + stratum.slowest) * RINGS_IN_A_BLOCK
         drawn = [draw_rings(np.random.default_rng([self.seed, SPECIES, key]), stratum, particles) for key in first]
         species = np.concatenate([species for species, _ in drawn]).astype(np.int32)
-        traffic = Traffic.of_species(plan, numbered(first, RINGS_IN_A_BLOCK), species, self.device)
-        return Replicas(traffic, np.stack([weights for _, weights in drawn]), self.even, drawn=True)
+        state = LatticeState.of_species(plan, numbered(first, RINGS_IN_A_BLOCK), species, self.device)
+        return Replicas(state, np.stack([weights for _, weights in drawn]), self.even, drawn=True)
 
 
 def _precision_in_time(precision: float, blocks: int) -> float:

@@ -66,23 +66,23 @@ class _Run:
         self.laps = 0
         if replicas.even:
             even_rings.start_stationary(replicas)
-        for _ in run_on(replicas.traffic, goal.burn_in or 0):
+        for _ in run_on(replicas.state, goal.burn_in or 0):
             self._show()
 
     def advance_one_epoch(self) -> None:
-        traffic = self.replicas.traffic
-        if traffic.rows >= self.goal.most_rows:
+        state = self.replicas.state
+        if state.rows_done >= self.goal.most_rows:
             raise RuntimeError(self._why_unfinished())
         rows = self._next_epoch()
         self.laps += rows // self.tallies.lap
-        is_burnt_in = self.burn_in[self.replicas.sets] <= traffic.rows
+        is_burnt_in = self.burn_in[self.replicas.sets] <= state.rows_done
         for _ in self.tallies.run_epoch(self.replicas, rows, counts=is_burnt_in):
             self._show()
         if self.twins and len(self.twins.sets):
-            for _ in run_on(self.twins.traffic, rows):
+            for _ in run_on(self.twins.state, rows):
                 self._show()
             # One more epoch serves the replicas that have no twin, and unties the burn-in from what is measured.
-            self.burn_in[self.twins.drop_met(self.replicas)] = traffic.rows + self._next_epoch()
+            self.burn_in[self.twins.drop_met(self.replicas)] = state.rows_done + self._next_epoch()
 
     def _next_epoch(self) -> int:
         """Its rows: a power of two of laps, and a third to a half of those so far."""
@@ -138,10 +138,12 @@ class _Run:
         return self.found.estimates["density"].error[sets].max(1) <= (self.goal.density_precision or np.inf)
 
     def _is_burning_in(self) -> bool:
-        return bool((self.burn_in[self.replicas.sets] > self.replicas.traffic.rows).any())
+        return bool((self.burn_in[self.replicas.sets] > self.replicas.state.rows_done).any())
 
     def _show(self) -> None:
-        self.bar.say(f"{'burning in' if self._is_burning_in() else 'measuring'}, {self.replicas.traffic.rows:,} rows")
+        self.bar.say(
+            f"{'burning in' if self._is_burning_in() else 'measuring'}, {self.replicas.state.rows_done:,} rows"
+        )
 
     def _why_unfinished(self) -> str:
         rows = self.goal.most_rows

@@ -29,20 +29,20 @@ _SECONDS_FOR_A_SITE = 1e-7
 
 def start_stationary(replicas: Replicas) -> None:
     """Put the rings in their stationary state."""
-    traffic, tables = replicas.traffic, replicas.plan.tables
-    species = replicas.by_set(traffic.species)
-    state = np.zeros(species.shape, np.int64)
+    state, tables = replicas.state, replicas.plan.tables
+    species = replicas.by_set(state.species)
+    last_row = np.zeros(species.shape, np.int64)
     history = np.zeros((*species.shape[:2], tables.holes.max()), np.int64)
 
     def draw(index: int, signals: np.ndarray) -> None:
         particles, holes = tables.widths[replicas.sets[index]], tables.holes[replicas.sets[index]]
         increments = _increments(replicas, index, species[index], _generator(replicas, index, START))
-        state[index, :, :particles] = increments[:, :particles].cumsum(1).round()
+        last_row[index, :, :particles] = increments[:, :particles].cumsum(1).round()
         history[index, :, :holes] = increments[:, particles:].cumsum(1).round()
 
     _for_each_set(replicas, draw, draws=1)
-    traffic.state = torch.from_numpy(state).flatten(0, 1).to(traffic.state.device)
-    traffic.history = torch.from_numpy(history).flatten(0, 1).to(traffic.state.device)
+    state.last_row = torch.from_numpy(last_row).flatten(0, 1).to(state.last_row.device)
+    state.history = torch.from_numpy(history).flatten(0, 1).to(state.last_row.device)
 
 
 def current_variance(replicas: Replicas, precision: float, most_rows: int, tick: Callable[[], None]) -> Estimate:
@@ -71,10 +71,10 @@ def current_variance(replicas: Replicas, precision: float, most_rows: int, tick:
 
 def _afresh(replicas: Replicas, attempt: int) -> Replicas:
     """The same rings, with other random numbers."""
-    old = replicas.traffic
+    old = replicas.state
     seed = int(np.random.SeedSequence([int(old.plan.seed), WAITS, attempt]).generate_state(1, np.uint64)[0])
     plan = plan_of(old.plan.model, old.plan.members, seed)
-    fresh = replace(replicas, traffic=replace(old, plan=plan, rows=0))  # a stationary history starts at slot 0
+    fresh = replace(replicas, state=replace(old, plan=plan, rows_done=0))  # a stationary history starts at slot 0
     start_stationary(fresh)
     return fresh
 
@@ -83,7 +83,7 @@ def _variance_from(replicas: Replicas, rows: int, effort: int, tick: Callable[[]
     """From steps of so many rows. `effort` multiplies the futures, and the weight of the result."""
     plan = replicas.plan
     states, histories = (np.stack(times, 2) for times in zip(*_frontiers(replicas, rows, tick), strict=True))
-    species = replicas.by_set(replicas.traffic.species)
+    species = replicas.by_set(replicas.state.species)
     futures = effort * _futures_needed(plan)[replicas.sets]
     variances = np.empty(replicas.weights.shape)
 
@@ -125,14 +125,14 @@ def _futures_needed(plan: Plan) -> np.ndarray:
 
 def _frontiers(replicas: Replicas, rows: int, tick: Callable[[], None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The state and the history, [sets, replicas, ...], at the start and after each step."""
-    traffic = replicas.traffic
+    state = replicas.state
     origin = np.zeros((*replicas.weights.shape, 1))
-    yield origin + replicas.by_set(traffic.state), origin + replicas.by_set(traffic.history)
+    yield origin + replicas.by_set(state.last_row), origin + replicas.by_set(state.history)
     for _ in range(_STEPS):
-        for shift in run_on(traffic, rows):
+        for shift in run_on(state, rows):
             origin += replicas.by_set(shift)
             tick()
-        yield origin + replicas.by_set(traffic.state), origin + replicas.by_set(traffic.history)
+        yield origin + replicas.by_set(state.last_row), origin + replicas.by_set(state.history)
 
 
 def _sums_from_end(increments: np.ndarray) -> np.ndarray:
@@ -159,7 +159,7 @@ def _increments(replicas: Replicas, index: int, species: np.ndarray, random: np.
 
 def _generator(replicas: Replicas, index: int, purpose: int) -> np.random.Generator:
     """A set's own, so that its result does not depend on the others."""
-    first_lattice = replicas.traffic.lattices.numbers[index * replicas.count]
+    first_lattice = replicas.state.lattices.numbers[index * replicas.count]
     return np.random.default_rng([int(replicas.plan.seed), purpose, first_lattice])
 
 

@@ -1,4 +1,4 @@
-"""Independent copies of each set of parameters, and how their runs are cut into legs."""
+"""Independent copies of each set of parameters, and how their runs are cut into segments."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import torch
 from ...models import Model, Ring
 from ..plan import Plan
 from ..records import Lattices
-from ..state import Traffic
+from ..state import LatticeState
 
 REPLICAS = 32
 # These cost no burn-in, and have no batches to give a second error. With fewer, that error is now and then far too low.
@@ -18,7 +18,7 @@ REPLICAS_OF_AN_EVEN_RING = 64
 
 # Rounding to ticks this fine moves a mean wait by 4e-8 of itself, and leaves room for rates that are far apart.
 _FINEST_WAIT = 2**10
-_HOPS_IN_A_LEG = 2**25  # of one lattice, which keeps progress and Ctrl-C prompt on a GPU too
+_HOPS_IN_A_SEGMENT = 2**25  # of one lattice, which keeps progress and Ctrl-C prompt on a GPU too
 
 # What a generator on the host is for. Each is part of its seed.
 START, FUTURES, WAITS, SPECIES = range(4)
@@ -38,14 +38,14 @@ class Replicas:
         drawn: Whether these are rings that differ in their species, and so in their currents.
     """
 
-    traffic: Traffic
+    state: LatticeState
     weights: np.ndarray
     even: bool
     drawn: bool
 
     @property
     def plan(self) -> Plan:
-        return self.traffic.plan
+        return self.state.plan
 
     @property
     def count(self) -> int:
@@ -54,7 +54,7 @@ class Replicas:
     @property
     def sets(self) -> np.ndarray:
         """Their rows in the plan."""
-        return self.traffic.lattices.sets[:: self.count]
+        return self.state.lattices.sets[:: self.count]
 
     @property
     def is_ring(self) -> bool:
@@ -62,13 +62,13 @@ class Replicas:
 
     def only(self, kept: np.ndarray) -> "Replicas":
         """The sets where `kept` is true."""
-        traffic = self.traffic.take(np.flatnonzero(kept.repeat(self.count)))
-        return replace(self, traffic=traffic, weights=self.weights[kept])
+        state = self.state.take(np.flatnonzero(kept.repeat(self.count)))
+        return replace(self, state=state, weights=self.weights[kept])
 
     def first(self, count: int) -> "Replicas":
         """So many of each set."""
-        traffic = self.traffic.take(np.flatnonzero(np.arange(self.weights.size) % self.count < count))
-        return replace(self, traffic=traffic, weights=self.weights[:, :count])
+        state = self.state.take(np.flatnonzero(np.arange(self.weights.size) % self.count < count))
+        return replace(self, state=state, weights=self.weights[:, :count])
 
     def by_set(self, values: torch.Tensor) -> np.ndarray:
         """[lattices, ...] as [sets, replicas, ...]. Averages are taken on the CPU, so that every device agrees."""
@@ -77,7 +77,7 @@ class Replicas:
     def species_counts(self) -> np.ndarray:
         """[sets, replicas, species], the particles of each ring. Zeros for a lane."""
         particles = self.plan.tables.widths[self.sets, None]
-        return count_species(self.by_set(self.traffic.species), particles, self.plan.model.hop.shape[-1])
+        return count_species(self.by_set(self.state.species), particles, self.plan.model.hop.shape[-1])
 
     def crossings(self) -> np.ndarray:
         """[sets], how many particles pass a site in each row."""
@@ -98,29 +98,29 @@ def numbered(first: np.ndarray, replicas: int) -> Lattices:
 
 class Stretch(NamedTuple):
     rows: int
-    marks: int  # the times to record, at even intervals up to its end
+    checkpoints: int  # the times to record, at even intervals up to its end
 
 
-def legs(traffic: Traffic, rows: int, interval: int) -> Iterator[Stretch]:
-    """Cut rows into legs that are short and cannot overflow, with a mark after each `interval` of them."""
-    plan = traffic.plan
+def stretches(state: LatticeState, rows: int, interval: int) -> Iterator[Stretch]:
+    """Cut rows into segments that are short and cannot overflow, with a checkpoint after each `interval` of them."""
+    plan = state.plan
     done = 0
     while done < rows:
-        longest = min(max(_HOPS_IN_A_LEG // int(plan.tables.widths.max()), 1), plan.most_rows(traffic.latest_time()))
-        to_next_mark = interval - done % interval
-        if longest < to_next_mark:
-            stretch = Stretch(longest, marks=0)
-        elif to_next_mark < interval:
-            stretch = Stretch(to_next_mark, marks=1)
+        longest = min(max(_HOPS_IN_A_SEGMENT // int(plan.tables.widths.max()), 1), plan.most_rows(state.latest_time()))
+        to_next_checkpoint = interval - done % interval
+        if longest < to_next_checkpoint:
+            stretch = Stretch(longest, checkpoints=0)
+        elif to_next_checkpoint < interval:
+            stretch = Stretch(to_next_checkpoint, checkpoints=1)
         else:
-            marks = min(longest, rows - done) // interval
-            stretch = Stretch(marks * interval, marks)
+            checkpoints = min(longest, rows - done) // interval
+            stretch = Stretch(checkpoints * interval, checkpoints)
         yield stretch
         done += stretch.rows
 
 
-def run_on(traffic: Traffic, rows: int) -> Iterator[torch.Tensor]:
-    """Advance without recording. Before each leg the clock restarts, and this yields by how much, [lattices, 1]."""
-    for stretch in legs(traffic, rows, rows):
-        yield traffic.restart_clock()
-        traffic.advance(stretch.rows)
+def run_on(state: LatticeState, rows: int) -> Iterator[torch.Tensor]:
+    """Advance without recording. Before each segment the clock restarts, and this yields by how much, [lattices, 1]."""
+    for stretch in stretches(state, rows, rows):
+        yield state.restart_clock()
+        state.advance(stretch.rows)

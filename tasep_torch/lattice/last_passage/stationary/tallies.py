@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from ...models import TASEP
+from ..records import Segment
 from .batch_means import Checkpoints
 from .estimates import Estimate, mean, ratio
-from .replicas import Replicas, legs
+from .replicas import Replicas, stretches
 from .sightings import unseen_delay
 
 
@@ -41,31 +42,32 @@ class Tallies:
         self._origin = np.zeros((sets, replicas.count, 1))
 
     def run_epoch(self, replicas: Replicas, rows: int, counts: np.ndarray) -> Iterator[None]:
-        """Advance all the replicas, and add up the sets where `counts` is true. It yields after each leg."""
-        traffic, sets = replicas.traffic, replicas.sets
-        sites = self.stays.shape[-1] if counts.any() else 0
-        columns = sites + 2 if sites and not replicas.is_ring else sites
+        """Advance all the replicas, and add up the sets where `counts` is true. It yields after each segment."""
+        state, sets = replicas.state, replicas.sets
+        wants_profile = bool(counts.any()) and not replicas.even
         self.checkpoints.make_room(rows)
-        for stretch in legs(traffic, rows, self.checkpoints.interval):
-            self._origin[sets] += replicas.by_set(traffic.restart_clock())
+        for stretch in stretches(state, rows, self.checkpoints.interval):
+            self._origin[sets] += replicas.by_set(state.restart_clock())
             before = _clock(replicas)
-            leg = traffic.advance(stretch.rows, stretch.marks, columns)
-            self.checkpoints.add(sets, self._origin[sets] + replicas.by_set(leg.marks))
+            segment = state.advance(stretch.rows, stretch.checkpoints, profile=wants_profile)
+            if segment.checkpoint_times is not None:
+                self.checkpoints.add(sets, self._origin[sets] + replicas.by_set(segment.checkpoint_times))
             if counts.any():
                 elapsed = (_clock(replicas) - before).double().sum(1)
                 self.time[sets[counts]] += replicas.by_set(elapsed)[counts]
-            if columns:
-                self._add_stays(replicas, sets[counts], replicas.by_set(leg.sums)[counts])
+            self._add_profile(replicas, segment, counts)
             yield
         self.rows[sets[counts]] += rows
 
-    def _add_stays(self, replicas: Replicas, sets: np.ndarray, sums: np.ndarray) -> None:
-        if replicas.is_ring:
-            self.stays[sets] += sums
-            return
-        inside = np.arange(self.stays.shape[-1]) < replicas.plan.lengths[sets, None, None, None]
-        self.stays[sets] += np.diff(sums[..., 1:]) * inside
-        self.particles[sets] += sums[..., 0]
+    def _add_profile(self, replicas: Replicas, segment: Segment, counts: np.ndarray) -> None:
+        sets = replicas.sets[counts]
+        if segment.stays is not None:
+            self.stays[sets] += replicas.by_set(segment.stays)[counts]
+        if segment.column_sums is not None:
+            inside = np.arange(self.stays.shape[-1]) < replicas.plan.lengths[sets, None, None, None]
+            self.stays[sets] += np.diff(replicas.by_set(segment.column_sums)[counts]) * inside
+        if segment.particle_counts is not None:
+            self.particles[sets] += replicas.by_set(segment.particle_counts)[counts]
 
     def _durations(self, sets: np.ndarray) -> np.ndarray:
         """[sets, replicas], the ticks that the measured rows took."""
@@ -131,15 +133,15 @@ def _clock_sizes(replicas: Replicas) -> np.ndarray:
 
 def _clock(replicas: Replicas) -> torch.Tensor:
     """[lattices, ...], zeros and the times whose mean is the clock: a lane's exit, a ring's particles or holes."""
-    traffic, tables = replicas.traffic, replicas.plan.tables
+    state, tables = replicas.state, replicas.plan.tables
 
     def by_lattice(values: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(values[traffic.lattices.sets, None]).to(traffic.state.device)
+        return torch.from_numpy(values[state.lattices.sets, None]).to(state.last_row.device)
 
     if not replicas.is_ring:
-        return traffic.state.gather(1, by_lattice(tables.widths).long() - 1)
-    is_particle, is_hole = traffic.used()
+        return state.last_row.gather(1, by_lattice(tables.widths).long() - 1)
+    is_particle, is_hole = state.used()
     if not replicas.even:
-        return traffic.state * is_particle
+        return state.last_row * is_particle
     by_holes = by_lattice(_goes_by_holes(replicas))
-    return torch.cat([traffic.state * (is_particle & ~by_holes), traffic.history * (is_hole & by_holes)], 1)
+    return torch.cat([state.last_row * (is_particle & ~by_holes), state.history * (is_hole & by_holes)], 1)
