@@ -1,4 +1,5 @@
 from . import exact as exact
+from .core.random import Random as Random
 from .dynamic.components.base import Components as Components
 from .dynamic.components.counts import Counts as Counts
 from .dynamic.components.gaussians import Gaussians as Gaussians

@@ -9,14 +9,11 @@ import torch
 from ..core.random import Random
 from ..ode.inference.multistart import explore
 from ..ode.inference.posterior import Posterior
-from .components.base import Components, Parameters
-from .groups import Cells
-from .items import UnlabelledItems, take_rows
+from .items import Parameters
 from .laplace import Mixture
 from .likelihood import MixedStates
-from .links import contrasts_of
+from .links import helmert_basis
 
-_ITEMS_TO_START = 20_000
 _EVERY_ORDER_UP_TO = 4  # components; beyond, pairs are swapped while that helps
 _TIE = 2.0  # nats, within which the search cannot tell two orders apart
 
@@ -24,27 +21,24 @@ _TIE = 2.0  # nats, within which the search cannot tell two orders apart
 Build = Callable[[Mixture, torch.Tensor, torch.Tensor, tuple[int, ...]], Posterior]
 
 
-def find_components(
-    mixture: Mixture, components: Components, items: torch.Tensor, cells: Cells, random: Random
-) -> tuple[torch.Tensor, Parameters]:
+def find_components(mixture: Mixture, random: Random) -> tuple[torch.Tensor, Parameters]:
     """Each cell's log-weights and the parameters, by maximum likelihood with no ODE, in the components' own order."""
-    some = torch.from_numpy(random.host.permutation(len(items))[:_ITEMS_TO_START]).to(items.device)
-    few = take_rows(items, some)
-    small = replace(mixture, items=UnlabelledItems(components, few, cells.of_row[some], cells.total))
+    items = mixture.items
+    few = items.subsample(random.host)
+    small = replace(mixture, items=few)
     tries = []
-    for _ in range(4):
-        start = components.start(few, random)
+    for start in few.starts(random):
         tried, point = (small, random.normal(mixture.prior.size)) if start is None else small.locate(start)
         tries.append((*tried.fit_free_weights(point), tried))
     contrasts, point, energy, best = min(tries, key=lambda found: found[2])
     if not energy < torch.inf:
         raise ValueError("The items have no finite likelihood under these components; check the data and log_density.")
     mixture = replace(best, items=mixture.items)
-    if len(few) < len(items):
+    if len(few.rows) < len(items.rows):
         contrasts, point, _ = mixture.fit_free_weights(point)
     parameters = {name: values[0] for name, values in mixture.parameters(point[:, None]).items()}
-    order = components.rank(parameters).argsort()
-    scores = contrasts @ contrasts_of(mixture.count, point.device)
+    order = items.default_order(parameters)
+    scores = contrasts @ helmert_basis(mixture.count, point.device)
     return scores[:, order], {name: values[order] for name, values in parameters.items()}
 
 
@@ -57,7 +51,7 @@ def assign(
     def attempt(order: tuple[int, ...]) -> float:
         if order not in tried:
             ordered, point = mixture.locate({name: values[list(order)] for name, values in parameters.items()})
-            posterior = build(ordered, scores[:, order] @ contrasts_of(count, point.device).T, point, order)
+            posterior = build(ordered, scores[:, order] @ helmert_basis(count, point.device).T, point, order)
             points = explore(posterior, _guesses(posterior, scores[:, order], point, random), random)
             tried[order] = float(posterior.evaluate(points[:1].T).energy), posterior, points
         return tried[order][0]
@@ -82,7 +76,7 @@ def _guesses(posterior: Posterior, scores: torch.Tensor, point: torch.Tensor, ra
     """Starts whose initial states have the differences seen in the first items, at several levels."""
     states = posterior.observations
     assert isinstance(states, MixedStates)
-    seen = (states.mixture.items.sizes > 0).view(-1, posterior.series).long().argmax(0)
+    seen = (states.mixture.items.group_sizes > 0).view(-1, posterior.series).long().argmax(0)
     first = scores.view(-1, posterior.series, scores.shape[1])[seen, torch.arange(posterior.series, device=seen.device)]
     guesses = point.new_full((40, posterior.prior.size), torch.nan)
     guesses[:, posterior.solved :] = torch.cat([point.new_full((states.noise.size,), 0.5), point])

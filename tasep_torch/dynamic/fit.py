@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from torch.distributions import Distribution, LogNormal, Normal
+from torch.distributions import Distribution, LogNormal
 
 from ..core.checks import Data
 from ..core.devices import Device, choose_device, require_memory, slices
@@ -17,16 +17,15 @@ from ..ode.inference.multistart import settle
 from ..ode.inference.posterior import Posterior
 from ..ode.inference.sample import Effort, sample
 from ..ode.priors import Prior, PriorLike, limit_unknowns, noise_prior_of, part_of, prior_of
-from ..ode.systems import NamedSystem, RightHandSide
+from ..ode.systems import RightHandSide
 from .assignment import assign, find_components
-from .components.base import Components, Parameters
-from .components.counts import Counts
-from .groups import Cells, cells_of, number_series
-from .items import LabelledItems, UnlabelledItems, take_rows
+from .components.base import Family, require_family
+from .groups import group_rows, number_series
+from .items import Items
 from .laplace import Mixture
-from .late_arrivals import first_log_shares
+from .late_arrivals import first_log_shares, weak_initial_prior
 from .likelihood import MixedStates
-from .links import NoiseAverage, contrasts_of, is_logarithmic
+from .links import Link, NoiseAveragedSoftmax, is_logarithmic
 from .result import ODEMixtureFit
 
 _DRAWS_FOR_LABELS = 128
@@ -39,12 +38,12 @@ def fit_ode_mixture(
     times: Data,
     data: Data,
     *,
-    components: Components | Counts,
+    components: Family,
     prior: PriorLike,
-    series: Data = None,
-    initial_prior: PriorLike = None,
-    link: str = "softmax",
-    sigma: PriorLike = None,
+    series: Data | None = None,
+    initial_prior: PriorLike | None = None,
+    link: Link = "softmax",
+    sigma: PriorLike | None = None,
     chains: int | None = None,
     extensions: int = 10,
     seed: int | None = None,
@@ -71,37 +70,32 @@ def fit_ode_mixture(
         ConvergenceError: If the chains still disagree. Its `fit` holds the draws.
     """
     seed, device, effort = choose_seed(seed), choose_device(device), Effort.of(chains, extensions)
-    if not isinstance(components, Components | Counts):
-        raise TypeError(f"components is {components!r}; pass one such as tt.Counts() or tt.Gaussians(3).")
+    require_family(components)
     logarithmic, random = is_logarithmic(link), Random(seed, device)
-    items = components.read(data).to(device)
-    clock = read_times(times, len(items), "data", device)
-    labelled = isinstance(components, Counts)
-    cells = cells_of(clock, number_series(series, len(items), device), float(items.sum()) if labelled else len(items))
+    rows = components.read(data).to(device)
+    clock = read_times(times, len(rows), "data", device)
+    groups = group_rows(clock, number_series(series, len(rows), device), components.count_items(rows))
+    items = components.bind(rows, groups)
     theta, names = read_prior(f, prior, device)
     noise = noise_prior_of(LogNormal(clock.new_tensor(-2), 1) if sigma is None else sigma, 1, device)
-    shape = cells.series, items.shape[1] if isinstance(components, Counts) else components.count
+    shape = groups.series_count, items.component_count
     given_initial = None if initial_prior is None else prior_of("initial_prior", initial_prior, shape, device)
     unknowns = theta.size + noise.size + (given_initial.size if given_initial else math.prod(shape))
     limit_unknowns(unknowns)
-    mixture = _mixture_of(components, items, cells)
+    mixture = _mixture_of(items)
     limit_unknowns(unknowns + mixture.prior.size)
-    average = NoiseAverage(mixture.count, device) if cells.pooled else None
+    average = NoiseAveragedSoftmax(mixture.count, device) if groups.pooled else None
 
-    if isinstance(components, Counts):
-        scores = mixture.fit_free_weights(mixture.prior.log_scale)[0] @ contrasts_of(mixture.count, device)
-        parameters: Parameters = {}
-    else:
-        scores, parameters = find_components(mixture, components, items, cells, random)
-        size = 8 * 3000 * sum(values.numel() for values in parameters.values())
-        require_memory(size, device, "The chains' components", "pass fewer components, or a smaller vocabulary")
+    scores, parameters = find_components(mixture, random)
+    size = 8 * 3000 * sum(values.numel() for values in parameters.values())
+    require_memory(size, device, "The chains' components", "pass fewer components, or a smaller vocabulary")
     if given_initial is None:
-        log_shares = first_log_shares(components, parameters, items, cells)
+        log_shares = first_log_shares(items, parameters)
 
     def build(ordered: Mixture, contrasts: torch.Tensor, point: torch.Tensor, order: tuple[int, ...]) -> Posterior:
-        initial = given_initial or _weak_initial_prior(f, logarithmic, log_shares[:, order])
-        states = MixedStates(cells.times, ordered, noise, logarithmic, average, contrasts, point)
-        posterior = Posterior(Dynamics(f, float(clock.min())), theta, initial, cells.series, states)
+        initial = given_initial or weak_initial_prior(f, logarithmic, log_shares[:, order])
+        states = MixedStates(groups.times, ordered, noise, logarithmic, average, contrasts, point)
+        posterior = Posterior(Dynamics(f, float(clock.min())), theta, initial, groups.series_count, states)
         require_use(posterior, random)
         return posterior
 
@@ -109,82 +103,52 @@ def fit_ode_mixture(
     draws = sample(posterior, settle(posterior, points), effort, random)
 
     fields = report_solved(posterior, draws, names)
-    fields |= _report_items(posterior, draws, fields, components, items, cells, clock - clock.min())
+    fields |= _report_items(posterior, draws, fields, items, clock - clock.min())
     return ODEMixtureFit(
-        **fields, times=clock.min() + cells.times, seed=seed, _series_given=series is not None, _logarithmic=logarithmic
+        **fields,
+        times=clock.min() + groups.times,
+        seed=seed,
+        _series_given=series is not None,
+        _logarithmic=logarithmic,
     ).checked()
 
 
-def _weak_initial_prior(f: RightHandSide, logarithmic: bool, log_shares: torch.Tensor) -> Prior:
-    """For components with these log-shares at the first time, [series, components].
-
-    One that is rarer than the usual prior allows has its prior moved there, and made as wide as that move.
-    """
-    zero = log_shares.new_zeros(())
-    if not logarithmic and isinstance(f, NamedSystem) and f.positive:
-        # A large abundance of the others makes a component as rare as need be, and a log-normal allows that.
-        weak: Distribution = LogNormal(zero, 1.5)
-    else:
-        usual_centre = -math.log(log_shares.shape[1]) if logarithmic else 0
-        usual_width = 3 if logarithmic else 5
-        is_late = log_shares < usual_centre - usual_width
-        centre = torch.where(is_late, log_shares, usual_centre)
-        width = torch.where(is_late, usual_centre - log_shares, usual_width)
-        weak = LogNormal(centre, width) if logarithmic else Normal(centre, width)
-    return prior_of("initial_prior", weak, log_shares.shape, log_shares.device)
-
-
-def _mixture_of(components: Components | Counts, items: torch.Tensor, cells: Cells) -> Mixture:
-    device = items.device
-    if isinstance(components, Counts):
-        return Mixture(LabelledItems(items, cells.of_row, cells.total), items.shape[1], Prior([], device))
-    if len(items) < 2 * components.count:
-        raise ValueError(f"There are too few items, {len(items)}, for {components.count} components; pass more.")
-    priors, parts = components.priors(items), []
+def _mixture_of(items: Items) -> Mixture:
+    device = items.rows.device
+    priors, parts = items.priors(), []
     for name, prior in priors.items():
         shape = (
             prior.batch_shape + prior.event_shape if isinstance(prior, Distribution) else torch.as_tensor(prior).shape
         )
-        parts.append(part_of(f"The prior of {name}", prior, (components.count, *shape[1:]), device))
-    unlabelled = UnlabelledItems(components, items, cells.of_row, cells.total)
-    return Mixture(unlabelled, components.count, Prior(parts, device), tuple(priors))
+        parts.append(part_of(f"The prior of {name}", prior, (items.component_count, *shape[1:]), device))
+    return Mixture(items, items.component_count, Prior(parts, device), tuple(priors))
 
 
 def _report_items(
     posterior: Posterior,
     draws: Draws,
     fields: dict[str, Any],
-    components: Components | Counts,
-    items: torch.Tensor,
-    cells: Cells,
+    items: Items,
     since: torch.Tensor,
 ) -> dict[str, Any]:
     """The fields that an `ODEMixtureFit` adds."""
+    groups = items.groups
     states = posterior.observations
     assert isinstance(states, MixedStates)
     misfit, own, _, noise, _, *conjugate = draws.snapshots.extras
     log_weights = states.noisy_states(misfit, own, noise)[0]
-    weights = log_weights.exp().mean(0).T[cells.of_row]
+    weights = log_weights.exp().mean(0).T[groups.of_row]
     if states.average:
         paths = fields["_paths"].log() if states.logarithmic else fields["_paths"]
         curve = states.average(paths, fields["_paths_sigma"]).mean(-1).log()
         for rows in slices(len(since), 36 + curve[0].numel(), since.device):
             scores = Interpolation(fields["_nodes"], since[rows])(curve)
-            weights[rows] = scores.take_along_dim(cells.series_of_row[rows, None, None], 2)[..., 0].softmax(1)
+            weights[rows] = scores.take_along_dim(groups.series_of_row[rows, None, None], 2)[..., 0].softmax(1)
 
     some = slice(None, None, max(own.shape[1] // _DRAWS_FOR_LABELS, 1))
     parameters = states.parameters(own[:, some], tuple(values[..., some] for values in conjugate))
-    if isinstance(components, Counts):
-        shares = items
-        probabilities = torch.where(items.any(1, keepdim=True), items / items.sum(1, keepdim=True), weights)
-    else:
-        shares = probabilities = torch.empty_like(weights)
-        for rows in torch.arange(len(items), device=items.device).split(4096):
-            met = weights[rows].T.log() if cells.pooled else log_weights[some][:, :, cells.of_row[rows]]
-            probabilities[rows] = (
-                (components.log_density(take_rows(items, rows), parameters) + met).softmax(1).mean(0).T
-            )
-    seen = shares.new_zeros(cells.total, shares.shape[1]).index_add_(0, cells.of_row, shares)
+    probabilities, counts = items.membership(weights, log_weights[some], parameters)
+    seen = groups.sum_rows(counts)
 
     sampled = states.mixture.parameters(draws.values[posterior.solved + states.noise.size :].flatten(1))
     sampled = {name: sampled[name].unflatten(0, draws.values.shape[1:]) for name in states.mixture.names}
@@ -194,5 +158,5 @@ def _report_items(
         "labels": probabilities.argmax(1),
         "components": {name: values[None] for name, values in states.parameters(own, tuple(conjugate)).items()}
         | sampled,
-        "_data": (seen / seen.sum(1, keepdim=True)).unflatten(0, (-1, cells.series)).transpose(0, 1),
+        "_data": (seen / seen.sum(1, keepdim=True)).unflatten(0, (-1, groups.series_count)).transpose(0, 1),
     }

@@ -8,9 +8,8 @@ import torch
 from ..core.devices import like
 from ..mcmc.levenberg_marquardt import Quadratic, descend
 from ..ode.priors import Prior
-from .components.base import Parameters
-from .items import Items
-from .links import contrasts_of
+from .items import Items, Parameters
+from .links import helmert_basis
 
 
 class Expansion(NamedTuple):
@@ -52,9 +51,9 @@ class Mixture:
         rows = [contrasts.new_zeros(width + size, *contrasts.shape), point.new_zeros(width + size, size)]
         with torch.enable_grad():
             inputs = contrasts.clone().requires_grad_(), point.clone().requires_grad_()
-            log_weights = (inputs[0] @ contrasts_of(self.count, point.device)).log_softmax(1).T[None]
+            log_weights = (inputs[0] @ helmert_basis(self.count, point.device)).log_softmax(1).T[None]
             extra = padding * log_weights.sum()
-            for piece in self.items.pieces(log_weights, self.parameters(inputs[1][:, None])):
+            for piece in self.items.log_likelihood_terms(log_weights, self.parameters(inputs[1][:, None])):
                 total, extra = piece.sum() + extra, extra.detach() * 0
                 first = torch.autograd.grad(total, inputs, create_graph=True, materialize_grads=True)
                 value += total.detach()
@@ -67,13 +66,13 @@ class Mixture:
                     rows[1][row] -= second[1]
         curvature, axes = torch.linalg.eigh(rows[0][:width].transpose(0, 1).nan_to_num(0, 0, 0))
         slope, coupling = (slopes[0][:, None] @ axes)[:, 0], axes.mT @ rows[0][width:].permute(1, 2, 0)
-        sizes = self.items.sizes[:, None] + padding * self.count + 1
+        sizes = self.items.group_sizes[:, None] + padding * self.count + 1
         curvature, own = _made_concave(slope, curvature, coupling, rows[1][width:].nan_to_num(0, 0, 0), sizes)
         return Expansion(value, axes, slope, curvature, coupling, slopes[1], own)
 
     def fit_free_weights(self, point: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, float]:
         """With no ODE, and half an item of each component added to each cell: the contrasts, point and energy."""
-        size, cells, tether = len(point), len(self.items.sizes), 0.01
+        size, cells, tether = len(point), len(self.items.group_sizes), 0.01
 
         def expand(starts: torch.Tensor) -> Quadratic:
             here, contrasts = starts[0, :size], starts[0, size:].view(cells, -1)

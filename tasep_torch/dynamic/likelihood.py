@@ -11,10 +11,9 @@ from ..core.random import Random
 from ..mcmc.base import Chains, Latent
 from ..ode.likelihoods import Observations
 from ..ode.priors import Prior
-from .components.base import Parameters
-from .items import UnlabelledItems
+from .items import Parameters
 from .laplace import Mixture
-from .links import NoiseAverage, contrasts_of
+from .links import NoiseAveragedSoftmax, helmert_basis
 
 _LITTLE_INFORMATION = 100  # over all cells, about the contrast that is known least
 _ITEMS_FOR_A_SOLVE = 1500  # densities that cost about as much
@@ -31,7 +30,7 @@ class MixedStates(Observations):
         mixture: Mixture,
         noise: Prior,
         logarithmic: bool,
-        average: NoiseAverage | None,
+        average: NoiseAveragedSoftmax | None,
         contrasts: torch.Tensor,
         point: torch.Tensor,
     ) -> None:
@@ -44,11 +43,11 @@ class MixedStates(Observations):
             average,
         )
         self.prior = Prior([*noise.parts, *mixture.prior.parts], times.device)
-        self.basis = contrasts_of(mixture.count, times.device)
+        self.basis = helmert_basis(mixture.count, times.device)
         self._expand(contrasts, point)
 
     def _expand(self, contrasts: torch.Tensor, point: torch.Tensor) -> None:
-        local, cost = self.mixture.expand(contrasts, point), self.mixture.items.cost / _ITEMS_FOR_A_SOLVE
+        local, cost = self.mixture.expand(contrasts, point), self.mixture.items.density_count / _ITEMS_FOR_A_SOLVE
         information = ((local.axes * local.curvature[:, None]) @ local.axes.mT).sum(0)
         self.refines = cost < 10 and bool(torch.linalg.eigvalsh(information)[0] < _LITTLE_INFORMATION)
         self.thin = 1 if self.refines else min(int(cost) + 1, 20)
@@ -149,9 +148,9 @@ class MixedStates(Observations):
                 torch.where(accepted, proposed, excess),
             )
 
-        if conjugate and isinstance(self.mixture.items, UnlabelledItems):
+        if conjugate:
             parameters = self.parameters(chains.extras[1], conjugate)
-            drawn = self.mixture.items.redraw(
+            drawn = self.mixture.items.gibbs_step(
                 self.noisy_states(chains.extras[0], chains.extras[1], noise)[0], parameters, random
             )
             conjugate = tuple(values.movedim(0, -1) for values in drawn.values())

@@ -12,7 +12,10 @@ from ..ode.systems import RightHandSide
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ODEMixtureFit(ODEFit):
-    """An `ODEFit` whose states set the weights of a mixture. Component k belongs to state k.
+    """An `ODEFit` whose states set the weights of a mixture, as `fit_ode_mixture` returns it.
+
+    Component k belongs to state k. `times` holds the distinct times, or the windows' where times were pooled, and
+    `plot` shows the weights in place of the states.
 
     Attributes:
         weights: [rows, components], the posterior mean of the weights that each row met.
@@ -25,29 +28,39 @@ class ODEMixtureFit(ODEFit):
     probabilities: torch.Tensor
     labels: torch.Tensor
     components: dict[str, torch.Tensor]
-    _logarithmic: bool
+    _logarithmic: bool  # whether the link is "proportional"
 
     def weight_paths(
-        self, times: Data = None, level: float = 0.9, noisy: bool = False, f: RightHandSide | None = None
+        self, times: Data | None = None, level: float = 0.9, noisy: bool = False, f: RightHandSide | None = None
     ) -> Band:
-        """The weights' mean and band, each [times, components] or [series, times, components].
+        """The weights in time: their posterior mean and a central band.
 
         Args:
-            times: The fit's `times` if left out. Those after the data are forecast.
+            times: [times]. The fit's `times` if left out. Those after the data are forecast.
             level: The share of the posterior that the band holds.
             noisy: Whether to add the noise σ that new items would meet, or give the ODE's own weights.
             f: The ODE, which a fit loaded from a file needs for a forecast.
+
+        Returns:
+            A named tuple of `mean`, `lower` and `upper`, each [times, components] or [series, times, components].
         """
         paths = self.path_draws(times, f)
+        # Interpolation can take an abundance that has died out just below zero.
         scores = paths.clamp(min=0).log() if self._logarithmic else paths
         if noisy:
-            sigma = self._paths_sigma.view(-1, *[1] * (scores.ndim - 1))
-            scores = scores + sigma * Random(self.seed, scores.device).normal(*scores.shape)
+            sigma_of_draw = self._paths_sigma.view(-1, *[1] * (scores.ndim - 1))
+            noise = Random(self.seed, scores.device).normal(*scores.shape)
+            scores = scores + sigma_of_draw * noise
         return Band.of(scores.softmax(-1), level)
 
     def _variables(self) -> dict[str, torch.Tensor]:
-        sampled = {name: draws for name, draws in self.components.items() if draws.shape[:2] == self.theta.shape[:2]}
-        return super()._variables() | {name + "_" * (name in self.parameters): draws for name, draws in sampled.items()}
+        variables = super()._variables()
+        for name, draws in self.components.items():
+            was_sampled_with_theta = draws.shape[:2] == self.theta.shape[:2]
+            if was_sampled_with_theta:
+                free_name = f"{name}_" if name in self.parameters else name
+                variables[free_name] = draws
+        return variables
 
     def _curves(self, times: torch.Tensor, level: float) -> Band:
         return self.weight_paths(times, level)

@@ -21,6 +21,11 @@ class NamedSystem:
         return self.slope(t, x, theta)
 
 
+def has_positive_states(f: RightHandSide) -> bool:
+    """Whether f is known to be a system of abundances."""
+    return isinstance(f, NamedSystem) and f.positive
+
+
 def competitive_lotka_volterra(species: int) -> NamedSystem:
     """dx_i/dt = r_i x_i (1 − (x_i + Σ_{j≠i} a_ij x_j) / η_i), with θ = (r, η, a row by row without its diagonal)."""
     numbers = range(1, whole_number("species", species, high=19) + 1)

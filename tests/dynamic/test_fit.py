@@ -5,7 +5,7 @@ from scipy import optimize, sparse, special, stats
 from torch.distributions import Beta, LogNormal, Normal, Poisson
 
 import tasep_torch as tt
-from tasep_torch.dynamic.groups import cells_of
+from tasep_torch.dynamic.groups import group_rows
 from tasep_torch.dynamic.late_arrivals import first_log_shares
 from tests.oracles import reference_problems
 from tests.support.odes import assert_matches_quadrature, needs_references
@@ -196,8 +196,8 @@ def test_late_components_are_found_among_unlabelled_items():
     items = random.normal(4.0 * (random.random(len(times)) < special.expit(log_odds)))
     components = tt.Gaussians(2)
     parameters = {"mean": torch.tensor([0.0, 4.0]).double(), "sd": torch.ones(2).double()}
-    cells = cells_of(torch.tensor(times), torch.tensor(series), len(times))
-    found = first_log_shares(components, parameters, components.read(items), cells)
+    groups = group_rows(torch.tensor(times), torch.tensor(series), len(times))
+    found = first_log_shares(components.bind(components.read(items), groups), parameters)
     assert found.flatten().tolist() == pytest.approx([0, -40, -20, 0], rel=0.25, abs=0.01)
 
 

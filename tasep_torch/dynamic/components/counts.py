@@ -1,40 +1,119 @@
-"""Items whose components are known, and so are only counted."""
+"""Items whose components are known, and so are only counted. Their likelihood is multinomial."""
 
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Self
+
+import numpy as np
 import torch
 
 from ...core.checks import Data, as_tensor
 from ...core.random import Random
-from .base import MOST_COMPONENTS, check_counts
+from ...ode.priors import PriorLike
+from ..groups import Groups
+from ..items import EStep, Expectation, Items, Membership, Parameters
+from .base import MOST_COMPONENTS, Family, MixtureSample, require_counts
 
 
-class Counts:
-    """How many items of each component there were, [rows, components].
+class Counts(Family):
+    """Multinomial counts, [rows, components]: how many items of each component each row holds.
+
+    An example is the number of sequences of each virus variant on each day. The data's columns give the number of
+    components, from 2 to 32, and the components have no parameters.
 
     Args:
-        total: The items in each row that is drawn: one number, or one for each row.
+        total: The number of items in each row that `draw_ode_mixture` draws: one number, or [rows]. A fit ignores it.
+
+    Example:
+        >>> sample = tt.draw_ode_mixture(tt.constant_growth, range(3), [0, -2], [0.4], components=tt.Counts(50))
+        >>> sample.data.sum(1).tolist()
+        [50, 50, 50]
     """
 
     def __init__(self, total: Data = 100) -> None:
         self.total = as_tensor("total", total).double()
-        if self.total.ndim > 1 or ((self.total < 0) | (self.total.frac() != 0)).any():
+        is_bad = (self.total < 0) | (self.total.frac() != 0)
+        if self.total.ndim > 1 or is_bad.any():
             raise ValueError("total must be a whole number from 0 up, or one for each row.")
 
     def read(self, data: Data) -> torch.Tensor:
+        """Check that the data are counts, [rows, components], and return them as a float64 tensor."""
         counts = as_tensor("data", data).double()
         if counts.ndim != 2 or not 2 <= counts.shape[1] <= MOST_COMPONENTS:
             raise ValueError(
                 f"data has shape {list(counts.shape)}; pass [rows, components], with 2 to {MOST_COMPONENTS} columns."
             )
-        check_counts(counts)
+        require_counts(counts)
         if not counts.any():
             raise ValueError("data holds only zeros; pass some counts.")
         return counts
 
-    def draw(self, weights: torch.Tensor, random: Random) -> torch.Tensor:
+    def count_items(self, rows: torch.Tensor) -> float:
+        """The number of items, which is the sum of the counts."""
+        return float(rows.sum())
+
+    def bind(self, rows: torch.Tensor, groups: Groups) -> Items:
+        """The multinomial likelihood of these counts."""
+        return LabelledItems(rows, groups, component_count=rows.shape[1])
+
+    def sample(self, weights: torch.Tensor, parameters: Parameters, random: Random) -> MixtureSample:
+        """Draw multinomial counts for each row of weights, [rows, components]."""
         if self.total.numel() not in (1, len(weights)):
             raise ValueError(f"total has {len(self.total)} entries; pass one, or one for each of {len(weights)} rows.")
-        left, counts = self.total.to(weights).expand(len(weights)), []
-        for weight, remaining in zip(weights.T, weights.flip(1).cumsum(1).flip(1).T, strict=True):
-            counts.append(torch.binomial(left.contiguous(), (weight / remaining).nan_to_num(0), random.generator))
-            left = left - counts[-1]
-        return torch.stack(counts, 1).long()
+        # Each component in turn takes a binomial share of the items that the earlier ones left.
+        items_left = self.total.to(weights).expand(len(weights))
+        weights_left = weights.flip(1).cumsum(1).flip(1)
+        columns = []
+        for weight, weight_left in zip(weights.T, weights_left.T, strict=True):
+            chance = (weight / weight_left).nan_to_num(0)
+            taken = torch.binomial(items_left.contiguous(), chance, random.generator)
+            columns.append(taken)
+            items_left = items_left - taken
+        return MixtureSample(data=torch.stack(columns, 1).long(), weights=weights, labels=None)
+
+
+class LabelledItems(Items):
+    """Counts, [rows, components]. There are no parameters to search for, and each column keeps its own state."""
+
+    @cached_property
+    def _group_counts(self) -> torch.Tensor:
+        return self.groups.sum_rows(self.rows)
+
+    def priors(self) -> dict[str, PriorLike]:
+        return {}
+
+    def log_likelihood(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
+        # In memory the chains come last, and a sum is quick only in that order.
+        return (log_weights.permute(2, 1, 0) * self._group_counts[..., None]).sum(1).T
+
+    @cached_property
+    def group_sizes(self) -> torch.Tensor:
+        return self._group_counts.sum(1)
+
+    @property
+    def density_count(self) -> int:
+        return 0
+
+    def subsample(self, generator: np.random.Generator) -> Self:
+        """All of them, since counts cost nothing for each item."""
+        return self
+
+    def starts(self, random: Random) -> Iterator[Parameters | None]:
+        yield {}
+
+    def default_order(self, parameters: Parameters) -> torch.Tensor:
+        return torch.arange(self.component_count, device=self.rows.device)
+
+    def e_step(self, parameters: Parameters) -> EStep:
+        counts = self.rows.cpu().numpy()
+
+        def expect(log_weights: np.ndarray) -> Expectation:
+            return Expectation(log_likelihood=(counts * log_weights).sum(1), counts=counts)
+
+        return expect
+
+    def membership(self, row_weights: torch.Tensor, log_weights: torch.Tensor, parameters: Parameters) -> Membership:
+        """A row's probabilities are its own shares. An empty row has none, and takes the weights."""
+        shares = self.rows / self.rows.sum(1, keepdim=True)
+        has_items = self.rows.any(1, keepdim=True)
+        return Membership(probabilities=torch.where(has_items, shares, row_weights), counts=self.rows)

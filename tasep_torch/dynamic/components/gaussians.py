@@ -1,4 +1,6 @@
-"""Gaussian components: dynamic clustering."""
+"""Gaussian components: clusters whose sizes change in time."""
+
+from typing import NamedTuple
 
 import torch
 from torch.distributions import Distribution, LKJCholesky, LogNormal, Normal
@@ -6,76 +8,133 @@ from torch.distributions import Distribution, LKJCholesky, LogNormal, Normal
 from ...core.checks import Data
 from ...core.devices import like
 from ...core.random import Random
-from .base import Components, Parameters, parameter
+from ...ode.priors import PriorLike
+from ..items import Parameters
+from .base import Components, given_parameter
+
+# The default priors, which are weak on the scale of the data.
+_MEAN_PRIOR_WIDTH = 2  # in the data's sds
+_SD_PRIOR_WIDTH = 1.5  # of its logarithm
+
+_K_MEANS_ITERATIONS = 12  # a rough start is enough, since the fit refines it
+_EXTRA_VARIANCE = 0.1  # as a share of the data's, so that a cluster of one point starts with some width
 
 
 class Gaussians(Components):
-    """Points, [rows] or [rows, dimensions]. The parameters are `mean` and `sd`, each [components, ...] like a point.
+    """A Gaussian mixture of points, [rows] or [rows, dimensions].
+
+    The parameters are `mean` and `sd`, each [components] or [components, dimensions]. In several dimensions there is
+    also `correlation`, [components, dimensions, dimensions], the Cholesky factor of each correlation matrix. Where the
+    model does not tell the components apart, they ascend by the first coordinate of their mean.
 
     Args:
         count: The number of components.
-        mean: Its prior. Normal, about the data's mean with twice their sd, if left out.
-        sd: Its prior. Log-normal, about the data's sd over `count`, if left out.
-        correlated: Whether each component has a `correlation` too: the Cholesky factor of its correlation matrix,
-            under a uniform prior.
+        mean: Its prior. If left out, normal about the data's mean, with twice their sd.
+        sd: Its prior. If left out, log-normal about the data's sd divided by `count`.
+        correlated: Whether to fit `correlation`, under a uniform (LKJ) prior. If not, the dimensions are independent.
+
+    Example:
+        >>> truth = {"mean": [[0, 0], [3, 1]], "sd": [[1, 1], [0.5, 2]]}
+        >>> sample = tt.draw_ode_mixture(
+        ...     tt.constant_growth, range(10), [0, -2], [0.4], components=tt.Gaussians(2), parameters=truth
+        ... )
+        >>> sample.data.shape
+        torch.Size([10, 2])
     """
 
     def __init__(
         self, count: int, mean: Distribution | None = None, sd: Distribution | None = None, correlated: bool = True
     ) -> None:
         super().__init__(count)
-        self.mean, self.sd, self.correlated = mean, sd, correlated
+        self.mean = mean
+        self.sd = sd
+        self.correlated = correlated
 
     def read(self, data: Data) -> torch.Tensor:
+        """Check that the data are points that vary in each dimension, and return them as a float64 tensor."""
         points = super().read(data)
-        if points.ndim > 2 or not (points != points[:1]).any(0).all():
+        varies = (points != points[:1]).any(0)
+        if points.ndim > 2 or not varies.all():
             raise ValueError(
                 "data must be [rows] or [rows, dimensions], and vary in each dimension; drop constant ones."
             )
         return points
 
-    def priors(self, items: torch.Tensor) -> dict[str, Distribution]:
-        spread, centre = torch.std_mean(items, 0)
+    def priors(self, items: torch.Tensor) -> dict[str, PriorLike]:
+        """The priors that were given, or weak ones on the scale of the points."""
+        data_sd, data_mean = torch.std_mean(items, 0)
+        mean = self.mean or Normal(data_mean, _MEAN_PRIOR_WIDTH * data_sd)
+        sd = self.sd or LogNormal((data_sd / self.count).log(), _SD_PRIOR_WIDTH)
         shape = (self.count, *items.shape[1:])
-        priors = {
-            "mean": self.mean or Normal(centre, 2 * spread),
-            "sd": self.sd or LogNormal((spread / self.count).log(), 1.5),
-        }
-        if self.correlated and items[0].numel() > 1:
-            correlation = LKJCholesky(items.shape[1], items.new_ones(self.count))
-            return {name: prior.expand(shape) for name, prior in priors.items()} | {"correlation": correlation}
-        return {name: prior.expand(shape) for name, prior in priors.items()}
+        priors: dict[str, PriorLike] = {"mean": mean.expand(shape), "sd": sd.expand(shape)}
+        dimensions = items[0].numel()
+        if self.correlated and dimensions > 1:
+            priors["correlation"] = LKJCholesky(dimensions, items.new_ones(self.count))
+        return priors
 
     def log_density(self, items: torch.Tensor, parameters: Parameters) -> torch.Tensor:
-        mean, sd = (parameters[name].reshape(*parameters[name].shape[:2], -1, 1) for name in ("mean", "sd"))
-        scores, height = (items.reshape(len(items), -1).T - mean) * sd.reciprocal(), -sd.log().sum(2)
+        """The normal log density, [draws, components, items], without its constant."""
+        draws = len(parameters["mean"])
+        mean = parameters["mean"].reshape(draws, self.count, -1, 1)
+        sd = parameters["sd"].reshape(draws, self.count, -1, 1)
+        points = items.reshape(len(items), -1).T
+        standardised = (points - mean) * sd.reciprocal()  # [draws, components, dimensions, items]
+        log_density = -sd.log().sum(2)
         if "correlation" in parameters:
             root = parameters["correlation"]
-            scores = torch.linalg.solve_triangular(root, torch.eye(root.shape[-1], **like(root)), upper=False) @ scores
-            height = height - root.diagonal(dim1=-2, dim2=-1).log().sum(-1, keepdim=True)
-        for score in scores.unbind(2):
-            height = torch.addcmul(height, score, score, value=-0.5)
-        return height
+            identity = torch.eye(root.shape[-1], **like(root))
+            standardised = torch.linalg.solve_triangular(root, identity, upper=False) @ standardised
+            log_density = log_density - root.diagonal(dim1=-2, dim2=-1).log().sum(-1, keepdim=True)
+        for coordinate in standardised.unbind(2):
+            log_density = torch.addcmul(log_density, coordinate, coordinate, value=-0.5)
+        return log_density
 
     def start(self, items: torch.Tensor, random: Random) -> Parameters:
-        """By k-means++."""
-        spread = items.std(0)
-        points = (items / spread).reshape(len(items), -1)
-        centres = points[random.choice(torch.ones_like(points[:, 0]), 1)]
-        while len(centres) < self.count:
-            centres = torch.cat([centres, points[random.choice(torch.cdist(points, centres).amin(1).square(), 1)]])
-        for _ in range(12):
-            members = torch.nn.functional.one_hot(torch.cdist(points, centres).argmin(1), self.count).T.double()
-            sizes = members.sum(1, keepdim=True) + 1
-            centres = (members @ points + centres) / sizes
-        sd = ((members[..., None] * (points - centres[:, None]).square()).sum(1) + 0.1).div(sizes).sqrt()
-        shape, size = (self.count, *items.shape[1:]), points.shape[1]
-        correlation = torch.eye(size, **like(points)).expand(self.count, size, size)
-        return {"mean": centres.view(shape) * spread, "sd": sd.view(shape) * spread, "correlation": correlation}
+        """Uncorrelated clusters by k-means++, with each dimension scaled to an sd of one."""
+        data_sd = items.std(0)
+        points = (items / data_sd).reshape(len(items), -1)
+        clusters = _k_means(points, _spread_out_centres(points, self.count, random))
+        shape = (self.count, *items.shape[1:])
+        dimensions = points.shape[1]
+        return {
+            "mean": clusters.centres.view(shape) * data_sd,
+            "sd": clusters.sds.view(shape) * data_sd,
+            "correlation": torch.eye(dimensions, **like(points)).expand(self.count, dimensions, dimensions),
+        }
 
     def draw(self, labels: torch.Tensor, parameters: Parameters, random: Random) -> torch.Tensor:
-        mean, sd = (parameter(parameters, name, self.count)[labels] for name in ("mean", "sd"))
+        """One point for each label. `correlation` may be left out, and one `sd` may serve all dimensions."""
+        mean = given_parameter(parameters, "mean", self.count)[labels]
+        sd = given_parameter(parameters, "sd", self.count)[labels]
+        while sd.ndim < mean.ndim:
+            sd = sd[..., None]
         noise = random.normal(*mean.shape)
         if "correlation" in parameters:
-            noise = (parameter(parameters, "correlation", self.count)[labels] @ noise[..., None])[..., 0]
-        return mean + sd.view(*sd.shape, *[1] * (mean.ndim - sd.ndim)) * noise
+            root = given_parameter(parameters, "correlation", self.count)[labels]
+            noise = (root @ noise[..., None])[..., 0]
+        return mean + sd * noise
+
+
+class _Clusters(NamedTuple):
+    centres: torch.Tensor  # [clusters, dimensions]
+    sds: torch.Tensor  # [clusters, dimensions]
+
+
+def _spread_out_centres(points: torch.Tensor, count: int, random: Random) -> torch.Tensor:
+    """The seeding of k-means++: each centre is a point, drawn by its squared distance from the nearest earlier one."""
+    centres = points[random.choice(torch.ones_like(points[:, 0]), 1)]
+    while len(centres) < count:
+        distance = torch.cdist(points, centres).amin(1)
+        centres = torch.cat([centres, points[random.choice(distance.square(), 1)]])
+    return centres
+
+
+def _k_means(points: torch.Tensor, centres: torch.Tensor) -> _Clusters:
+    """Lloyd's iterations. Each old centre counts as one more point of its cluster, so that none is ever empty."""
+    for _ in range(_K_MEANS_ITERATIONS):
+        nearest = torch.cdist(points, centres).argmin(1)
+        membership = torch.nn.functional.one_hot(nearest, len(centres)).T.double()
+        sizes = membership.sum(1, keepdim=True) + 1
+        centres = (membership @ points + centres) / sizes
+    squares = (membership[..., None] * (points - centres[:, None]).square()).sum(1)
+    return _Clusters(centres, sds=((squares + _EXTRA_VARIANCE) / sizes).sqrt())

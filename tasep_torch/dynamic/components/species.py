@@ -1,26 +1,40 @@
-"""TASEP species as components."""
+"""TASEP species as components: each item is the number of trials that one particle took for its hops."""
 
 import torch
 from torch.distributions import Beta, Distribution, LogNormal
 
 from ...core.checks import Data, whole_number
 from ...core.random import Random
+from ...ode.priors import PriorLike
 from ...species.em.fit import fit_em
 from ...species.laws import Update, law_of
 from ...species.reading import require_enough, require_times, whole_trials
-from .base import Components, Parameters, parameter
+from ..items import Parameters
+from .base import Components, given_parameter
 
 _HIGHEST_START = 0.999  # of a hop probability, whose log-odds must be finite
+_EM_ITERATIONS = 30  # a rough start is enough, since the fit refines it
 
 
 class Species(Components):
-    """Particles' trials, [rows]. The parameter is `hop`, [components], fastest first where nothing else decides.
+    """A mixture of TASEP species, seen through each particle's trials, [rows].
+
+    The trials of one species are negative binomial under the parallel update, and gamma in continuous time. The
+    parameter is `hop`, [components]. Where the model does not tell the species apart, the fastest comes first.
 
     Args:
         count: The number of species.
         hops: How many hops each particle made in its trials: the lattice's length.
         hop: Its prior. If left out, uniform for a probability. For a rate, log-normal and as wide as the data.
         update: "parallel" if the trials are steps. "continuous" if they are times, and then `hop` is a rate.
+
+    Example:
+        >>> species = tt.Species(2, hops=20)
+        >>> sample = tt.draw_ode_mixture(
+        ...     tt.constant_growth, range(10), [0, -2], [0.4], components=species, parameters={"hop": [0.9, 0.5]}
+        ... )
+        >>> bool((sample.data >= 20).all())
+        True
     """
 
     def __init__(self, count: int, hops: int, hop: Distribution | None = None, *, update: Update = "parallel") -> None:
@@ -28,9 +42,12 @@ class Species(Components):
         self.hops = whole_number("hops", hops)
         self.update = update
         self.law = law_of(update)
-        self.hop = Beta(1.0, 1.0) if hop is None and not self.law.continuous else hop
+        if hop is None and not self.law.continuous:
+            hop = Beta(1.0, 1.0)
+        self.hop = hop
 
     def read(self, data: Data) -> torch.Tensor:
+        """Check that the data are trials that allow `hops` hops, and return them as a flat float64 tensor."""
         trials = super().read(data)
         if trials.shape[1:] == (1,):
             trials = trials[:, 0]
@@ -43,27 +60,37 @@ class Species(Components):
             require_enough(whole_trials(trials)[0], hops)
         return trials
 
-    def priors(self, items: torch.Tensor) -> dict[str, Distribution]:
+    def priors(self, items: torch.Tensor) -> dict[str, PriorLike]:
+        """The prior of `hop`. The default for a rate holds every particle's own rate within one sd."""
         if self.hop is not None:
             return {"hop": self.hop}
-        # Every particle's own rate lies within one sd, and there is a factor of e to spare.
-        lowest, highest = (self.hops / items[items > 0]).log().aminmax()
-        return {"hop": LogNormal((lowest + highest) / 2, (highest - lowest) / 2 + 1)}
+        log_rates = (self.hops / items[items > 0]).log()
+        lowest, highest = log_rates.aminmax()
+        centre = (lowest + highest) / 2
+        width = (highest - lowest) / 2 + 1  # with a factor of e to spare
+        return {"hop": LogNormal(centre, width)}
 
     def log_density(self, items: torch.Tensor, parameters: Parameters) -> torch.Tensor:
+        """The log density of the trials, [draws, components, items], without the terms that all species share."""
         hops = items.new_full((1,), self.hops)
-        log_odds = self.law.log_odds(parameters["hop"])
-        return self.law.log_weights(hops, self.law.failures(hops, items), items.new_zeros(()), log_odds)
+        failures = self.law.failures(hops, items)
+        log_mix = items.new_zeros(())  # the weights come from the ODE, and are added later
+        return self.law.log_weights(hops, failures, log_mix, self.law.log_odds(parameters["hop"]))
 
     def start(self, items: torch.Tensor, random: Random) -> Parameters:
+        """By `fit_em`, which ignores time."""
         seed = int(random.host.integers(2**63))
-        fit = fit_em(items, self.hops, self.count, update=self.update, iterations=30, seed=seed, device=items.device)
+        fit = fit_em(
+            items, self.hops, self.count, update=self.update, iterations=_EM_ITERATIONS, seed=seed, device=items.device
+        )
         return {"hop": fit.hop.clamp(max=_HIGHEST_START * self.law.highest_hop)}
 
     def rank(self, parameters: Parameters) -> torch.Tensor:
+        """The fastest species comes first."""
         return -parameters["hop"]
 
     def draw(self, labels: torch.Tensor, parameters: Parameters, random: Random) -> torch.Tensor:
-        hop = parameter(parameters, "hop", self.count)
+        """One particle's trials for each label."""
+        hop = given_parameter(parameters, "hop", self.count)
         self.law.check_hop("hop", hop)
         return self.law.draw_trials(self.hops, hop[labels], random)

@@ -1,0 +1,134 @@
+"""The likelihood of items whose components are unknown: Σ_k weight_k p(item | k) for each."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
+
+import numpy as np
+import torch
+
+from ...core.devices import slices
+from ...core.random import Random
+from ...ode.priors import PriorLike
+from ..groups import Groups
+from ..items import EStep, Expectation, Items, Membership, Parameters
+from .blocks import Chunk, pack_into_chunks, take_rows
+
+if TYPE_CHECKING:
+    from .base import Components, ConjugateComponents  # noqa: F401
+
+_ITEMS_FOR_A_ROUGH_FIT = 20_000  # more would only slow the search for a start
+_START_COUNT = 4  # each costs a rough fit, and lowers the risk of a false optimum
+_ROWS_TO_LABEL_AT_ONCE = 4096  # bounds the memory
+
+ComponentsT = TypeVar("ComponentsT", bound="Components")
+
+
+class UnlabelledItems(Items, Generic[ComponentsT]):
+    """Items, one in each row, whose density under each component comes from `components`."""
+
+    def __init__(self, components: ComponentsT, rows: torch.Tensor, groups: Groups) -> None:
+        super().__init__(rows, groups, components.count)
+        self.components = components
+
+    @cached_property
+    def _chunks(self) -> list[Chunk]:
+        return pack_into_chunks(self.rows, self.groups)
+
+    def priors(self) -> dict[str, PriorLike]:
+        return self.components.priors(self.rows)
+
+    def log_likelihood(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
+        batches = []
+        for batch_log_weights, batch_parameters in self._batches_of_chains(log_weights, parameters):
+            terms = list(self.log_likelihood_terms(batch_log_weights, batch_parameters))
+            batches.append(torch.stack(terms).sum(0))
+        return torch.cat(batches)
+
+    def log_likelihood_terms(self, log_weights: torch.Tensor, parameters: Parameters) -> Iterator[torch.Tensor]:
+        for chunk in self._chunks:
+            by_item = self._log_joint(chunk, log_weights, parameters).logsumexp(1)
+            by_block = (by_item * chunk.multiplicity).sum(-1)
+            yield by_block.new_zeros(len(by_block), self.groups.count).index_add(1, chunk.group, by_block)
+
+    def _log_joint(self, chunk: Chunk, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
+        """The log of weight_k p(item | k): [chains, components, blocks, width]."""
+        density = self.components.log_density(chunk.items, parameters)
+        if density.shape != (*log_weights.shape[:2], len(chunk.items)):
+            raise ValueError(f"log_density returned shape {list(density.shape)}; return [draws, components, items].")
+        return density.unflatten(2, chunk.multiplicity.shape) + log_weights[:, :, chunk.group, None]
+
+    def _batches_of_chains(
+        self, log_weights: torch.Tensor, parameters: Parameters
+    ) -> Iterator[tuple[torch.Tensor, Parameters]]:
+        """The log-weights and parameters of as many chains at a time as suit the device."""
+        densities_in_a_chunk = self._chunks[0].multiplicity.numel() * self.component_count
+        for chains in slices(len(log_weights), densities_in_a_chunk, log_weights.device):
+            yield log_weights[chains], {name: values[chains] for name, values in parameters.items()}
+
+    @cached_property
+    def group_sizes(self) -> torch.Tensor:
+        return self.groups.of_row.bincount(minlength=self.groups.count).double()
+
+    @property
+    def density_count(self) -> int:
+        return sum(chunk.multiplicity.numel() for chunk in self._chunks) * self.component_count
+
+    def subsample(self, generator: np.random.Generator) -> Self:
+        shuffled = generator.permutation(len(self.rows))
+        chosen = torch.from_numpy(shuffled[:_ITEMS_FOR_A_ROUGH_FIT]).to(self.rows.device)
+        return type(self)(self.components, take_rows(self.rows, chosen), self.groups.for_rows(chosen))
+
+    def starts(self, random: Random) -> Iterator[Parameters | None]:
+        for _ in range(_START_COUNT):
+            yield self.components.start(self.rows, random)
+
+    def default_order(self, parameters: Parameters) -> torch.Tensor:
+        return self.components.rank(parameters).argsort()
+
+    def e_step(self, parameters: Parameters) -> EStep:
+        one_draw = {name: values[None] for name, values in parameters.items()}
+        log_densities = self.components.log_density(self.rows, one_draw)[0].T.cpu().numpy()
+
+        def expect(log_weights: np.ndarray) -> Expectation:
+            log_joint = log_weights + log_densities
+            log_likelihood = np.logaddexp.reduce(log_joint, 1)
+            return Expectation(log_likelihood, counts=np.exp(log_joint - log_likelihood[:, None]))
+
+        return expect
+
+    def membership(self, row_weights: torch.Tensor, log_weights: torch.Tensor, parameters: Parameters) -> Membership:
+        """Bayes' rule for each item, averaged over the draws."""
+        probabilities = torch.empty_like(row_weights)
+        for rows in torch.arange(len(self.rows), device=self.rows.device).split(_ROWS_TO_LABEL_AT_ONCE):
+            group = self.groups.of_row[rows]
+            # Where times are pooled, the weights at an item's own time are better than its window's.
+            log_prior = row_weights[rows].T.log() if self.groups.pooled else log_weights[:, :, group]
+            log_joint = self.components.log_density(take_rows(self.rows, rows), parameters) + log_prior
+            probabilities[rows] = log_joint.softmax(1).mean(0).T
+        return Membership(probabilities, counts=probabilities)
+
+
+class ConjugateItems(UnlabelledItems["ConjugateComponents"]):
+    """Unlabelled items whose components' parameters are drawn by Gibbs steps."""
+
+    def gibbs_step(self, log_weights: torch.Tensor, parameters: Parameters, random: Random) -> Parameters:
+        """Draw the labels given the parameters, and then the parameters given the labels."""
+        batches = []
+        for batch_log_weights, batch_parameters in self._batches_of_chains(log_weights, parameters):
+            statistics = []
+            for chunk in self._chunks:
+                log_joint = self._log_joint(chunk, batch_log_weights, batch_parameters).flatten(2)
+                membership = _draw_one_hot(log_joint, random) * chunk.multiplicity.flatten()
+                statistics.append(self.components.sufficient_statistics(chunk.items, membership))
+            batches.append(self.components.draw_parameters(torch.stack(statistics).sum(0), random))
+        return {name: torch.cat([batch[name] for batch in batches]) for name in parameters}
+
+
+def _draw_one_hot(log_joint: torch.Tensor, random: Random) -> torch.Tensor:
+    """Draw each item's label by inverting its distribution function. Both are [chains, components, items]."""
+    chain_count, _, item_count = log_joint.shape
+    cumulative = log_joint.softmax(1).cumsum(1)
+    threshold = random.uniform(chain_count, 1, item_count) * cumulative[:, -1:]
+    is_reached = (cumulative >= threshold).double()
+    return is_reached.diff(dim=1, prepend=torch.zeros_like(is_reached[:, :1]))
