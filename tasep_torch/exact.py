@@ -1,10 +1,14 @@
-"""Exact results for TASEP, to plot beside runs. Arguments mean what they do in the models.
+"""Exact results for the totally asymmetric simple exclusion process (TASEP), to plot beside simulations.
 
-Rates and densities broadcast, and a length, a size or a count is one number. `length=None` is the limit of a long
-lattice. Results are float64 tensors on the CPU.
+Arguments mean what they do in the models. Rates and densities broadcast against each other, while a length, a size or
+a count is one number. Results are float64 tensors on the CPU, except where a function says that it returns floats.
+
+In the formulas, α is the entry rate, β the exit rate, p the hop rate, q = 1 − p, L the length, N the number of
+particles, ℓ their size, ρ their density, and J the current. Under the parallel update each rate is a probability.
 """
 
 import math
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -13,166 +17,419 @@ from .core.checks import Data, as_tensor, number, whole_number
 from .lattice.models import TASEP, Ring
 from .species.negative_binomial import log_binomial
 
-TRACY_WIDOM_MEAN, TRACY_WIDOM_VARIANCE, TRACY_WIDOM_SKEWNESS = -1.7710868074, 0.8131947928, 0.2240842
+Update: TypeAlias = Literal["parallel", "continuous"]
 
-_ROUNDING = 1e-6  # of a float32 grid's end
+TRACY_WIDOM_MEAN = -1.7710868074
+"""The mean of the GUE Tracy-Widom law, which `step_scaling` leads to."""
+TRACY_WIDOM_VARIANCE = 0.8131947928
+"""The variance of the GUE Tracy-Widom law."""
+TRACY_WIDOM_SKEWNESS = 0.2240842
+"""The skewness of the GUE Tracy-Widom law."""
+
+_LONGEST_OPEN_LATTICE = 100_000  # the cost of its current grows as the square of the length
+_FLOAT32_ROUNDING = 1e-6  # by which the end of a float32 grid of densities may pass a full ring
+_LEAST_FAILURE_PROBABILITY = 1e-14  # stands in for q = 0, whose logarithm is not finite
+# With every probability 1, two formulas are 0 / 0. This, over twice this, gives their limit of 1/2.
+_TINY = 1e-300
 
 
-def _open(alpha: Data, beta: Data, hop: Data, update: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-    model = TASEP(1, alpha, as_tensor("hop", hop)[..., None], beta=hop if beta is None else beta, update=update)
-    return *np.broadcast_arrays(model.alpha, model.beta, model.hop[..., 0]), model.continuous  # type: ignore[arg-type, return-value]
+class _Rates(NamedTuple):
+    """Of one species on an open lattice, broadcast to one shape."""
+
+    alpha: np.ndarray
+    beta: np.ndarray
+    hop: np.ndarray
+    continuous: bool
+
+
+def _checked_rates(alpha: Data, beta: Data | None, hop: Data, update: Update) -> _Rates:
+    """A model checks them, so that the same values are refused in the same words."""
+    one_species = as_tensor("hop", hop)[..., None]
+    model = TASEP(1, alpha, one_species, beta=hop if beta is None else beta, update=update)
+    alpha, beta, hop = np.broadcast_arrays(np.asarray(model.alpha), np.asarray(model.beta), model.hop[..., 0])
+    return _Rates(alpha, beta, hop, model.continuous)
+
+
+def _checked_hop(hop: Data, update: Update) -> np.ndarray:
+    return _checked_rates(alpha=hop, beta=None, hop=hop, update=update).hop
 
 
 def open_current(
     length: int | None,
     alpha: Data,
-    beta: Data = None,
+    beta: Data | None = None,
     hop: Data = 1.0,
     *,
-    update: str = "parallel",
+    update: Update = "parallel",
     particle_size: int = 1,
 ) -> torch.Tensor:
-    """The current of an open lane with one species. Long particles are solved only in the continuous limit.
+    """The stationary current of an open lattice with one species.
 
-    Derrida, Evans, Hakim and Pasquier (1993); de Gier and Nienhuis (1999); Shaw, Zia and Lee (2003).
+    A finite lattice has the matrix-product solution of Derrida, Evans, Hakim and Pasquier (1993) in continuous time,
+    and of de Gier and Nienhuis (1999) under the parallel update. Long particles are solved only for an infinite
+    lattice in continuous time, by Shaw, Zia and Lee (2003). On an infinite lattice::
+
+        parallel:    J = m (p − m) / (p − m²),         m = min(α, β, 1 − √q)
+        continuous:  J = p m (1 − m) / (1 + (ℓ − 1) m),  m = min(α / p, β / p, 1 / (1 + √ℓ))
+
+    Args:
+        length: The number of sites, at most 100,000, or None for the limit of a long lattice.
+        alpha: [...], the entry probability or rate.
+        beta: [...], the exit probability or rate. The same as `hop` if left out.
+        hop: [...], the probability or rate of a hop.
+        update: "parallel" steps, or "continuous" time.
+        particle_size: The sites that a particle covers.
+
+    Returns:
+        [...], the particles that cross one bond in a unit of time.
+
+    Raises:
+        ValueError: If particles are long, unless time is continuous and `length` is None.
+
+    Example:
+        >>> tt.exact.open_current(None, alpha=[0.2, 0.8], update="continuous")
+        tensor([0.1600, 0.2500], dtype=torch.float64)
     """
-    alpha, beta, p, continuous = _open(alpha, beta, hop, update)
-    if (size := whole_number("particle_size", particle_size)) > 1 and not (continuous and length is None):
+    rates = _checked_rates(alpha, beta, hop, update)
+    size = whole_number("particle_size", particle_size)
+    if size > 1 and not (rates.continuous and length is None):
         raise ValueError("Long particles have an exact current only for update='continuous' and length=None.")
-    if length is None and continuous:
-        low = np.minimum(np.minimum(alpha, beta) / p, 1 / (1 + math.sqrt(size)))
-        return torch.tensor(p * low * (1 - low) / (1 + (size - 1) * low), device="cpu")
     if length is None:
-        low = np.minimum(np.minimum(alpha, beta), 1 - np.sqrt(1 - p))
-        return torch.tensor(low * (p - low + 1e-300) / (p - low**2 + 2e-300), device="cpu")
-    length = whole_number("length", length, high=100_000)
-    is_open = (alpha > 0) & (beta > 0)
-    entering, leaving = (p / np.where(is_open, rate, 1) - 1 for rate in (alpha, beta))
-    growth = _growth_of_walks(length, entering, leaving, np.ones_like(p) if continuous else 1 - p)
-    return torch.tensor(np.where(is_open, p / (growth if continuous else growth + p), 0), device="cpu")
+        current = _infinite_open_current(rates, size)
+    else:
+        current = _finite_open_current(rates, whole_number("length", length, high=_LONGEST_OPEN_LATTICE))
+    return torch.tensor(current, device="cpu")
 
 
-def _growth_of_walks(length: int, entering: np.ndarray, leaving: np.ndarray, q: np.ndarray) -> np.ndarray:
-    """The last ratio of the weights of walks on a half line. The continuous ones are the limit of a small hop.
+def _infinite_open_current(rates: _Rates, size: int) -> np.ndarray:
+    """The slower end sets the current, until that reaches the most that the bulk can carry."""
+    p = rates.hop
+    slower_end = np.minimum(rates.alpha, rates.beta)
+    if rates.continuous:
+        m = np.minimum(slower_end / p, 1 / (1 + math.sqrt(size)))
+        return p * m * (1 - m) / (1 + (size - 1) * m)
+    m = np.minimum(slower_end, 1 - np.sqrt(1 - p))
+    return m * (p - m + _TINY) / (p - m**2 + 2 * _TINY)
 
-    A step down weighs q and a step up 1. Giving √q to each instead keeps walks that will not return from overflowing.
+
+def _finite_open_current(rates: _Rates, length: int) -> np.ndarray:
+    p = rates.hop
+    flows = (rates.alpha > 0) & (rates.beta > 0)
+    # A shut end gets any rate but 0, since its current is set to 0 below.
+    entering = p / np.where(flows, rates.alpha, 1) - 1
+    leaving = p / np.where(flows, rates.beta, 1) - 1
+    if rates.continuous:  # the limit of a small hop probability, in which q is 1
+        current = p / _partition_ratio(length, entering, leaving, q=np.ones_like(p))
+    else:
+        current = p / (_partition_ratio(length, entering, leaving, q=1 - p) + p)
+    return np.where(flows, current, 0)
+
+
+def _partition_ratio(length: int, entering: np.ndarray, leaving: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """Z(L) / Z(L − 1), for the normalisation Z of the matrix product.
+
+    Z(L) is the total weight of the walks of L steps on a half line that end at the origin, where they began. A step
+    down weighs q and a step up 1. Giving √q to each instead keeps walks that will not return from overflowing.
     """
-    root = np.sqrt(q)
+    root_q = np.sqrt(q)
+    # The weight of the walks at each height, over that of those at the origin. The first and last rows stay 0.
     walks = np.zeros((length // 2 + 3, *q.shape))
     for _ in range(length):
-        growth = entering + leaving + 1 + q + (q - entering * leaving) * walks[1]
-        stepped = (1 + q) * walks[1:-1] + root * (walks[:-2] + walks[2:])
-        stepped[0] += 1  # from the origin, whose weight is kept at 1
-        walks[1:-1] = stepped / growth
-    return growth
+        ratio = entering + leaving + 1 + q + (q - entering * leaving) * walks[1]
+        stepped = (1 + q) * walks[1:-1] + root_q * (walks[:-2] + walks[2:])
+        stepped[0] += 1  # from the origin
+        walks[1:-1] = stepped / ratio
+    return ratio
 
 
-def bulk_density(alpha: Data, beta: Data = None, hop: Data = 1.0, *, update: str = "parallel") -> torch.Tensor:
-    """In the middle of a long open lane. On the line where a shock wanders, its mean, which is 1/2."""
-    alpha, beta, p, continuous = _open(alpha, beta, hop, update)
-    low = np.minimum(np.minimum(alpha, beta), p / 2 if continuous else 1 - np.sqrt(1 - p))
-    sparse = low / p if continuous else low * (1 - low + 1e-300) / (p - low**2 + 2e-300)
-    density = np.select([alpha == 0, alpha < beta, alpha > beta], [0, sparse, 1 - sparse], 0.5)
+def bulk_density(
+    alpha: Data, beta: Data | None = None, hop: Data = 1.0, *, update: Update = "parallel"
+) -> torch.Tensor:
+    """The stationary density in the middle of a long open lattice with one species.
+
+    It follows from the same solutions as `open_current`. The low-density phase, where α < β, has::
+
+        parallel:    ρ = m (1 − m) / (p − m²),  m = min(α, β, 1 − √q)
+        continuous:  ρ = m / p,                 m = min(α, β, p / 2)
+
+    The high-density phase, where α > β, has 1 − ρ. Both are 1/2 in the maximal-current phase. On the coexistence line
+    α = β a shock wanders along the lattice, and the result is the mean over its places, which is 1/2.
+
+    Args:
+        alpha: [...], the entry probability or rate.
+        beta: [...], the exit probability or rate. The same as `hop` if left out.
+        hop: [...], the probability or rate of a hop.
+        update: "parallel" steps, or "continuous" time.
+
+    Returns:
+        [...], the share of sites that hold a particle.
+
+    Example:
+        >>> tt.exact.bulk_density([0.2, 0.9], [0.9, 0.2], update="continuous")
+        tensor([0.2000, 0.8000], dtype=torch.float64)
+    """
+    rates = _checked_rates(alpha, beta, hop, update)
+    p = rates.hop
+    slower_end = np.minimum(rates.alpha, rates.beta)
+    if rates.continuous:
+        low_density = np.minimum(slower_end, p / 2) / p
+    else:
+        m = np.minimum(slower_end, 1 - np.sqrt(1 - p))
+        low_density = m * (1 - m + _TINY) / (p - m**2 + 2 * _TINY)
+    phases = [rates.alpha == 0, rates.alpha < rates.beta, rates.alpha > rates.beta]
+    density = np.select(phases, [0, low_density, 1 - low_density], default=0.5)
     return torch.tensor(density, device="cpu")
 
 
 def open_profile(length: int) -> torch.Tensor:
-    """Each cell's density in continuous time, with every rate 1."""
-    site = torch.arange(1, whole_number("length", length) + 1, dtype=torch.float64, device="cpu")
+    """The stationary density at each site of an open lattice, in continuous time with α = β = p = 1.
 
-    def log_central(n: torch.Tensor) -> torch.Tensor:
-        return (2 * n + 1).lgamma() - 2 * (n + 1).lgamma()
+    From Derrida, Domany and Mukamel (1992). At site i, counted from 1, and with j = L − i + 1::
 
-    weight = (
-        log_central(site) + log_central(length - site + 1) + 2 * math.lgamma(length + 1) - math.lgamma(2 * length + 2)
-    )
-    return 0.5 + (length - 2 * site + 1) / 4 * weight.exp()
+        ρ = 1/2 + (L − 2i + 1) / 4 · C(2i, i) C(2j, j) (L!)² / (2L + 1)!
+
+    Args:
+        length: The number of sites.
+
+    Returns:
+        [length], the share of time that each site holds a particle.
+
+    Example:
+        >>> tt.exact.open_profile(2)
+        tensor([0.6000, 0.4000], dtype=torch.float64)
+    """
+    length = whole_number("length", length)
+    site = torch.arange(1, length + 1, dtype=torch.float64, device="cpu")
+    log_binomials = _log_central_binomial(site) + _log_central_binomial(length - site + 1)
+    log_weight = log_binomials + 2 * math.lgamma(length + 1) - math.lgamma(2 * length + 2)
+    return 0.5 + (length - 2 * site + 1) / 4 * log_weight.exp()
+
+
+def _log_central_binomial(n: torch.Tensor) -> torch.Tensor:
+    """ln C(2n, n)."""
+    return (2 * n + 1).lgamma() - 2 * (n + 1).lgamma()
 
 
 def ring_current(ring: Ring) -> torch.Tensor:
-    """Of a ring, or a batch, with one species or given ones, and no site rates. Evans (1996, 1997)."""
-    if not isinstance(ring, Ring) or ring.site_rates is not None or (ring.species is None and ring.hop.shape[-1] > 1):
+    """The stationary current of a finite ring on which each particle has its own hop rate.
+
+    From the product form of Evans (1996, 1997): the gaps between particles are independent, but for their fixed sum.
+    A gap of n > 0 empty sites ahead of a particle has the weight (q / p)ⁿ / q, with q = 1 in continuous time, and a gap
+    of 0 has the weight 1. All particles share one mean speed v, and J = v N / L.
+
+    Args:
+        ring: A `Ring`, or a batch of them, with one species or with `species` given, and with no `site_rates`.
+
+    Returns:
+        [...], in the ring's batch shape, the particles that cross one bond in a unit of time.
+
+    Raises:
+        ValueError: If the ring has site rates, or draws its species from `mix`.
+
+    Example:
+        >>> tt.exact.ring_current(tt.Ring(10, 4, hop=[0.9, 0.6], species=[0, 1, 0, 1]))
+        tensor(0.2172, dtype=torch.float64)
+    """
+    if not _has_product_form(ring):
         raise ValueError("Pass a Ring with no site_rates, and with one species or with species given.")
     members = np.arange(math.prod(ring.batch))
-    lengths, counts, sizes, hops = (
-        ring.flat(name, members) for name in ("length", "particles", "particle_size", "hop")
-    )
-    species = np.zeros((len(members), counts.max()), int) if ring.species is None else ring.flat("species", members)
-    speeds = [
-        _ring_speed(hop[kinds[:count]], length - count * size, ring.continuous)
-        for length, count, size, hop, kinds in zip(lengths, counts, sizes, hops, species, strict=True)
-    ]
-    return torch.tensor((speeds * counts / lengths).reshape(ring.batch), device="cpu")
+    length = ring.flat("length", members)
+    particles = ring.flat("particles", members)
+    hop = ring.flat("hop", members)
+    empty_sites = length - particles * ring.flat("particle_size", members)
+    species = np.zeros((len(members), particles.max()), int) if ring.species is None else ring.flat("species", members)
+
+    speed = np.empty(len(members))
+    for member in members:
+        own_species = species[member, : particles[member]]
+        speed[member] = _ring_speed(hop[member, own_species], empty_sites[member], ring.continuous)
+    current = speed * particles / length
+    return torch.tensor(current.reshape(ring.batch), device="cpu")
 
 
-def _ring_speed(hop: np.ndarray, holes: int, continuous: bool) -> float:
-    """Gaps are independent but for their sum. A particle moves at its own rate whenever its gap is not empty."""
-    if not (holes and len(hop)):
+def _has_product_form(ring: object) -> bool:
+    if not isinstance(ring, Ring) or ring.site_rates is not None:
+        return False
+    return ring.species is not None or ring.hop.shape[-1] == 1
+
+
+def _ring_speed(hop: np.ndarray, empty_sites: int, continuous: bool) -> float:
+    """The speed that all share. It is the slowest particle's rate, times the chance that its gap is not empty."""
+    if empty_sites == 0 or len(hop) == 0:
         return 0.0
-    if not continuous and (hop == 1).all():
-        return min(holes / len(hop), 1.0)
-    gaps = np.arange(holes + 1)
-    log_total = np.where(gaps == 0, 0.0, -np.inf)
-    for p in np.sort(hop)[::-1]:
-        log_q = 0 if continuous else math.log(max(1 - p, 1e-14))
-        step, without = log_q - math.log(p), log_total
-        # A gap of n > 0 weighs (q / p)^n / q.
-        opened = np.logaddexp.accumulate(log_total - step * gaps)[:-1] + step * gaps[1:] - log_q
-        log_total = np.logaddexp(log_total, np.concatenate([[-np.inf], opened]))
-    return -p * math.expm1(without[-1] - log_total[-1])
+    if not continuous and (hop == 1).all():  # nothing is left to chance
+        return min(empty_sites / len(hop), 1.0)
+    *others, slowest = np.sort(hop)[::-1]
+    # Entry n is the logarithm of the weight of all the ways to share n empty sites among the particles so far.
+    log_without = np.where(np.arange(empty_sites + 1) == 0, 0.0, -np.inf)
+    for p in others:
+        log_without = _add_particle(log_without, p, continuous)
+    log_with = _add_particle(log_without, slowest, continuous)
+    return -slowest * math.expm1(log_without[-1] - log_with[-1])
+
+
+def _add_particle(log_weights: np.ndarray, p: float, continuous: bool) -> np.ndarray:
+    """Convolve the weights with those of one more gap. Those are geometric, so a running sum does it."""
+    gaps = np.arange(len(log_weights))
+    log_q = 0 if continuous else math.log(max(1 - p, _LEAST_FAILURE_PROBABILITY))
+    log_ratio = log_q - math.log(p)
+    running_sum = np.logaddexp.accumulate(log_weights - log_ratio * gaps)
+    with_open_gap = running_sum[:-1] + log_ratio * gaps[1:] - log_q
+    return np.logaddexp(log_weights, np.concatenate([[-np.inf], with_open_gap]))
 
 
 def fundamental_diagram(
-    density: Data, hop: Data = 1.0, *, update: str = "parallel", particle_size: int = 1
+    density: Data, hop: Data = 1.0, *, update: Update = "parallel", particle_size: int = 1
 ) -> torch.Tensor:
-    """The current of a long ring with one species. Schadschneider and Schreckenberg (1993)."""
-    _, _, p, continuous = _open(hop, hop, hop, update)
+    """The stationary current of a long ring with one species, as a function of its density.
+
+    The parallel update was solved by Schadschneider and Schreckenberg (1993)::
+
+        parallel:    J = (1 − √(1 − 4 p ρ (1 − ρ))) / 2
+        continuous:  J = p ρ (1 − ρ)
+
+    Long particles move as short ones do on a ring that is shorter by the factor s = 1 − (ℓ − 1) ρ. Their current is s
+    times J at the density ρ / s.
+
+    Args:
+        density: [...], particles for each site, from 0 to 1 / `particle_size`.
+        hop: [...], the probability or rate of a hop.
+        update: "parallel" steps, or "continuous" time.
+        particle_size: The sites that a particle covers.
+
+    Returns:
+        [...], the particles that cross one bond in a unit of time.
+
+    Example:
+        >>> tt.exact.fundamental_diagram([0.1, 0.5], hop=0.75)
+        tensor([0.0728, 0.2500], dtype=torch.float64)
+    """
+    p = _checked_hop(hop, update)
     rho = as_tensor("density", density).cpu().double().numpy()
-    if not ((rho >= 0) & (rho * whole_number("particle_size", particle_size) <= 1 + _ROUNDING)).all():
+    size = whole_number("particle_size", particle_size)
+    if not ((rho >= 0) & (rho * size <= 1 + _FLOAT32_ROUNDING)).all():
         raise ValueError("density must be from 0 to 1 / particle_size.")
-    rho = np.minimum(rho, 1 / particle_size)
-    # A long particle is a short one on a shorter ring.
-    shrink = 1 - (particle_size - 1) * rho
-    pairs = p * rho / shrink * np.maximum(1 - rho / shrink, 0)
-    return torch.tensor(shrink * (pairs if continuous else (1 - np.sqrt(1 - 4 * pairs)) / 2), device="cpu")
+    rho = np.minimum(rho, 1 / size)
+    shrink = 1 - (size - 1) * rho
+    mean_field = p * rho / shrink * np.maximum(1 - rho / shrink, 0)
+    on_shorter_ring = mean_field if update == "continuous" else (1 - np.sqrt(1 - 4 * mean_field)) / 2
+    return torch.tensor(shrink * on_shorter_ring, device="cpu")
 
 
 def ring_current_variance(length: int, particles: int) -> float:
-    """Through one bond, in continuous time with every rate 1. Derrida, Evans and Mukamel (1993)."""
-    length, n = whole_number("length", length, 2), whole_number("particles", particles, 0, length)
-    return (
-        n
-        * (length - n)
-        * math.comb(2 * length, 2 * n)
-        / (length * (length - 1) * (2 * length - 1) * math.comb(length, n) ** 2)
-    )
+    """The variance of the current through one bond of a ring, in continuous time with every rate 1.
+
+    This is the diffusion constant of Derrida, Evans and Mukamel (1993)::
+
+        N (L − N) C(2L, 2N) / (L (L − 1) (2L − 1) C(L, N)²)
+
+    Args:
+        length: The number of sites, at least 2.
+        particles: How many there are, from 0 to `length`.
+
+    Returns:
+        The variance of the particles that cross one bond in a long time, over that time, as a float.
+
+    Example:
+        >>> round(tt.exact.ring_current_variance(10, 5), 4)
+        0.0425
+    """
+    length = whole_number("length", length, low=2)
+    particles = whole_number("particles", particles, low=0, high=length)
+    numerator = particles * (length - particles) * math.comb(2 * length, 2 * particles)
+    denominator = length * (length - 1) * (2 * length - 1) * math.comb(length, particles) ** 2
+    return numerator / denominator
 
 
 def trials_probability(trials: Data, hops: int, hop: Data) -> torch.Tensor:
-    """That a particle needs this many trials for its hops, whatever the traffic around it."""
-    failures = as_tensor("trials", trials).cpu().double() - whole_number("hops", hops)
-    p = torch.tensor(_open(hop, hop, hop, "parallel")[2], device="cpu")
-    log_density = (
-        log_binomial(failures.new_tensor(hops), failures.clamp(min=0))
-        + hops * p.log()
-        + torch.special.xlog1py(failures, -p)
-    )
-    return torch.where((failures >= 0) & (failures.frac() == 0), log_density.exp(), 0)
+    """The probability that a particle needs this many trials for its hops, whatever the traffic around it.
+
+    A trial is a parallel step in which the site ahead is empty. The number x of trials that h hops take has the
+    negative binomial law, on which `fit_em`, `fit_gibbs` and `identify` rest::
+
+        P(x) = C(x − 1, h − 1) pʰ qˣ⁻ʰ
+
+    Args:
+        trials: [...], numbers of trials. One that is below `hops`, or is not whole, has the probability 0.
+        hops: How many hops the particle makes.
+        hop: [...], the probability that a trial succeeds.
+
+    Returns:
+        [...], the probabilities.
+
+    Example:
+        >>> tt.exact.trials_probability([1, 2, 3], hops=2, hop=0.5)
+        tensor([0.0000, 0.2500, 0.2500], dtype=torch.float64)
+    """
+    trials = as_tensor("trials", trials).cpu().double()
+    hops = whole_number("hops", hops)
+    p = torch.tensor(_checked_hop(hop, "parallel"), device="cpu")
+    failures = trials - hops
+    log_orders = log_binomial(failures.new_tensor(hops), failures.clamp(min=0))
+    log_probability = log_orders + hops * p.log() + torch.special.xlog1py(failures, -p)
+    possible = (failures >= 0) & (failures.frac() == 0)
+    return torch.where(possible, log_probability.exp(), 0)
 
 
-def step_scaling(length: int, particles: int, hop: float = 1.0, *, update: str = "parallel") -> tuple[float, float]:
-    """The centre and scale at which a `Step`'s last exit time tends to the Tracy-Widom law. Johansson (2000)."""
-    p = number("hop", hop, 0, math.inf)
-    continuous = _open(p, p, p, update)[3]
-    ratio, q = whole_number("length", length) / whole_number("particles", particles), 1 if continuous else 1 - p
-    centre = particles * (1 + math.sqrt(q * ratio)) ** 2 / p + (0 if continuous else length - 1)
-    width = (q / ratio) ** (1 / 6) * ((math.sqrt(ratio) + math.sqrt(q)) * (1 + math.sqrt(q * ratio))) ** (2 / 3) / p
+def step_scaling(length: int, particles: int, hop: float = 1.0, *, update: Update = "parallel") -> tuple[float, float]:
+    """The centre and scale of the time T at which the last particle of a `Step` makes its last hop.
+
+    T is a last-passage time. Johansson (2000) showed that (T − centre) / scale tends to the GUE Tracy-Widom law as N
+    grows with γ = L / N fixed::
+
+        centre = N (1 + √(qγ))² / p + L − 1
+        scale  = N^(1/3) (q / γ)^(1/6) ((√γ + √q) (1 + √(qγ)))^(2/3) / p
+
+    In continuous time q is 1, and the centre lacks the term L − 1.
+
+    Args:
+        length: The hops that each particle makes.
+        particles: How many particles leave the jam.
+        hop: The probability or rate of a hop.
+        update: "parallel" steps, or "continuous" time.
+
+    Returns:
+        The centre and the scale, as floats.
+
+    Example:
+        >>> centre, scale = tt.exact.step_scaling(200, 200, update="continuous")
+        >>> round(centre + scale * tt.exact.TRACY_WIDOM_MEAN)  # about the mean of T
+        774
+    """
+    p = float(_checked_hop(number("hop", hop, 0, math.inf), update))
+    length = whole_number("length", length)
+    particles = whole_number("particles", particles)
+    gamma = length / particles
+    q = 1 if update == "continuous" else 1 - p
+
+    centre = particles * (1 + math.sqrt(q * gamma)) ** 2 / p
+    if update == "parallel":
+        centre += length - 1
+    product = (math.sqrt(gamma) + math.sqrt(q)) * (1 + math.sqrt(q * gamma))
+    width = (q / gamma) ** (1 / 6) * product ** (2 / 3) / p
     return centre, width * particles ** (1 / 3)
 
 
 def slow_bond_bounds(rate: Data) -> tuple[torch.Tensor, torch.Tensor]:
-    """On the largest current through one bond of this rate among bonds of rate 1. Seppäläinen (2001)."""
+    """Bounds on the largest current through one slow bond, on an infinite line whose other bonds have rate 1.
+
+    Time is continuous. From Seppäläinen (2001), for a bond of rate r::
+
+        r / (1 + 3r) ≤ J ≤ min(1/4, 2r (1 + r) / (r² + 2r + 2))
+
+    Args:
+        rate: [...], the slow bond's rate, from 0 to 1.
+
+    Returns:
+        The lower and the upper bound, each [...].
+
+    Example:
+        >>> tt.exact.slow_bond_bounds(0.5)
+        (tensor(0.2000, dtype=torch.float64), tensor(0.2500, dtype=torch.float64))
+    """
     r = as_tensor("rate", rate).cpu().double()
     if not ((r >= 0) & (r <= 1)).all():
         raise ValueError("rate must be from 0 to 1, since the other bonds have rate 1.")
-    return r / (1 + 3 * r), (2 * r * (1 + r) / (r**2 + 2 * r + 2)).clamp(max=0.25)
+    lower = r / (1 + 3 * r)
+    upper = 2 * r * (1 + r) / (r**2 + 2 * r + 2)
+    return lower, upper.clamp(max=0.25)

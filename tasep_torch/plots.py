@@ -1,5 +1,9 @@
-"""Figures of plain arrays. They never touch pyplot, so they need no screen and leave no global state."""
+"""The figures that the results' `plot` methods return, drawn from plain arrays.
 
+Nothing here touches pyplot, so a figure needs no screen and leaves no global state.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,120 +15,127 @@ from matplotlib.patches import Patch
 
 from .core.files import new_file
 
-SPECIES_COLOURS = list(TABLEAU_COLORS)
+_SPECIES_COLOURS = list(TABLEAU_COLORS)  # more species than these share colours, and get no legend
+_BAND_OPACITY = 0.25  # so that bands which overlap all show
+_STANDARD_ERRORS = 2  # the half-width of an error bar or band, which then covers about 95%
+_HISTOGRAM_BARS = 80  # more would show more detail, and more noise
+_PANELS_IN_A_ROW = 3
+_DOTS_PER_INCH = 150
 
-_BARS = 80  # of a histogram
+
+def save(figure: Figure, path: Path) -> None:
+    """Write a new file, in the format that its suffix names."""
+    with new_file(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=_DOTS_PER_INCH)
 
 
 def space_time(diagrams: Mapping[str, np.ndarray], interval: float = 1) -> Figure:
-    """Titled diagrams, one above another, with time to the right and position upward."""
+    """Space-time diagrams, one above another, with time to the right and position upward.
+
+    Args:
+        diagrams: By title, each [times, cells], with 0 for an empty cell and k + 1 for a particle of species k.
+        interval: The time between two rows of a diagram.
+    """
     species = max(int(diagram.max()) for diagram in diagrams.values())
     colours = [_colour(k) for k in range(species)]
     figure = Figure(figsize=(11, 0.6 + 1.9 * len(diagrams)), layout="constrained")
     panels = figure.subplots(len(diagrams), sharex=True, squeeze=False)[:, 0]
     for panel, (title, diagram) in zip(panels, diagrams.items(), strict=True):
-        palette = ListedColormap(["white", *colours])
+        times, cells = diagram.shape
         panel.imshow(
             diagram.T,
-            palette,
+            cmap=ListedColormap(["white", *colours]),
             vmin=0,
             vmax=species,
-            extent=(-interval / 2, (len(diagram) - 0.5) * interval, -0.5, diagram.shape[1] - 0.5),
+            extent=(-interval / 2, (times - 0.5) * interval, -0.5, cells - 0.5),
             origin="lower",
             aspect="auto",
-            interpolation_stage="rgba",
+            interpolation_stage="rgba",  # blends colours where the picture shrinks, and not species numbers
         )
         panel.set_title(title, loc="left")
         panel.set_ylabel("cell")
         panel.yaxis.get_major_locator().set_params(integer=True)
     panels[-1].set_xlabel("time")
-    if species <= len(SPECIES_COLOURS):
+    if species <= len(_SPECIES_COLOURS):
         key = [Patch(color=colour, label=f"species {k}") for k, colour in enumerate(colours)]
         figure.legend(handles=key, loc="outside upper right", ncols=species, frameon=False)
     return figure
 
 
-def bands(
-    times: np.ndarray, band: Sequence[np.ndarray], data_times: np.ndarray, data: np.ndarray, names: Sequence[str]
-) -> Figure:
-    """A panel for each series: data as dots, and a mean with its lower and upper ends, each [series, times, curves]."""
-    columns = min(len(data), 3)
-    rows = -(-len(data) // columns)
-    figure = Figure(figsize=(max(4.2 * columns, 7), 0.5 + 3.2 * rows), layout="constrained")
-    for number, (seen, mean, lower, upper) in enumerate(zip(data, *band, strict=True)):
-        panel = figure.add_subplot(rows, columns, number + 1, xlabel="time", title=f"series {number}" * (len(data) > 1))
-        for k, name in enumerate(names):
-            colour = _colour(k)
-            panel.fill_between(times, lower[:, k], upper[:, k], color=colour, alpha=0.25, linewidth=0)
-            panel.plot(times, mean[:, k], color=colour, label=_plain(name))
-            panel.plot(data_times, seen[:, k], ".", color=colour, markersize=4)
-    figure.legend(*panel.get_legend_handles_labels(), loc="outside upper right", ncols=6, frameon=False)
-    return figure
-
-
-def _plain(text: str) -> str:
-    """Users' text, which must not be read as mathematics."""
-    return text.replace("$", r"\$")
-
-
-def _one_panel(**labels: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    return figure, figure.add_subplot(**labels)
-
-
 def profile(densities: np.ndarray, errors: np.ndarray) -> Figure:
-    """The whole density and then each species', [curves, cells], with bands of two standard errors."""
+    """Density profiles, with bands of two standard errors.
+
+    Args:
+        densities: [curves, cells]. The first curve is of all particles, and any others are of each species.
+        errors: Their standard errors, in the same shape.
+    """
     figure, panel = _one_panel(xlabel="cell", ylabel="density")
-    for k, (density, error) in enumerate(zip(densities, errors, strict=True)):
-        colour, name = (_colour(k - 1), f"species {k - 1}") if k else ("black", "all")
-        panel.fill_between(
-            np.arange(len(density)), density - 2 * error, density + 2 * error, color=colour, alpha=0.25, linewidth=0
-        )
+    species = len(densities) - 1
+    colours = ["black"] + [_colour(k) for k in range(species)]
+    names = ["all"] + [f"species {k}" for k in range(species)]
+    cells = np.arange(densities.shape[1])
+    for density, error, colour, name in zip(densities, errors, colours, names, strict=True):
+        margin = _STANDARD_ERRORS * error
+        _shade(panel, cells, density - margin, density + margin, colour)
         panel.plot(density, color=colour, label=name)
     panel.set_ylim(bottom=0)
-    if 1 < len(densities) <= len(SPECIES_COLOURS) + 1:
+    if 0 < species <= len(_SPECIES_COLOURS):
         panel.legend(frameon=False)
     return figure
 
 
 def currents(name: str, values: np.ndarray, current: np.ndarray, error: np.ndarray) -> Figure:
-    """One curve of the current, or several as the rows or columns of a grid."""
+    """The current against one parameter, with bars of two standard errors.
+
+    Args:
+        name: The parameter's.
+        values: The parameter's, as [points] for one curve, or as a grid whose rows or columns are curves.
+        current: In the same shape.
+        error: The current's standard errors, in the same shape.
+    """
     figure, panel = _one_panel(xlabel=name, ylabel="current")
-    across = values.ndim == 2 and np.ptp(values[0]) == 0
-    for x, y, bar in zip(
-        *(np.atleast_2d(grid.T if across else grid) for grid in (values, current, error)), strict=True
-    ):
-        panel.errorbar(x, y, 2 * bar, fmt=".-", linewidth=0.8)
+    columns_are_curves = values.ndim == 2 and np.ptp(values[0]) == 0
+
+    def as_rows(grid: np.ndarray) -> np.ndarray:
+        return grid.T if columns_are_curves else np.atleast_2d(grid)
+
+    for x, y, y_error in zip(as_rows(values), as_rows(current), as_rows(error), strict=True):
+        panel.errorbar(x, y, _STANDARD_ERRORS * y_error, fmt=".-", linewidth=0.8)
     return figure
 
 
 def phase_diagram(grids: Mapping[str, np.ndarray], maps: Mapping[str, np.ndarray]) -> Figure:
+    """Colour maps over two parameters, side by side.
+
+    Args:
+        grids: By name, the parameter that runs across and then the one that runs upward, each [rows, columns].
+        maps: By title, the quantities to draw, in the same shape.
+    """
     figure = Figure(figsize=(5.2 * len(maps), 4.3), layout="constrained")
-    (across, x), (up, y) = grids.items()
-    for number, (title, values) in enumerate(maps.items()):
-        panel = figure.add_subplot(1, len(maps), number + 1, title=title, xlabel=across, ylabel=up)
-        figure.colorbar(panel.pcolormesh(x, y, values, shading="nearest"))
+    across, upward = grids
+    for number, (title, values) in enumerate(maps.items(), start=1):
+        panel = figure.add_subplot(1, len(maps), number, title=title, xlabel=across, ylabel=upward)
+        mesh = panel.pcolormesh(grids[across], grids[upward], values, shading="nearest")
+        figure.colorbar(mesh)
     return figure
 
 
-def _colour(species: int) -> str:
-    return SPECIES_COLOURS[species % len(SPECIES_COLOURS)]
-
-
-def save(figure: Figure, path: Path) -> None:
-    with new_file(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
-
-
 def trials(values: np.ndarray, counts: np.ndarray, grid: np.ndarray, laws: np.ndarray) -> Figure:
-    """A histogram of whole trials or of times, and each species' law on a grid of them, [species, grid]."""
-    figure, panel = _one_panel(xlabel="trials", ylabel="probability")
+    """A histogram of trials, under each species' fitted distribution.
+
+    Args:
+        values: [bins], whole numbers of trials, or free times if time is continuous.
+        counts: [bins], the particles that have each value.
+        grid: [points], where the distributions were evaluated.
+        laws: [species, points], each species' distribution times its share.
+    """
     if np.issubdtype(values.dtype, np.integer):
-        width = max(np.ptp(values) // _BARS, 1)
+        figure, panel = _one_panel(xlabel="trials", ylabel="probability")
+        width = max(np.ptp(values) // _HISTOGRAM_BARS, 1)
         edges = np.arange(values.min() - 0.5, values.max() + width, width)
     else:
-        edges = np.linspace(0, values.max(), _BARS + 1)
-        panel.set(xlabel="free time", ylabel="probability density")
+        figure, panel = _one_panel(xlabel="free time", ylabel="probability density")
+        edges = np.linspace(0, values.max(), _HISTOGRAM_BARS + 1)
     panel.hist(values, edges.tolist(), weights=counts, density=True, color="0.85")
     for k, law in enumerate(laws):
         panel.plot(grid, law, color=_colour(k), label=f"species {k}")
@@ -134,13 +145,66 @@ def trials(values: np.ndarray, counts: np.ndarray, grid: np.ndarray, laws: np.nd
 
 
 def tracks(times: np.ndarray, places: np.ndarray, species: np.ndarray) -> Figure:
-    """Points of tracks, grey where the species is −1."""
+    """The points of trajectories, coloured by species.
+
+    Args:
+        times: [points]
+        places: [points], positions along the road.
+        species: [points]. A point whose species is −1, undetermined, is grey.
+    """
     figure = Figure(figsize=(11, 4.5), layout="constrained")
     panel = figure.add_subplot(xlabel="time", ylabel="position")
     for k in np.unique(species):
-        colour, name = (_colour(k), f"species {k}") if k >= 0 else ("0.7", "undetermined")
-        panel.plot(
-            times[species == k], places[species == k], ".", color=colour, markersize=1.5, label=name, rasterized=True
-        )
+        colour = _colour(k) if k >= 0 else "0.7"
+        name = f"species {k}" if k >= 0 else "undetermined"
+        chosen = species == k
+        panel.plot(times[chosen], places[chosen], ".", color=colour, markersize=1.5, label=name, rasterized=True)
     figure.legend(loc="outside upper right", ncols=8, frameon=False, markerscale=8)
     return figure
+
+
+def bands(
+    times: np.ndarray, band: Sequence[np.ndarray], data_times: np.ndarray, data: np.ndarray, names: Sequence[str]
+) -> Figure:
+    """A panel for each series, with its data as dots and its fitted curves in their credible bands.
+
+    Args:
+        times: [times], of the curves.
+        band: The curves' mean, lower end and upper end, each [series, times, curves].
+        data_times: [observations]
+        data: [series, observations, curves]
+        names: One for each curve.
+    """
+    mean, lower, upper = band
+    columns = min(len(data), _PANELS_IN_A_ROW)
+    rows = math.ceil(len(data) / columns)
+    figure = Figure(figsize=(max(4.2 * columns, 7), 0.5 + 3.2 * rows), layout="constrained")
+    for series in range(len(data)):
+        title = f"series {series}" if len(data) > 1 else ""
+        panel = figure.add_subplot(rows, columns, series + 1, xlabel="time", title=title)
+        for k, name in enumerate(names):
+            colour = _colour(k)
+            _shade(panel, times, lower[series, :, k], upper[series, :, k], colour)
+            panel.plot(times, mean[series, :, k], color=colour, label=_escaped(name))
+            panel.plot(data_times, data[series, :, k], ".", color=colour, markersize=4)
+    handles, labels = panel.get_legend_handles_labels()  # every panel has the same
+    figure.legend(handles, labels, loc="outside upper right", ncols=6, frameon=False)
+    return figure
+
+
+def _one_panel(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    return figure, figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
+
+
+def _shade(panel: Axes, x: np.ndarray, lower: np.ndarray, upper: np.ndarray, colour: str) -> None:
+    panel.fill_between(x, lower, upper, color=colour, alpha=_BAND_OPACITY, linewidth=0)
+
+
+def _colour(species: int) -> str:
+    return _SPECIES_COLOURS[species % len(_SPECIES_COLOURS)]
+
+
+def _escaped(text: str) -> str:
+    """Matplotlib would read what lies between two dollar signs in a user's text as mathematics."""
+    return text.replace("$", r"\$")

@@ -1,4 +1,4 @@
-"""The closed forms, against published values and the brute-force chain."""
+"""The closed forms, against published values and the master equation of small lattices."""
 
 import mpmath
 import numpy as np
@@ -62,10 +62,9 @@ def test_published_values(found, expected):
 
 @pytest.mark.parametrize("update", ["parallel", "continuous"])
 @pytest.mark.parametrize(("alpha", "beta", "hop"), [(0.1, 0.1, 0.7), (0.9, 0.2, 1.0), (0.6, 0.8, 0.3)])
-def test_open_currents_match_the_chain(update, alpha, beta, hop):
-    current = master_equation.solve(
-        Lattice(6, (hop,), alpha=alpha, beta=beta, continuous=update == "continuous")
-    ).current
+def test_open_currents_match_the_master_equation(update, alpha, beta, hop):
+    lattice = Lattice(6, (hop,), alpha=alpha, beta=beta, continuous=update == "continuous")
+    current = master_equation.solve(lattice).current
     assert exact.open_current(6, alpha, beta, hop, update=update).item() == pytest.approx(current, rel=1e-10)
 
 
@@ -74,31 +73,36 @@ def test_a_long_lattice_on_the_coexistence_line_keeps_its_digits():
 
 
 def current_in_many_digits(length, alpha, beta, hop, continuous):
+    """The matrix product as a sum over walks on a half line, with no rescaling."""
     with mpmath.workdps(150):
         p = mpmath.mpf(hop)
-        a, b, q = p / alpha - 1, p / beta - 1, 1 if continuous else 1 - p
+        a = p / alpha - 1
+        b = p / beta - 1
+        q = 1 if continuous else 1 - p
         walks = [1] + [0] * (length + 1)
         for _ in range(length):
             before = walks[0]
             middle = [walks[h - 1] + (1 + q) * walks[h] + q * walks[h + 1] for h in range(1, length + 1)]
-            walks = [(a + b + 1 + q) * walks[0] + (q - a * b) * walks[1], *middle, 0]
-        return float(p * before / (walks[0] if continuous else walks[0] + p * before))
+            origin = (a + b + 1 + q) * walks[0] + (q - a * b) * walks[1]
+            walks = [origin, *middle, 0]
+        normalisation = walks[0] if continuous else walks[0] + p * before
+        return float(p * before / normalisation)
 
 
-chances = st.sampled_from([1e-6, 0.01, 0.5, 1 - 1e-9, 1.0]) | st.floats(0.01, 1)
+probabilities = st.sampled_from([1e-6, 0.01, 0.5, 1 - 1e-9, 1.0]) | st.floats(0.01, 1)
 
 
-@given(st.integers(1, 120), chances, chances, chances, st.sampled_from(["parallel", "continuous"]))
+@given(st.integers(1, 120), probabilities, probabilities, probabilities, st.sampled_from(["parallel", "continuous"]))
 def test_open_currents_keep_their_digits(length, alpha, beta, hop, update):
     expected = current_in_many_digits(length, alpha, beta, hop, update == "continuous")
     assert exact.open_current(length, alpha, beta, hop, update=update).item() == pytest.approx(expected, rel=1e-8)
 
 
 def test_long_lattices_are_near_the_limit():
-    alpha, beta, hop = np.meshgrid(*[[0.01, 0.5, 0.9, 0.999, 1]] * 3)
-    np.testing.assert_allclose(
-        exact.open_current(3000, alpha, beta, hop), exact.open_current(None, alpha, beta, hop), rtol=1e-3
-    )
+    grid = [0.01, 0.5, 0.9, 0.999, 1]
+    alpha, beta, hop = np.meshgrid(grid, grid, grid)
+    limit = exact.open_current(None, alpha, beta, hop)
+    np.testing.assert_allclose(exact.open_current(3000, alpha, beta, hop), limit, rtol=1e-3)
 
 
 def test_a_shock_costs_a_long_parallel_lattice_little():
@@ -121,18 +125,19 @@ def test_the_default_device_does_not_matter():
         (Lattice(6, alpha=1, beta=0.65, continuous=True), closed_forms.lane),
     ],
 )
-def test_the_surveys_formulas_match_the_chain(lattice, formula):
+def test_the_surveys_formulas_match_the_master_equation(lattice, formula):
     for ours, chain in zip(formula(lattice)[:3], master_equation.solve(lattice)[:3], strict=True):
         np.testing.assert_allclose(ours, chain, rtol=1e-9)
 
 
 @pytest.mark.parametrize("continuous", [False, True])
 @pytest.mark.parametrize("kind", [{"alpha": 0.6}, {"particles": 2, "species": (0, 1)}])
-def test_the_surveys_stepper_matches_the_chain(kind, continuous):
+def test_the_surveys_stepper_matches_the_master_equation(kind, continuous):
     lattice = Lattice(
         6, (0.9, 0.5), (0.3, 0.7), size=2, site_rates=(1, 0.5, 1, 0.3, 1, 1), continuous=continuous, **kind
     )
-    stepped, chain = plain_stepper.run(lattice, 300, seed=0), master_equation.solve(lattice)
+    stepped = plain_stepper.run(lattice, 300, seed=0)
+    chain = master_equation.solve(lattice)
     assert abs(stepped.current - chain.current) < 4.5 * stepped.current_error
     assert abs(stepped.variance - chain.variance) < 4.5 * stepped.variance_error
     assert (abs(stepped.density - chain.density) < 4.5 * stepped.density_error).all()
