@@ -2,14 +2,13 @@
 
 import subprocess
 import sys
-import time
 
 import numpy as np
 import torch
 from torch.distributions import LogNormal, Normal
 
 import tasep_torch as tt
-from tasep_torch.cli.bench import peak_memory
+from tasep_torch.cli.bench.timing import peak_memory, time_once
 from tasep_torch.core.devices import CPU, choose_device, empty
 from tasep_torch.kernels.cpu.jit import kernel
 from tasep_torch.kernels.cpu.simd import arange, bitcast, cast, first_lane, repeat
@@ -85,12 +84,10 @@ def ten_times_the_size():
         if "fit_ode" not in name:
             make(1)()
         for size in 1, 10:
-            call, peak = make(size), []
-            with threads(1), peak_memory(CPU, peak):
-                start = time.perf_counter()
-                call()
-                figures.append(f"{time.perf_counter() - start:.3g} s")
-            figures[-1] += f", {peak[0] / 2**20:.0f} MiB"
+            call = make(size)
+            with threads(1):
+                peak = peak_memory(lambda call=call: time_once(call), CPU)
+            figures.append(f"{peak.answer.seconds:.3g} s, {peak.bytes / 2**20:.0f} MiB")
         yield note(f"{name}, and ten times that", "; ".join(figures))
 
 

@@ -1,45 +1,64 @@
-"""The `tasep-torch` command. Torch loads only once the arguments are read."""
+"""The `tasep-torch` command: its arguments, and the call that each subcommand makes.
 
-import argparse
-import itertools
+Torch loads only once the arguments have been read and checked, so that `--help` and mistakes are answered at once.
+"""
+
 import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.files import refuse_existing
 
+if TYPE_CHECKING:
+    from .. import TASEP, Ring, Step
+
+_INTERRUPTED = 130  # the shell's exit status after Ctrl-C
+_COLUMN_ROLES = ("id", "time", "position", "x", "y", "lane")
+_PICTURE_FORMATS = (".png", ".svg", ".pdf")
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command. An error ends it with one line of text, and no traceback."""
     options = _parser().parse_args(arguments)
     try:
         options.run(options)
     except (ValueError, TypeError, MemoryError, OSError, RuntimeError) as error:
         sys.exit(f"tasep-torch: {error}")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="tasep-torch", description="Simulate traffic and identify its species.", fromfile_prefix_chars="@"
-    )
-    parser.convert_arg_line_to_args = str.split  # type: ignore[assignment]
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+def _demo_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, help="the picture (default: tasep-demo.png, numbered if taken)")
 
-    common = argparse.ArgumentParser(add_help=False)
-    common.add_argument("--seed", type=int, help="from 0 to 2**64 - 1")
-    common.add_argument("--device", help="cpu or cuda (default: the GPU if there is one)")
 
-    def command(run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
-        added = commands.add_parser(
-            run.__name__.strip("_"), help=run.__doc__, description=run.__doc__, parents=[common]
-        )
-        added.set_defaults(run=run)
-        return added
+def _demo(options: Namespace) -> None:
+    picture = options.out or _unused_demo_picture()
+    _check_new_picture(picture)
+    from .demo import run_demo
 
-    command(_demo).add_argument("--out", type=Path, help="the picture (default: tasep-demo.png, numbered if taken)")
+    run_demo(picture, options.seed or 0, options.device)
 
-    add = command(_simulate).add_argument
+
+def _unused_demo_picture() -> Path:
+    path = Path("tasep-demo.png")
+    number = 1
+    while path.exists():
+        number += 1
+        path = Path(f"tasep-demo-{number}.png")
+    return path
+
+
+def _check_new_picture(path: Path) -> None:
+    if path.suffix.lower() not in _PICTURE_FORMATS:
+        raise ValueError(f"{path} names no format that is known; end it in .png, .svg or .pdf.")
+    refuse_existing(path)
+
+
+def _simulate_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("--out", type=Path, required=True, help="a folder; the same command resumes it")
     add("--model", choices=["open", "ring", "step"], default="open")
     add("--length", type=int, required=True)
@@ -55,80 +74,138 @@ def _parser() -> argparse.ArgumentParser:
     add("--update", choices=["parallel", "continuous"], default="parallel")
     add("--chunk", type=int, help="the lattices in each file")
 
-    add = command(_identify).add_argument
+
+def _simulate(options: Namespace) -> None:
+    _check_boundary_rates(options)
+    from .. import simulate_to
+
+    simulate_to(
+        options.out,
+        _model(options),
+        particles=None if options.model == "ring" else options.particles,  # a ring holds its own
+        lattices=options.lattices,
+        hops=options.hops,
+        chunk=options.chunk,
+        seed=options.seed,
+        device=options.device,
+    )
+
+
+def _check_boundary_rates(options: Namespace) -> None:
+    is_open = options.model == "open"
+    lacks_alpha = is_open and options.alpha is None
+    has_needless_rate = not is_open and (options.alpha is not None or options.beta is not None)
+    if lacks_alpha or has_needless_rate:
+        raise ValueError("An open lane needs --alpha, and only it takes --alpha and --beta.")
+
+
+def _model(options: Namespace) -> "TASEP | Ring | Step":
+    from .. import TASEP, Ring, Step
+
+    shared = {
+        "length": options.length,
+        "hop": options.hop,
+        "mix": options.mix,
+        "site_rates": options.site_rates,
+        "particle_size": options.particle_size,
+        "update": options.update,
+    }
+    if options.model == "ring":
+        return Ring(particles=options.particles, **shared)
+    if options.model == "step":
+        return Step(**shared)
+    return TASEP(alpha=options.alpha, beta=options.beta, **shared)
+
+
+def _identify_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("file", type=Path, help="CSV, TSV, PeTrack text, Parquet, SUMO floating-car XML, or a 0/1 diagram")
     add("--out", type=Path, help="the CSV of labels to write (default: standard output)")
     add("--plot", type=Path, help="a picture of the tracks, coloured by species")
     add("--species", type=int, help="how many there are (default: found from the data)")
-    for role in "id", "time", "position", "x", "y", "lane":
+    for role in _COLUMN_ROLES:
         add(f"--{role}", metavar="COLUMN", help=f"the column of {role}")
 
-    add = command(_bench).add_argument
-    add("--out", type=Path, help="a JSON file for the results")
-    add("--compare", type=Path, nargs=2, metavar="JSON", help="compare two such files, and time nothing")
-    add("--only", nargs="+", default=[""], metavar="WORD", help="time only the jobs with one of these in their names")
-    return parser
 
-
-def _demo(options: argparse.Namespace) -> None:
-    """Simulate the paper's traffic, identify it, and draw it."""
-    names = (Path(f"tasep-demo{f'-{n}' if n > 1 else ''}.png") for n in itertools.count(1))
-    picture = _new_picture(options.out or next(name for name in names if not name.exists()))
-    from .demo import run_demo
-
-    run_demo(picture, options.seed or 0, options.device)
-
-
-def _simulate(options: argparse.Namespace) -> None:
-    """Stream a run to a folder of Parquet files. Under torchrun the ranks share it."""
-    if (options.model == "open") == (options.alpha is None) or (options.model != "open" and options.beta is not None):
-        raise ValueError("An open lane needs --alpha, and only it takes --alpha and --beta.")
-    from .. import TASEP, Ring, Step, simulate_to
-
-    shared = {
-        name: getattr(options, name) for name in ("length", "hop", "mix", "site_rates", "particle_size", "update")
-    }
-    job = {name: getattr(options, name) for name in ("lattices", "hops", "chunk", "seed", "device")}
-    if options.model == "ring":
-        simulate_to(options.out, Ring(particles=options.particles, **shared), **job)
-    else:
-        model = Step(**shared) if options.model == "step" else TASEP(alpha=options.alpha, beta=options.beta, **shared)
-        simulate_to(options.out, model, options.particles, **job)
-
-
-def _identify(options: argparse.Namespace) -> None:
-    """Tell the species of each vehicle in a file of trajectories."""
+def _identify(options: Namespace) -> None:
     if options.out:
         refuse_existing(options.out)
-    picture = options.plot and _new_picture(options.plot)
+    if options.plot:
+        _check_new_picture(options.plot)
     from .. import identify_tracks
-    from ..plots import save
 
-    given = {name: getattr(options, name) for name in ("id", "time", "position", "x", "y", "lane", "species", "device")}
-    found = identify_tracks(options.file, **given, seed=options.seed or 0)
-    print(found, file=sys.stdout if options.out else sys.stderr)
+    columns = {role: getattr(options, role) for role in _COLUMN_ROLES}
+    found = identify_tracks(
+        options.file, species=options.species, seed=options.seed or 0, device=options.device, **columns
+    )
     if options.out:
+        print(found)
         found.to_csv(options.out)
     else:
+        print(found, file=sys.stderr)  # which keeps standard output a clean CSV
         sys.stdout.write(found.csv_text())
-    if picture:
-        save(found.plot(), picture)
+    if options.plot:
+        from .. import plots
+
+        plots.save(found.plot(), options.plot)
 
 
-def _bench(options: argparse.Namespace) -> None:
-    """Measure this machine's throughput, in about a minute."""
+def _bench_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, help="a JSON file for the results")
+    add("--compare", type=Path, nargs=2, metavar="JSON", help="compare two such files, and time nothing")
+    add("--only", nargs="+", metavar="WORD", help="time only the jobs with one of these in their names")
+
+
+def _bench(options: Namespace) -> None:
     if options.out:
         refuse_existing(options.out)
-    from . import bench
+    from .bench.reports import compare_reports, read_report, write_report
 
     if options.compare:
-        print(bench.compare(*options.compare))
-    else:
-        bench.run(options.only, options.out, options.seed or 0, options.device)
+        first, second = options.compare
+        print(compare_reports(read_report(first), read_report(second)))
+        return
+    from .bench.run import run_bench
+
+    report = run_bench(options.only, options.seed or 0, options.device)
+    if options.out:
+        write_report(report, options.out)
 
 
-def _new_picture(path: Path) -> Path:
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise ValueError(f"{path} names no format that is known; end it in .png, .svg or .pdf.")
-    refuse_existing(path)
-    return path
+class _Subcommand(NamedTuple):
+    summary: str
+    add_arguments: Callable[[ArgumentParser], None]
+    run: Callable[[Namespace], None]
+
+
+_SUBCOMMANDS = {
+    "demo": _Subcommand("Simulate the paper's traffic, identify it, and draw it.", _demo_arguments, _demo),
+    "simulate": _Subcommand(
+        "Stream a run to a folder of Parquet files. Under torchrun the ranks share it.", _simulate_arguments, _simulate
+    ),
+    "identify": _Subcommand(
+        "Tell the species of each vehicle in a file of trajectories.", _identify_arguments, _identify
+    ),
+    "bench": _Subcommand("Measure this machine's throughput, in about a minute.", _bench_arguments, _bench),
+}
+
+
+class _Parser(ArgumentParser):
+    def convert_arg_line_to_args(self, arg_line: str) -> list[str]:
+        """A line of an @FILE may hold many arguments, such as a row of site rates."""
+        return arg_line.split()
+
+
+def _parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="tasep-torch", description="Simulate traffic and identify its species.", fromfile_prefix_chars="@"
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, subcommand in _SUBCOMMANDS.items():
+        subparser = subparsers.add_parser(name, help=subcommand.summary, description=subcommand.summary)
+        subparser.add_argument("--seed", type=int, help="from 0 to 2**64 - 1")
+        subparser.add_argument("--device", help="cpu or cuda (default: the GPU if there is one)")
+        subcommand.add_arguments(subparser)
+        subparser.set_defaults(run=subcommand.run)
+    return parser

@@ -1,0 +1,1 @@
+"""`tasep-torch bench`: this machine's throughput, through the public calls."""
