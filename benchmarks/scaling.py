@@ -13,7 +13,8 @@ from tasep_torch.core.devices import CPU, choose_device, empty
 from tasep_torch.kernels.cpu.jit import kernel
 from tasep_torch.kernels.cpu.simd import arange, bitcast, cast, first_lane, repeat
 from tasep_torch.kernels.cpu.streams import next_word, open_stream
-from tasep_torch.lattice.last_passage.cpu.waits import LANES, to_wait
+from tasep_torch.lattice.last_passage.cpu.waits import LANES
+from tasep_torch.lattice.last_passage.waits import to_wait
 
 from .harness import Row, threads, timed
 from .simulation import our_rate, traffic

@@ -7,6 +7,7 @@ import contextlib
 import json
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -50,7 +51,7 @@ def main():
     )
     tasep_torch.kernels.gpu.launch.launch = compile_only
     tasep_torch.core.devices.back_end = lambda device: "gpu"
-    for call in CALLS:
+    for call in [CALLS[int(i)] for i in sys.argv[1:]] or CALLS:
         with contextlib.suppress(Compiled):
             call()
 

@@ -7,7 +7,7 @@ import pytest
 from tasep_torch.kernels.cpu.elementary import exp32, exp64, log32, log64
 from tasep_torch.kernels.cpu.simd import arange, full, gather, repeat, scalars
 from tasep_torch.kernels.cpu.streams import open_stream
-from tasep_torch.lattice.last_passage.cpu.waits import to_wait
+from tasep_torch.lattice.last_passage.waits import to_wait
 
 WIDTH = 8
 

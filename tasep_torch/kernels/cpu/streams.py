@@ -1,4 +1,8 @@
-"""Random words on a CPU: Philox4x32-10 turns a counter into the state of a short xoshiro128+ stream."""
+"""Random words on a CPU, from streams that can be opened in any order.
+
+The counter-based generator Philox4x32-10 (Salmon et al. 2011) turns a seed and a counter of four words into the state
+of a short stream. The stream's words then come from xoshiro128+ (Blackman and Vigna 2021), which is far cheaper.
+"""
 
 from typing import TypeAlias
 
@@ -7,28 +11,42 @@ import numpy as np
 from .jit import inline
 from .simd import Vector, cast
 
-Stream: TypeAlias = tuple[Vector, Vector, Vector, Vector]
+Stream: TypeAlias = tuple[Vector, Vector, Vector, Vector]  # of uint32
 
 _LOW_WORD = 0xFFFFFFFF
+
+# The published constants of Philox4x32-10.
+_ROUNDS = 10
+_MULTIPLIER_A = 0xD2511F53
+_MULTIPLIER_C = 0xCD9E8D57
+_LOW_KEY_STEP = 0x9E3779B9
+_HIGH_KEY_STEP = 0xBB67AE85
 
 
 @inline
 def open_stream(seed: np.uint64, first: Vector, second: Vector, third: Vector, purpose: int) -> Stream:
-    """The stream of each lane's counter. Equal to Triton's `philox`."""
+    """The stream of each lane's counter, (first, second, third, purpose). Equal to Triton's `philox`."""
     # Each word rides in the low half of 64 bits, where one multiplication gives both halves of a product.
-    a, b, c = cast(first, np.uint64), cast(second, np.uint64), cast(third, np.uint64)
+    a = cast(first, np.uint64)
+    b = cast(second, np.uint64)
+    c = cast(third, np.uint64)
     d = a * 0 + purpose
-    low_key, high_key = np.int64(seed) & _LOW_WORD, (np.int64(seed) >> 32) & _LOW_WORD
-    for step in range(10):
-        left, right = (a & _LOW_WORD) * 0xD2511F53, (c & _LOW_WORD) * 0xCD9E8D57
-        a = (right >> 32) ^ b ^ (low_key + step * 0x9E3779B9)
-        c = (left >> 32) ^ d ^ (high_key + step * 0xBB67AE85)
-        b, d = right, left
+    low_key = np.int64(seed) & _LOW_WORD
+    high_key = (np.int64(seed) >> 32) & _LOW_WORD
+    for step in range(_ROUNDS):
+        product_a = (a & _LOW_WORD) * _MULTIPLIER_A
+        product_c = (c & _LOW_WORD) * _MULTIPLIER_C
+        a = (product_c >> 32) ^ b ^ (low_key + step * _LOW_KEY_STEP)
+        c = (product_a >> 32) ^ d ^ (high_key + step * _HIGH_KEY_STEP)
+        b = product_c
+        d = product_a
     return cast(a, np.uint32), cast(b, np.uint32), cast(c, np.uint32), cast(d, np.uint32)
 
 
 @inline
 def next_word(stream: Stream) -> tuple[Vector, Stream]:
+    """One step of xoshiro128+: a word of 32 random bits, and the stream after it. Triton shares this body."""
     a, b, c, d = stream
-    e, f = c ^ a, d ^ b
-    return a + d, (a ^ f, b ^ e, e ^ (b << 9), (f << 11) | (f >> 21))
+    c_xor_a = c ^ a
+    d_xor_b = d ^ b
+    return a + d, (a ^ d_xor_b, b ^ c_xor_a, c_xor_a ^ (b << 9), (d_xor_b << 11) | (d_xor_b >> 21))

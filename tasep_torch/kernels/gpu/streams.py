@@ -3,17 +3,16 @@
 import triton
 import triton.language as tl
 
+from ..cpu import streams
+from .translate import to_triton
+
+next_word = to_triton(streams.next_word)
+
 
 @triton.jit
 def open_stream(
     seed: tl.tensor, first: tl.tensor, second: tl.tensor, third: tl.tensor, purpose: tl.constexpr
 ) -> tl.tuple:
-    zero = (first * 0 + second * 0 + third * 0).to(tl.uint32)
+    """The stream of each thread's counter, whose words may be tensors or single numbers."""
+    zero = (first * 0 + second * 0 + third * 0).to(tl.uint32)  # gives all four words one shape and dtype
     return tl.philox(seed, zero + first, zero + second, zero + third, zero + purpose)
-
-
-@triton.jit
-def next_word(stream: tl.tuple) -> tl.tuple:
-    a, b, c, d = stream
-    e, f = c ^ a, d ^ b
-    return a + d, (a ^ f, b ^ e, e ^ (b << 9), (f << 11) | (f >> 21))

@@ -7,11 +7,6 @@ import torch
 
 BLOCK = 32
 
-# log2(1 + f) / f on [-1/2, 0], highest power first: a minimax fit with a relative error of 1.7e-7.
-# Hardware logarithms differ between devices, and fused multiply-adds do not. In float32 it is exactly 2 at
-# -1/2, so that log2(1) is 0 and no wait falls below its offset.
-LOG2_SERIES = (-1.7569338, -1.6377335, -1.1824509, 0.039379396, -0.3952444, 0.4785907, -0.72140545, 1.4426948)
-
 
 class Tables(NamedTuple):
     """One row for each set of parameters."""

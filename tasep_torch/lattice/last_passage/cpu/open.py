@@ -7,7 +7,8 @@ from ....kernels.cpu.simd import Vector, any_lane, arange, cast, full, gather, r
 from ....kernels.cpu.streams import next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, Lattices, LaunchParameters, Outputs
-from .waits import LANES, Lanes, lanes_of, load_sites, open_block, scale_on, site_vectors, to_species, to_wait
+from ..waits import open_block, to_wait
+from .waits import LANES, Lanes, lanes_of, load_sites, scale_on, site_vectors, to_species
 
 _TILE = 64  # particles held back, so that each lattice's results are written in runs
 
@@ -21,7 +22,7 @@ def _cross(
     The flags are the same for every hop, so their branches cost nothing beside the vector work.
     """
     tables, particle, trials = rules.tables, full(LANES, n, np.int32), full(LANES, 0, dtype)
-    species_word, entry_word, stream = open_block(rules, lanes.numbers, particle, particle * 0)
+    species_word, entry_word, stream = open_block(rules.seed, lanes.numbers, particle, particle * 0)
     row[0] = now = (
         row[rules.gap] + to_wait(entry_word, lanes.entry_scales, rules.offset, dtype) if rules.has_entry else trials
     )
@@ -32,7 +33,7 @@ def _cross(
     own = gather(tables.hop_scales, lanes.sets * count + species)
     for done in range(0, lanes.width, BLOCK):
         if done:
-            _, _, stream = open_block(rules, lanes.numbers, particle, particle * 0 + done // BLOCK)
+            _, _, stream = open_block(rules.seed, lanes.numbers, particle, particle * 0 + done // BLOCK)
         cells, ahead = row[done + 1 :], row[done + 1 + rules.gap :]
         hops = min(BLOCK, lanes.width - done)
         plain_hops = 0 if len(sites) else max(min(hops, lanes.plain_hops - done), 0)

@@ -7,7 +7,8 @@ from ....kernels.cpu.simd import arange, cast, full, gather, repeat, scalars, wh
 from ....kernels.cpu.streams import next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, Lattices, LaunchParameters
-from .waits import LANES, lanes_of, load_sites, open_block, scale_on, site_vectors, to_species, to_wait
+from ..waits import open_block, to_wait
+from .waits import LANES, lanes_of, load_sites, scale_on, site_vectors, to_species
 
 _SPECIES_BLOCK = -1  # no row has such a block
 
@@ -20,7 +21,7 @@ def draw_species(rules: LaunchParameters, lattices: Lattices, species: np.ndarra
         lanes = lanes_of(rules, lattices, min(arange(LANES, np.int64) + first, len(species) - 1))
         for n in range(len(drawn)):
             word, _, _ = open_block(
-                rules, lanes.numbers, full(LANES, n, np.int32), full(LANES, _SPECIES_BLOCK, np.int32)
+                rules.seed, lanes.numbers, full(LANES, n, np.int32), full(LANES, _SPECIES_BLOCK, np.int32)
             )
             drawn[n] = to_species(word, rules.tables.thresholds, lanes.sets)
         copy_into(scalars(drawn).T, species[first:])
@@ -68,7 +69,7 @@ def advance_rings(
             now = gather(history, index * history.shape[1] + cast(slots[0], np.int64))
             site = hop % max(around, 1)
             for done in range(0, lanes.width, BLOCK):
-                _, _, stream = open_block(rules, lanes.numbers, holes * 0 + hop, holes * 0 + done // BLOCK)
+                _, _, stream = open_block(rules.seed, lanes.numbers, holes * 0 + hop, holes * 0 + done // BLOCK)
                 cells, scales, waited = row[done:], own[done:], trials[done:]
                 for n in range(min(BLOCK, lanes.width - done)):
                     word, stream = next_word(stream)

@@ -10,7 +10,8 @@ from ....kernels.cpu.simd import cast, first_lane, full, gather, repeat, scalars
 from ....kernels.cpu.streams import next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, Lattices, LaunchParameters, Outputs
-from .waits import LANES, Lanes, lanes_of, open_block, to_species, to_wait
+from ..waits import open_block, to_wait
+from .waits import LANES, Lanes, lanes_of, to_species
 
 
 @kernel
@@ -69,9 +70,9 @@ def _draw_blocks(
         if block * BLOCK >= lanes.width:
             n, block = n + 1, 0
     particles, blocks, (_, count, sites) = counters[0], counters[1], tables.site_scales.shape
-    species_word, entry_word, stream = open_block(rules, lanes.numbers, particles, blocks * 0)
+    species_word, entry_word, stream = open_block(rules.seed, lanes.numbers, particles, blocks * 0)
     if lanes.width > BLOCK:
-        _, _, stream = open_block(rules, lanes.numbers, particles, blocks)
+        _, _, stream = open_block(rules.seed, lanes.numbers, particles, blocks)
     species = to_species(species_word, tables.thresholds, lanes.sets)
     kind = cast(lanes.sets, np.int64) * count + cast(species, np.int64)
     own = gather(tables.hop_scales, kind)

@@ -4,23 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.random import HOP_STREAMS
-from ....kernels.cpu.elementary import polynomial
 from ....kernels.cpu.jit import inline
-from ....kernels.cpu.simd import Vector, bitcast, cast, fma, full, gather, repeat, scalars, where
-from ....kernels.cpu.streams import Stream, next_word, open_stream
-from ..records import LOG2_SERIES, Lattices, LaunchParameters
+from ....kernels.cpu.simd import Vector, cast, full, gather, repeat, scalars, where
+from ..records import Lattices, LaunchParameters
 
 LANES = 32
-
-
-@inline
-def open_block(
-    rules: LaunchParameters, lattice: Vector, particle: Vector, block: Vector
-) -> tuple[Vector, Vector, Stream]:
-    species_word, stream = next_word(open_stream(rules.seed, lattice, particle, block, HOP_STREAMS))
-    entry_word, stream = next_word(stream)
-    return species_word, entry_word, stream
 
 
 @inline
@@ -32,15 +20,6 @@ def to_species(word: Vector, thresholds: np.ndarray, row: Vector) -> Vector:
         found = where(word >> 1 >= gather(thresholds, found + stride), found + stride, found)
         stride //= 2
     return found - start
-
-
-@inline
-def to_wait(word: Vector, scale: Vector, offset: float, dtype: np.dtype) -> Vector:
-    bits = bitcast(cast(bitcast(word >> 1, np.int32), np.float32) + 0.5, np.int32)
-    # u = 2^exponent * (1 + fraction), with the fraction in [-1/2, 0), so that u near 1 loses nothing.
-    exponent = cast(bits >> 23, np.float32) - 157
-    fraction = bitcast((bits & 0x007FFFFF) | 0x3F000000, np.float32) - 1
-    return cast(fma(fma(polynomial(fraction, LOG2_SERIES), fraction, exponent), scale, offset), dtype)
 
 
 class Lanes(NamedTuple):

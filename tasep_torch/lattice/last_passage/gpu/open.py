@@ -5,7 +5,7 @@ import triton.language as tl
 
 from ....kernels.gpu.streams import next_word
 from .scan import cross, load_row, locate, store_row, time_ahead
-from .waits import open_block, to_species, to_wait
+from .waits import open_block, scale_with_exit, to_species, to_wait, wait_if_inside
 
 SIZES = ["seed", "count", "first", "end", "interval", "segments", "species_count", "sites", "mixes", "site_offset"]
 
@@ -101,10 +101,10 @@ def lanes(
                     site = done + i - particle * site_offset
                     scale = tl.load(tables.site_scales + kind * sites + site, (site >= 0) & (site < sites), own)
                 if EXIT:
-                    scale = tl.where(width - done == i + 1, exit_scale, scale)
+                    scale = scale_with_exit(scale, exit_scale, i, width - done)
                 wait = to_wait(word, scale, offset, DTYPE)
                 # Past the end of the lattice, cells take no time, and so block nobody.
-                waits = waits + (tl.where(width - done > i, wait, 0) if ENDS_EARLY else wait,)
+                waits = waits + (wait_if_inside(wait, i, width - done) if ENDS_EARLY else wait,)
             row, now, waited = cross(ahead, waits, now, cells + CELLS * stride, stride, BLOCKS)
             trials += waited
             if SPANS:
