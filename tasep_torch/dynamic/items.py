@@ -8,14 +8,14 @@ Log-weights are [chains, components, groups], and each parameter is [chains, com
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
 
 from ..core.random import Random
-from ..ode.priors import PriorLike
+from ..ode.priors import SinglePrior
 from .groups import Groups
 
 Parameters: TypeAlias = dict[str, torch.Tensor]
@@ -54,7 +54,7 @@ class Items(ABC):
     # The model.
 
     @abstractmethod
-    def priors(self) -> dict[str, PriorLike]:
+    def priors(self) -> Mapping[str, SinglePrior]:
         """The prior of each parameter that is sampled together with θ."""
 
     @abstractmethod

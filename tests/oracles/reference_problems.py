@@ -1,6 +1,7 @@
 """The reference problems in `../shared/ode`, as calls to the package. Only their data and priors are used."""
 
 import json
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,57 +20,76 @@ class PositiveNormal(Normal):
     support = constraints.positive
 
 
+FAMILIES = {"normal": Normal, "lognormal": LogNormal, "positive_normal": PositiveNormal}
+
+
+class Errors(NamedTuple):
+    """The worst over θ, or over its logarithms where the reference gives those."""
+
+    of_mean: float  # in reference sds
+    of_sd: float  # relative
+
+
 def load(name):
     return json.loads((FOLDER / f"{name}.json").read_text())
 
 
-def distribution(family, loc, scale):
-    kind = {"normal": Normal, "lognormal": LogNormal, "positive_normal": PositiveNormal}[family]
-    return kind(torch.tensor(loc, dtype=torch.float64), scale)
+def _prior(problem, name):
+    entry = problem["priors"][name]
+    return FAMILIES[entry["family"]](torch.tensor(entry["loc"], dtype=torch.float64), entry["scale"])
 
 
-def priors_of(problem):
-    priors = {name: distribution(**prior) for name, prior in problem["priors"].items()}
-    return {name: priors.pop(name) for name in problem["parameter_names"]}, priors
+def _theta_prior(problem):
+    return {name: _prior(problem, name) for name in problem["parameter_names"]}
 
 
 def fit_ode(problem, **options):
+    """Fit a problem of observed states. The options replace the problem's own arguments."""
     f = tt.competitive_lotka_volterra(3) if problem["model"] == "competitive_lv" else getattr(tt, problem["model"])
-    theta, others = priors_of(problem)
-    noise = {"noise": problem["noise"]["model"], "sigma": problem["noise"]["sigma"] or others["sigma"]}
-    data = problem["times"], problem["observations"]
-    return tt.fit_ode(f, *data, prior=theta, initial_prior=others["x0"], **{"seed": 0, **noise, **options})
+    arguments = {
+        "prior": _theta_prior(problem),
+        "initial_prior": _prior(problem, "x0"),
+        "noise": problem["noise"]["model"],
+        "sigma": problem["noise"]["sigma"] or _prior(problem, "sigma"),
+        "seed": 0,
+    }
+    return tt.fit_ode(f, problem["times"], problem["observations"], **arguments | options)
 
 
 def fit_mixture(problem, **options):
-    theta, others = priors_of(problem)
-    options = {"prior": theta, "sigma": others["sigma"], "seed": 0, **options}
+    """Fit a problem of counts or of Gaussian items. The options replace the problem's own arguments."""
+    arguments = {"prior": _theta_prior(problem), "sigma": _prior(problem, "sigma"), "seed": 0} | options
+    initial = _prior(problem, "x0")
     if "counts" in problem:
-        initial = [0.0, others["x0"], others["x0"]]
-        data = problem["times"], problem["counts"][0]
-        return tt.fit_ode_mixture(tt.constant_growth, *data, components=tt.Counts(), initial_prior=initial, **options)
-    series, time, _ = np.indices(np.shape(problem["items"])).reshape(3, -1)
-    data = np.take(problem["times"], time), np.ravel(problem["items"])
-    options |= {
-        "components": tt.Gaussians(3, others["mean"], others["sd"]),
-        "series": series,
-        "initial_prior": others["x0"],
-    }
-    return tt.fit_ode_mixture(tt.competitive_lotka_volterra(3), *data, **options)
+        return tt.fit_ode_mixture(
+            tt.constant_growth,
+            problem["times"],
+            problem["counts"][0],
+            components=tt.Counts(),
+            initial_prior=[0.0, initial, initial],
+            **arguments,
+        )
+    series, time_index, _ = np.indices(np.shape(problem["items"])).reshape(3, -1)
+    return tt.fit_ode_mixture(
+        tt.competitive_lotka_volterra(3),
+        np.take(problem["times"], time_index),
+        np.ravel(problem["items"]),
+        components=tt.Gaussians(3, mean=_prior(problem, "mean"), sd=_prior(problem, "sd")),
+        series=series,
+        initial_prior=initial,
+        **arguments,
+    )
 
 
 def errors(problem, fit):
-    """Over θ: the worst error of a mean in reference sds, and the worst relative error of an sd.
-
-    They are of the logarithms where the reference gives those.
-    """
-    worst = []
+    """How far a fit is from the reference posterior."""
+    of_means = []
+    of_sds = []
     for name, draws in zip(problem["parameter_names"], fit.theta.cpu().unbind(-1), strict=True):
-        entry = problem["posterior"][name]
-        draws, mean, sd = (
-            (draws.log(), entry["log_mean"], entry["log_sd"])
-            if "log_sd" in entry
-            else (draws, entry["mean"], entry["sd"])
-        )
-        worst.append([abs(draws.mean().item() - mean) / sd, abs(draws.std().item() / sd - 1)])
-    return np.max(worst, 0)
+        reference = problem["posterior"][name]
+        if "log_sd" in reference:
+            draws = draws.log()
+            reference = {"mean": reference["log_mean"], "sd": reference["log_sd"]}
+        of_means.append(abs(draws.mean().item() - reference["mean"]) / reference["sd"])
+        of_sds.append(abs(draws.std().item() / reference["sd"] - 1))
+    return Errors(of_mean=float(np.max(of_means)), of_sd=float(np.max(of_sds)))

@@ -6,13 +6,14 @@ priors and a log density.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
 
 from ...core.checks import Data, as_tensor, whole_number
 from ...core.random import Random
-from ...ode.priors import PriorLike
+from ...ode.priors import SinglePrior
 from ..groups import Groups
 from ..items import Items, Parameters
 from .unlabelled import ConjugateItems, UnlabelledItems
@@ -91,7 +92,7 @@ class Components(Family):
         self.count = whole_number("The number of components", count, 2, MOST_COMPONENTS)
 
     @abstractmethod
-    def priors(self, items: torch.Tensor) -> dict[str, PriorLike]:
+    def priors(self, items: torch.Tensor) -> Mapping[str, SinglePrior]:
         """Name the components' parameters, and give their priors.
 
         Args:
@@ -196,7 +197,7 @@ class ConjugateComponents(Components):
     Their prior is conjugate, so a Gibbs step can draw them given the items' labels. They must also have a `start`.
     """
 
-    def priors(self, items: torch.Tensor) -> dict[str, PriorLike]:
+    def priors(self, items: torch.Tensor) -> Mapping[str, SinglePrior]:
         """None are listed, since `draw_parameters` holds the prior."""
         return {}
 

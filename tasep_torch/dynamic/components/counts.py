@@ -1,6 +1,6 @@
 """Items whose components are known, and so are only counted. Their likelihood is multinomial."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Self
 
@@ -9,7 +9,7 @@ import torch
 
 from ...core.checks import Data, as_tensor
 from ...core.random import Random
-from ...ode.priors import PriorLike
+from ...ode.priors import SinglePrior
 from ..groups import Groups
 from ..items import EStep, Expectation, Items, Membership, Parameters
 from .base import MOST_COMPONENTS, Family, MixtureSample, require_counts
@@ -79,7 +79,7 @@ class LabelledItems(Items):
     def _group_counts(self) -> torch.Tensor:
         return self.groups.sum_rows(self.rows)
 
-    def priors(self) -> dict[str, PriorLike]:
+    def priors(self) -> Mapping[str, SinglePrior]:
         return {}
 
     def log_likelihood(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:

@@ -8,7 +8,6 @@ from torch.distributions import Distribution, LKJCholesky, LogNormal, Normal
 from ...core.checks import Data
 from ...core.devices import like
 from ...core.random import Random
-from ...ode.priors import PriorLike
 from ..items import Parameters
 from .base import Components, given_parameter
 
@@ -60,13 +59,13 @@ class Gaussians(Components):
             )
         return points
 
-    def priors(self, items: torch.Tensor) -> dict[str, PriorLike]:
+    def priors(self, items: torch.Tensor) -> dict[str, Distribution]:
         """The priors that were given, or weak ones on the scale of the points."""
         data_sd, data_mean = torch.std_mean(items, 0)
         mean = self.mean or Normal(data_mean, _MEAN_PRIOR_WIDTH * data_sd)
         sd = self.sd or LogNormal((data_sd / self.count).log(), _SD_PRIOR_WIDTH)
         shape = (self.count, *items.shape[1:])
-        priors: dict[str, PriorLike] = {"mean": mean.expand(shape), "sd": sd.expand(shape)}
+        priors = {"mean": mean.expand(shape), "sd": sd.expand(shape)}
         dimensions = items[0].numel()
         if self.correlated and dimensions > 1:
             priors["correlation"] = LKJCholesky(dimensions, items.new_ones(self.count))

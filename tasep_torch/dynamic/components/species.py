@@ -5,7 +5,6 @@ from torch.distributions import Beta, Distribution, LogNormal
 
 from ...core.checks import Data, whole_number
 from ...core.random import Random
-from ...ode.priors import PriorLike
 from ...species.em.fit import fit_em
 from ...species.laws import Update, law_of
 from ...species.reading import require_enough, require_times, whole_trials
@@ -60,7 +59,7 @@ class Species(Components):
             require_enough(whole_trials(trials)[0], hops)
         return trials
 
-    def priors(self, items: torch.Tensor) -> dict[str, PriorLike]:
+    def priors(self, items: torch.Tensor) -> dict[str, Distribution]:
         """The prior of `hop`. The default for a rate holds every particle's own rate within one sd."""
         if self.hop is not None:
             return {"hop": self.hop}

@@ -1,6 +1,6 @@
 """The likelihood of items whose components are unknown: Σ_k weight_k p(item | k) for each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
@@ -9,7 +9,7 @@ import torch
 
 from ...core.devices import slices
 from ...core.random import Random
-from ...ode.priors import PriorLike
+from ...ode.priors import SinglePrior
 from ..groups import Groups
 from ..items import EStep, Expectation, Items, Membership, Parameters
 from .blocks import Chunk, pack_into_chunks, take_rows
@@ -35,7 +35,7 @@ class UnlabelledItems(Items, Generic[ComponentsT]):
     def _chunks(self) -> list[Chunk]:
         return pack_into_chunks(self.rows, self.groups)
 
-    def priors(self) -> dict[str, PriorLike]:
+    def priors(self) -> Mapping[str, SinglePrior]:
         return self.components.priors(self.rows)
 
     def log_likelihood(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:

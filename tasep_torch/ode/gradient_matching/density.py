@@ -25,7 +25,7 @@ from ...mcmc.levenberg_marquardt import Quadratic, descend
 from ..grids import Interpolation, grid_over
 from ..inference.posterior import Posterior
 from ..likelihoods import NoisyStates
-from .gaussian_process import choose_parameters, covariances
+from .gaussian_process import choose_hyperparameters, covariances
 
 _SMOOTHING = 0.001
 _NUDGE = 1e-5
@@ -104,7 +104,9 @@ class Matching:
         noise_points = torch.linspace(-4, 4, 33 if data.noise.size else 1, **like(mean))
         noises = data.noise.values(noise_points.expand(data.noise.size, -1))
         times = data.times / self.span
-        length, amplitude, sigma = choose_parameters(kernel, times, data.values - mean, noises, noise_points**2 / 2)
+        length, amplitude, sigma = choose_hyperparameters(
+            kernel, times, data.values - mean, noises, noise_points**2 / 2
+        )
 
         # The prior of the initial states, as a normal on the scale of the data. It also sizes the unseen states.
         initial = self.posterior.initial
