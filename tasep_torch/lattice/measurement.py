@@ -1,6 +1,5 @@
 """What a measurement returns."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ import torch
 
 from ..core.results import Result
 from ..core.tables import format_table
-from .models import Model, Ring
+from .models import Model
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,19 +19,28 @@ _SCALARS = "current", "travel_time", "current_variance"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measurement(Result):
-    """Stationary averages. Each has its standard error as `..._error`, and the model's batch as leading dimensions.
+    """The stationary averages of a lattice, or of a batch of them.
+
+    Each average has its standard error in a field of the same shape whose name ends in `_error`, such as
+    `current_error`. The leading dimensions, written `...`, are the model's batch.
 
     Attributes:
-        current: The particles that cross one bond in a unit of time.
+        current: [...], the particles that cross one bond in a unit of time.
         density: [..., length], the share of time that each cell holds a particle's rear. 0 past a shorter lattice.
-        species_density: [..., species, length]
-        travel_time: The mean time from entry to exit, or of one lap of a ring.
-        species_travel_time: [..., species]
-        current_variance: The variance of the particles that cross one bond in a long time, over that time.
-        burn_in: The rows left out of each replica: particles, or on a ring hops of each particle. A ring whose
+        species_density: [..., species, length], the same for each species.
+        travel_time: [...], the mean time from entry to exit, or of one lap of a ring.
+        species_travel_time: [..., species], the same for each species.
+        current_variance: [...], the variance of the particles that cross one bond in a long time, over that time.
+        burn_in: [...], the rows left out of each replica: particles, or on a ring hops of each particle. A ring whose
             sites are all alike starts in its stationary state, and needs none.
-        rows: The rows that were measured in each replica. Of rings that draw their species, the most.
+        rows: [...], the rows that were measured in each replica. Of rings that draw their species, the most.
+        model: The model that was measured.
         seed: The seed that repeats this measurement.
+
+    Example:
+        >>> stats = tt.measure(tt.TASEP(20, alpha=0.8, hop=[0.9, 0.6]), precision=0.01, seed=0)
+        >>> stats.species_density.shape
+        torch.Size([2, 20])
     """
 
     current: torch.Tensor
@@ -53,67 +61,122 @@ class Measurement(Result):
     seed: int
 
     def _varied(self) -> dict[str, np.ndarray]:
-        """The single-number parameters that differ within the batch, flat."""
-        model, members = self.model, np.arange(math.prod(self.model.batch))
-        given = {name: model.flat(name, members) for name in model.own_dimensions if getattr(model, name) is not None}
-        return {name: values.ravel() for name, values in given.items() if values[0].size == 1 and np.ptp(values) > 0}
+        """The parameters that are one number for each member, and differ within the batch. Each is [members]."""
+        model = self.model
+        members = np.arange(model.member_count)
+        varied = {}
+        for name in model.own_dimensions:
+            if getattr(model, name) is None:
+                continue
+            values = model.flat(name, members)
+            if values[0].size == 1 and np.ptp(values) > 0:
+                varied[name] = values.ravel()
+        return varied
 
     def _mean_density(self) -> np.ndarray:
+        """[members]"""
         return (self.density.sum(-1).cpu().numpy() / self.model.length).ravel()
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each member of the batch, with the parameters that vary, and the mean density.
+        """A pandas table with a row for each member of the batch.
 
-        `profile_frame` has a row for each cell.
+        Its columns are the parameters that vary, the averages that are single numbers with their errors, and the mean
+        density. `profile_frame` has a row for each cell.
         """
         import pandas as pd
 
-        names = [name + ending for name in _SCALARS for ending in ("", "_error")]
-        columns = {name: getattr(self, name).cpu().numpy().ravel() for name in names}
-        return pd.DataFrame(self._varied() | columns | {"mean_density": self._mean_density()})
-
-    def profile_frame(self) -> "pd.DataFrame":
-        """A row for each cell of each member, with the parameters that vary. Species k's is `density_k`."""
-        import pandas as pd
-
-        cells, species = self.density.shape[-1], self.species_density.shape[-2]
-        lengths = np.broadcast_to(self.model.length, self.model.batch).reshape(-1, 1)
-        member, cell = np.nonzero(np.arange(cells) < lengths)
-        profiles = {"density": self.density, "density_error": self.density_error}
-        for k in range(species if species > 1 else 0):
-            profiles[f"density_{k}"] = self.species_density[..., k, :]
-            profiles[f"density_{k}_error"] = self.species_density_error[..., k, :]
-        columns = (
-            {"member": member} | {name: values[member] for name, values in self._varied().items()} | {"cell": cell}
-        )
-        columns |= {name: values.cpu().numpy().reshape(-1, cells)[member, cell] for name, values in profiles.items()}
+        columns = self._varied()
+        for quantity in _SCALARS:
+            for name in quantity, f"{quantity}_error":
+                columns[name] = getattr(self, name).cpu().numpy().ravel()
+        columns["mean_density"] = self._mean_density()
         return pd.DataFrame(columns)
 
+    def profile_frame(self) -> "pd.DataFrame":
+        """A pandas table with a row for each cell of each member of the batch.
+
+        Its columns are the member, the parameters that vary, the cell, and the density with its error. Where there are
+        several species, that of species k is `density_k`.
+        """
+        import pandas as pd
+
+        has_site = self.model.has_site(np.arange(self.model.member_count))
+        member, cell = np.nonzero(has_site)
+        columns = {"member": member}
+        for name, values in self._varied().items():
+            columns[name] = values[member]
+        columns["cell"] = cell
+        for name, profile in self._named_profiles().items():
+            columns[name] = profile.cpu().numpy().reshape(has_site.shape)[member, cell]
+        return pd.DataFrame(columns)
+
+    def _named_profiles(self) -> dict[str, torch.Tensor]:
+        profiles = {"density": self.density, "density_error": self.density_error}
+        if self.model.species_count > 1:
+            for k in range(self.model.species_count):
+                profiles[f"density_{k}"] = self.species_density[..., k, :]
+                profiles[f"density_{k}_error"] = self.species_density_error[..., k, :]
+        return profiles
+
     def plot(self) -> "Figure":
-        """A profile for one lattice, the current for a line of them, and a phase diagram for a grid."""
+        """Draw the density profile of one lattice, the current of a line of them, or the phase diagram of a grid.
+
+        For rings that differ in their particles, it draws the current against the density (the fundamental diagram).
+
+        Returns:
+            A Matplotlib figure.
+
+        Raises:
+            ValueError: If the batch has more than two dimensions that are longer than 1.
+        """
+        shape = tuple(size for size in self.model.batch if size > 1)
+        if not shape:
+            return self._plot_profile()
+        if len(shape) > 2:
+            raise ValueError(f"The batch has shape {list(shape)}; plot at most two dimensions, or use to_frame.")
+        if "particles" in self._varied():
+            return self._plot_currents("density", self._mean_density().reshape(shape))
+        axes = self._axes(shape)
+        if len(shape) == 1:
+            name, values = axes.popitem()
+            return self._plot_currents(name, values)
+        return self._plot_phase_diagram(axes, shape)
+
+    def _axes(self, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+        """One for each dimension of the batch: the first parameters that vary, or indices if there are too few."""
+        varied = self._varied()
+        if len(varied) < len(shape):
+            return {f"index {dimension}": index for dimension, index in enumerate(np.indices(shape))}
+        names = list(varied)[: len(shape)]
+        return {name: varied[name].reshape(shape) for name in names}
+
+    def _plot_profile(self) -> "Figure":
         from .. import plots
 
-        batch, varied = tuple(size for size in self.model.batch if size > 1), self._varied()
-        current, error = (values.cpu().numpy().reshape(batch) for values in (self.current, self.current_error))
-        if not batch:
-            cells = self.density.shape[-1]
-            curves, errors = (
-                torch.cat([whole.reshape(1, cells), parts.reshape(-1, cells)]).cpu().numpy()
-                for whole, parts in (
-                    (self.density, self.species_density),
-                    (self.density_error, self.species_density_error),
-                )
-            )
-            return plots.profile(*((curves, errors) if len(curves) > 2 else (curves[:1], errors[:1])))
-        if len(batch) > 2:
-            raise ValueError(f"The batch has shape {list(batch)}; plot at most two dimensions, or use to_frame.")
-        if isinstance(self.model, Ring) and "particles" in varied:
-            return plots.currents("density", self._mean_density().reshape(batch), current, error)
-        axes = [*varied.items(), *((f"index {axis}", index) for axis, index in enumerate(np.indices(batch)))]
-        if len(batch) == 1:
-            return plots.currents(axes[0][0], axes[0][1].reshape(batch), current, error)
-        grids = {name: values.reshape(batch) for name, values in (axes[:2] if len(varied) > 1 else axes[-2:])}
-        return plots.phase_diagram(grids, {"current": current, "mean density": self._mean_density().reshape(batch)})
+        def curves(whole: torch.Tensor, by_species: torch.Tensor) -> np.ndarray:
+            cells = whole.shape[-1]
+            parts = [whole.reshape(1, cells)]
+            if self.model.species_count > 1:
+                parts.append(by_species.reshape(-1, cells))
+            return torch.cat(parts).cpu().numpy()
+
+        densities = curves(self.density, self.species_density)
+        errors = curves(self.density_error, self.species_density_error)
+        return plots.profile(densities, errors)
+
+    def _plot_currents(self, name: str, values: np.ndarray) -> "Figure":
+        from .. import plots
+
+        current = self.current.cpu().numpy().reshape(values.shape)
+        error = self.current_error.cpu().numpy().reshape(values.shape)
+        return plots.currents(name, values, current, error)
+
+    def _plot_phase_diagram(self, axes: dict[str, np.ndarray], shape: tuple[int, ...]) -> "Figure":
+        from .. import plots
+
+        current = self.current.cpu().numpy().reshape(shape)
+        density = self._mean_density().reshape(shape)
+        return plots.phase_diagram(axes, {"current": current, "mean density": density})
 
     def __repr__(self) -> str:
         title = f"Measurement of {self.model}, seed {self.seed}"
@@ -122,5 +185,6 @@ class Measurement(Result):
             return f"{title}\n{list(self.current.shape)} currents, from {low:.5g} to {high:.5g}"
         values = [f"{float(getattr(self, name)):.6g}" for name in _SCALARS]
         errors = [f"{float(getattr(self, name + '_error')):.2g}" for name in _SCALARS]
+        table = format_table({"": _SCALARS, "value": values, "error": errors})
         ending = f"Mean density {self._mean_density()[0]:.5g}, after a burn-in of {int(self.burn_in):,} rows"
-        return "\n".join([title, format_table({"": _SCALARS, "value": values, "error": errors}), ending])
+        return f"{title}\n{table}\n{ending}"

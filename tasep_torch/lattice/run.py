@@ -9,9 +9,8 @@ import torch
 
 from ..core.checks import Data, as_tensor, number, whole_number
 from ..core.results import Result, frame_of
-from .last_passage.plan import Plan
-from .last_passage.replay import paint
 from .models import Model
+from .space_time import LatticeOfRun, draw_diagram
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,23 +18,32 @@ if TYPE_CHECKING:
 
 FIELDS = "trials", "species", "entry_time", "exit_time"
 
+_SHORTEST_INTERVAL = 1e-30  # far beyond any use; the bounds keep a diagram's steps finite
+_LONGEST_INTERVAL = 1e30
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run(Result):
-    """What each particle did. Every tensor is [lattices, particles], in order of entry.
+    """What each particle did in a simulation. Every tensor is [lattices, particles], in order of entry.
 
-    In parallel time they are int32 where no time could pass 2³¹, and int64 otherwise. In continuous time the times are
-    float64. On a ring or from a step, particles enter at time 0, and exit with their last hop.
+    In parallel time the tensors are int32 where no time could pass 2³¹, and int64 otherwise. In continuous time the
+    times are float64. On a ring or from a step, particles enter at time 0, and exit with their last hop.
 
     Indexing picks lattices, as NumPy would from an array of the lattices' shape: `run[3]`, `run[10:20]`, `run[:, 1]`, a
     list or a mask. The part is a copy, and its lattices keep their `lattice_numbers`.
 
     Attributes:
-        trials: The steps or time in which the way ahead of the particle was free, its hops included.
-        species: Its index in the model's `hop`.
-        entry_time: The step at whose end it is first in the first cell.
-        exit_time: The step at whose end it is gone.
+        trials: [lattices, particles], the steps or time in which the way ahead was free, the hops included.
+        species: [lattices, particles], the index in the model's `hop`. It is −1 past the end of a smaller ring.
+        entry_time: [lattices, particles], the step at whose end the particle is first in the first cell.
+        exit_time: [lattices, particles], the step at whose end it is gone.
+        model: The model that was run, with its whole batch.
         seed: The seed that repeats this run.
+
+    Example:
+        >>> run = tt.simulate(tt.TASEP(20, alpha=0.8, hop=[0.9, 0.6]), particles=100, lattices=50, seed=0)
+        >>> run[10:13].lattice_numbers.tolist()
+        [10, 11, 12]
     """
 
     trials: torch.Tensor
@@ -44,7 +52,7 @@ class Run(Result):
     exit_time: torch.Tensor
     model: Model
     seed: int
-    _rows: int
+    _rows: int  # particles, or hops on a ring
     _shape: tuple[int, ...]  # of the whole run's lattices, of which this may be a part
     _first: int = 0  # the number of the first lattice, where they are consecutive
     _numbers: torch.Tensor | None = None  # of each lattice, flat, where they were picked by an index
@@ -61,6 +69,7 @@ class Run(Result):
         return np.arange(shape.numel(), dtype=np.int64).reshape(shape)
 
     def _numbers_at(self, positions: np.ndarray) -> np.ndarray:
+        """The numbers in the whole run of the lattices at these places."""
         if self._numbers is None:
             return np.asarray(self._first + positions)
         return np.asarray(self._numbers.cpu().numpy()[positions])
@@ -71,13 +80,25 @@ class Run(Result):
 
     def _take(self, positions: np.ndarray) -> "Run":
         """The lattices at these places, counted through all leading dimensions."""
-        index = torch.from_numpy(positions.ravel()).to(self.trials.device)
+        device = self.trials.device
+        index = torch.from_numpy(positions.ravel()).to(device)
         shape = (*positions.shape, self.trials.shape[-1])
-        tensors: dict[str, Any] = {name: self._flat(name)[index].reshape(shape) for name in FIELDS}
-        numbers = torch.from_numpy(self._numbers_at(positions.ravel())).to(self.trials.device)
-        return replace(self, **tensors, _first=0, _numbers=numbers)
+
+        def taken(name: str) -> torch.Tensor:
+            return self._flat(name)[index].reshape(shape)
+
+        return replace(
+            self,
+            trials=taken("trials"),
+            species=taken("species"),
+            entry_time=taken("entry_time"),
+            exit_time=taken("exit_time"),
+            _first=0,
+            _numbers=torch.from_numpy(self._numbers_at(positions.ravel())).to(device),
+        )
 
     def __getitem__(self, index: Any) -> "Run":
+        """The lattices that NumPy would pick with this index."""
         parts = index if isinstance(index, tuple) else (index,)
         on_host = tuple(part.cpu().numpy() if isinstance(part, torch.Tensor) else part for part in parts)
         try:
@@ -98,42 +119,65 @@ class Run(Result):
         """Like any other result, and whatever its length."""
         return True
 
-    def diagram(self, lattice: int = 0, labels: Data = None, interval: float | None = None) -> torch.Tensor:
-        """One lattice's space-time diagram, replayed from the seed: [steps, cells].
+    def diagram(self, lattice: int = 0, labels: Data | None = None, interval: float | None = None) -> torch.Tensor:
+        """One lattice's space-time diagram, replayed from the seed.
 
-        Row t is the state after step t, from row 0 to the last exit. An empty cell is 0, and a particle's rear cell is
-        its species + 1. The dtype is int8, or int32 from 128 species. A ring's or a step's diagram ends when a particle
+        Row t is the state after step t, from row 0 to the last exit. A ring's or a step's diagram ends when a particle
         has first made all its hops, and a step's cell 0 is where its last particle starts.
 
         Args:
             lattice: Which of those held here, counted from 0 through all leading dimensions.
             labels: [particles], species to show in place of the true ones, such as a fit's.
             interval: The time between rows. 1 if left out.
+
+        Returns:
+            [steps, cells]. An empty cell is 0, and a particle's rear cell is its species + 1. The dtype is int8, or
+            int32 from 128 species.
+
+        Raises:
+            MemoryError: If the diagram would not fit. A longer `interval` makes it smaller.
+
+        Example:
+            >>> tt.simulate(tt.TASEP(2, alpha=1, hop=1), particles=1).diagram().tolist()
+            [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
         """
         position = self._position_of(lattice)
-        interval = 1 if interval is None else number("interval", interval, 1e-30, 1e30)
+        interval = 1 if interval is None else number("interval", interval, _SHORTEST_INTERVAL, _LONGEST_INTERVAL)
         shown = self._flat("species")[position] if labels is None else _check_labels(labels, self.trials.shape[-1])
+        exit_times = self._flat("exit_time")[position]
+        return draw_diagram(self._lattice_at(position), exit_times, shown.cpu(), interval)
+
+    def _lattice_at(self, position: int) -> LatticeOfRun:
         numbers = self._numbers_at(np.array([position]))
-        plan = Plan(self.model, members_of(self.model, self._shape, numbers), self.seed)
-        exits = self._flat("exit_time")[position]
-        return paint(plan, int(numbers[0]), self._rows, exits, shown.cpu(), interval)
+        members = members_of(self.model, self._shape, numbers)
+        return LatticeOfRun(self.model, self.seed, rows=self._rows, number=int(numbers[0]), member=int(members[0]))
 
     def _position_of(self, lattice: int) -> int:
+        """The argument, checked. A negative one counts from the end."""
         count = self.trials.shape[:-1].numel()
         if count == 0:
             raise ValueError("This part of the run holds no lattices; pick at least one.")
         return whole_number("lattice", lattice, -count, count - 1) % count
 
-    def plot(self, lattice: int = 0, labels: Data = None, interval: float | None = None) -> "Figure":
-        """The `diagram`."""
+    def plot(self, lattice: int = 0, labels: Data | None = None, interval: float | None = None) -> "Figure":
+        """Draw one lattice's `diagram`, with time to the right and position upward.
+
+        Args:
+            lattice: Which of those held here, counted from 0 through all leading dimensions.
+            labels: [particles], species to show in place of the true ones, such as a fit's.
+            interval: The time between rows of the diagram. 1 if left out.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from .. import plots
 
         diagram = self.diagram(lattice, labels, interval).cpu().numpy()
-        title = f"Lattice {self._numbers_at(np.array(self._position_of(lattice)))}"
+        title = f"Lattice {self._lattice_at(self._position_of(lattice)).number}"
         return plots.space_time({title: diagram}, interval or 1)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each particle. Lattices are numbered as in the whole run."""
+        """A pandas table with a row for each particle. Lattices are numbered as in the whole run."""
         table = frame_of({name: self._flat(name) for name in FIELDS}, ["lattice", "particle"])
         return table.assign(lattice=self._numbers_at(table["lattice"].to_numpy()))
 
@@ -146,7 +190,7 @@ class Run(Result):
 
 
 def members_of(model: Model, shape: tuple[int, ...], lattices: np.ndarray) -> np.ndarray:
-    """Which member of the model's flattened batch each of these lattices follows."""
+    """Which member of the model's batch each of these lattices follows, in a run of lattices of this shape."""
     if not model.batch:
         return np.zeros(len(lattices), np.int64)
     places = np.unravel_index(lattices, shape)[-len(model.batch) :]
@@ -154,14 +198,14 @@ def members_of(model: Model, shape: tuple[int, ...], lattices: np.ndarray) -> np
     return np.asarray(np.ravel_multi_index(places, model.batch, mode="clip"), np.int64)
 
 
-def check_range(lattices: Any, count: int) -> range:
+def check_range(lattices: object, count: int) -> range:
     """Which of `count` lattices to load."""
     if not (isinstance(lattices, range) and lattices.step == 1 and 0 <= lattices.start < lattices.stop <= count):
         raise ValueError(f"lattices is {lattices}; pass a range within range({count}), with step 1 and not empty.")
     return lattices
 
 
-def range_of(run: Run, lattices: Any) -> Run:
+def range_of(run: Run, lattices: object) -> Run:
     """A range of its lattices, counted through all leading dimensions."""
     wanted = check_range(lattices, run.trials.shape[:-1].numel())
     return run._take(np.arange(wanted.start, wanted.stop))

@@ -244,7 +244,7 @@ def test_rates_far_apart(alpha, beta, current):
 
 
 def test_triton_gives_the_same_measurement(with_triton, monkeypatch):
-    monkeypatch.setattr("tasep_torch.lattice.last_passage.stationary.even_rings._FEWEST_ROWS_IN_A_STEP", 4)
+    monkeypatch.setattr("tasep_torch.lattice.last_passage.stationary.martingale._FEWEST_ROWS_IN_A_STEP", 4)
     ring = tt.Ring(5, [2, 3], 0.5)
     ours, cpu = (
         with_triton(tt.measure, ring, precision=0.1, seed=0),

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tasep_torch as tt
-from tasep_torch.lattice.last_passage.stationary.drawn_species import draw_rings, strata_of
 from tasep_torch.lattice.last_passage.stationary.product_form import draw_increments
+from tasep_torch.lattice.last_passage.stationary.strata import draw_rings, strata_of
 from tests.oracles import closed_forms, master_equation
 from tests.oracles.lattice_case import Lattice
 from tests.support.lattices import assert_within_errors, slow_bond

@@ -13,6 +13,7 @@ from scipy import stats
 import tasep_torch as tt
 from tasep_torch import exact
 from tasep_torch.core.devices import CPU
+from tasep_torch.lattice.last_passage.geometry import geometry_of
 from tasep_torch.lattice.last_passage.plan import Plan
 from tasep_torch.lattice.last_passage.records import Lattices
 from tasep_torch.lattice.last_passage.state import LatticeState
@@ -185,12 +186,14 @@ def test_triton_gives_the_same_sums(with_triton, index):
 
     def two_segments(device):
         members = np.arange(np.prod(model.batch, dtype=int))
-        state = LatticeState.start(Plan(model, members, 1), Lattices(members + 5, members), torch.device(device))
+        state = LatticeState.start(
+            Plan(geometry_of(model), members, 1), Lattices(members + 5, members), torch.device(device)
+        )
         profile = isinstance(model, tt.TASEP) or model.site_rates is not None
         state.advance(1)
         segment = state.advance(2 if model.length > 1000 else 6, checkpoints=2, profile=profile)
         records = segment.checkpoint_times, segment.particle_counts, segment.column_sums, segment.stays
-        in_row, _ = state.used()
+        in_row = state.in_row()
         results = [state.history, state.last_row * in_row, *records]
         return [result.cpu() for result in results if result is not None]
 

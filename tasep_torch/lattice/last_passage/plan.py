@@ -1,138 +1,219 @@
-"""A model in the form that the kernels read, and the constants that make their results equal.
+"""The TASEP as last-passage percolation, and a model in the form that the kernels read.
 
-The kernels do not step cells through time. With T[n, j] the time at which particle n makes its hop j, and G a wait,
+The kernels do not step cells through time. A particle can hop once it has made its own last hop and the particle ahead
+has made room, and it then waits for a random time G. So with T[n, j] the time at which particle n makes its hop j,
 
     T[n, 0] = T[n−1, gap] + G(alpha)
     T[n, j] = max(T[n, j−1], T[n−1, j + gap]) + G(hop)
 
-T[n] is a *row*. In an open lane the gap is the particles' size. From a step, the gap is 0 and so is T[n, 0]. A ring is
-a step turned about: row n is hop n of every particle, and it starts when the last particle made hop n − holes.
+This is last-passage percolation: T[n, j] is the largest sum of waits along any path of these links that ends at (n, j).
 
-A row is cut into blocks. Each (lattice, row, block) has a random stream of its own, so they can be drawn in any order,
-on any device. A stream's first two words choose the species and the entry wait, in block 0, and are skipped in other
-blocks. Each later word makes one wait, from u = (word // 2 + 1/2) / 2^31:
+T[n] is a *row*. In an open lattice the gap is the particles' size. From a step, the gap is 0 and so is T[n, 0]. A ring
+is a step turned about: row n is hop n of every particle, and it starts when the last particle made hop n − holes.
+
+Every back end must draw the same waits, by this contract. A row is cut into blocks. Each (lattice, row, block) has a
+random stream of its own, so they can be drawn in any order, on any device. A stream's first two words choose the
+species and the entry wait, in block 0, and are skipped in other blocks. Each later word makes one wait, from
+u = (word // 2 + 1/2) / 2^31:
 
     G = floor(offset + scale × log2(u))
 
 In parallel time the offset is 1 and the scale 1 / log2(1 − p), which is geometric. In continuous time they are 1/2 and
-−ln 2 × ticks / rate, which is exponential, rounded to whole ticks. So sums are exact however long a run is.
+−ln 2 × ticks / rate, which is exponential, rounded to whole *ticks*. So sums are exact however long a run is.
 """
 
 import math
-from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 
-from ..models import TASEP, Model, Ring, Step
 from .records import LaunchParameters, Tables
 
+if TYPE_CHECKING:
+    from .geometry import Geometry
+
+_PARALLEL_OFFSET = np.float32(1)
+_CONTINUOUS_OFFSET = np.float32(0.5)
+_HALF_WORDS = 2**31  # the values that word // 2 can take
 _LOWEST_LOG2 = -32.01  # of u, with room for rounding
 _FINEST_WAIT = 2**16  # ticks in the mean wait at a lattice's highest rate, at least. Stored runs replay with it.
-_INT32_TIMES, _INT64_TIMES = 2**31, 2**63
+_INT32_TIMES = 2**31
+_INT64_TIMES = 2**63
+
+
+class Shifts(NamedTuple):
+    """How each row is placed against the row before, for each set of a plan. See `LaunchParameters`."""
+
+    gaps: np.ndarray
+    site_offsets: np.ndarray
+    ring_lengths: np.ndarray
+
+
+class Launch(NamedTuple):
+    """Lattices that one call of a kernel can run together."""
+
+    parameters: LaunchParameters
+    group: np.ndarray | None  # their places among those that were asked for, or None for all of them
+
+
+class _Rates(NamedTuple):
+    """Rates, or in parallel time probabilities."""
+
+    entry: np.ndarray  # [sets]
+    exit: np.ndarray  # [sets]
+    hop: np.ndarray  # [sets, species]
+    on_sites: np.ndarray  # [sets, species, sites], with no sites where the model has no site rates
 
 
 class Plan:
-    """Some members of a model's batch, prepared."""
+    """Some members of a model's batch, prepared for the kernels.
 
-    def __init__(self, model: Model, members: np.ndarray, seed: int, finest_wait: int = _FINEST_WAIT) -> None:
-        self.model, self.seed, self.members = model, np.uint64(seed), members
-        self.lengths, self.sizes = model.flat("length", members), model.flat("particle_size", members)
-        hop = model.flat("hop", members)
-        alpha = model.flat("alpha", members) if isinstance(model, TASEP) else hop[:, 0]
-        self.has_exit = isinstance(model, TASEP) and model.beta is not None
-        beta = model.flat("beta", members) if self.has_exit else alpha
-        sites = hop[:, :0] if model.site_rates is None else model.flat("site_rates", members)
-        on_sites = hop[:, :, None] * sites[:, None]
-        rates = np.concatenate([alpha[:, None], beta[:, None], hop, on_sites.reshape(len(hop), -1)], 1)
-        # A power of two, so that times convert exactly.
-        self.ticks = 2 ** np.ceil(np.log2(rates.max(1))) * finest_wait if model.continuous else np.ones(len(hop))
-        self.slowest = rates.min(1)
-        self.fastest = rates.max(1)
-        if not self.slowest.all():
-            raise ValueError(
-                "No particle passes through a lane whose alpha or beta is 0; leave it out, or call measure."
-            )
-        self.longest_waits = 1 + _LOWEST_LOG2 * self._scales(self.slowest, np.float64)
+    Each has one *set* of parameters, which is its index in the plan's arrays and tables.
 
-        widths = model.flat("particles", members) if isinstance(model, Ring) else self.lengths
-        holes = (self.lengths - widths * self.sizes) * isinstance(model, Ring)
-        mix = model.flat("mix", members).reshape(len(hop), -1, hop.shape[1])
-        thresholds = np.full((*mix.shape[:2], 1 << (hop.shape[1] - 1).bit_length()), 2**31, np.uint32)
-        thresholds[..., : hop.shape[1]] = np.rint((mix.cumsum(-1) - mix) / mix.sum(-1, keepdims=True) * 2**31)
-        scales = (self._scales(values, np.float32) for values in (alpha, beta, hop, on_sites))
-        mix_steps = self.ticks * (getattr(model, "mix_step", None) or 1)
-        self.tables = Tables(
-            widths.astype(np.int32), holes.astype(np.int32), *scales, thresholds, mix_steps, 1 / self.ticks
-        )  # type: ignore[call-arg]
+    Attributes:
+        members: [sets], each one's index in the model's batch.
+        lengths: [sets]
+        sizes: [sets], of the particles.
+        ticks: [sets], in one unit of the user's time.
+        longest_waits: [sets], in ticks: no wait that the kernels draw is longer.
+    """
+
+    def __init__(self, geometry: "Geometry", members: np.ndarray, seed: int, finest_wait: int = _FINEST_WAIT) -> None:
+        self.geometry = geometry
+        self.model = geometry.model
+        self.members = members
+        self.seed = np.uint64(seed)
+        self.lengths = self.model.flat("length", members)
+        self.sizes = self.model.flat("particle_size", members)
+
+        rates = _rates_of(geometry, members)
+        every_rate = np.concatenate([values.reshape(len(members), -1) for values in rates], 1)
+        self._slowest = every_rate.min(1)
+        self._fastest = every_rate.max(1)
+        if self.model.continuous:
+            # A power of two, so that times convert exactly.
+            self.ticks = 2 ** np.ceil(np.log2(self._fastest)) * finest_wait
+        else:
+            self.ticks = np.ones(len(members))
+        with np.errstate(divide="ignore", over="ignore"):  # a certain hop has a scale of 0, and a hopeless one of −inf
+            self.longest_waits = 1 + _LOWEST_LOG2 * self._scales(self._slowest, np.float64)
+            self.tables = self._tables(rates)
+
+    def _tables(self, rates: _Rates) -> Tables:
+        return Tables(
+            widths=self.model.hops_in_a_row(self.members).astype(np.int32),
+            holes=self.geometry.holes(self.members).astype(np.int32),
+            entry_scales=self._scales(rates.entry, np.float32),
+            exit_scales=self._scales(rates.exit, np.float32),
+            hop_scales=self._scales(rates.hop, np.float32),
+            site_scales=self._scales(rates.on_sites, np.float32),
+            thresholds=_species_thresholds(self.model.flat("mix", self.members)),
+            mix_steps=self.ticks * self.geometry.mix_step,
+            units=1 / self.ticks,
+        )
 
     def _scales(self, rates: np.ndarray, dtype: type) -> np.ndarray:
-        with np.errstate(divide="ignore", over="ignore"):
-            if self.model.continuous:
-                return np.ascontiguousarray((-math.log(2) * self.ticks / rates.T).T, dtype)
-            return np.ascontiguousarray(math.log(2) / np.log1p(-np.minimum(rates, 1)), dtype)
+        """The scale of the wait at each rate, for rates [sets, ...]."""
+        if self.model.continuous:
+            scales = (-math.log(2) * self.ticks / rates.T).T
+        else:
+            scales = math.log(2) / np.log1p(-np.minimum(rates, 1))
+        return np.ascontiguousarray(scales, dtype)
+
+    @cached_property
+    def width(self) -> int:
+        """The most waits in a row of any set."""
+        return int(self.tables.widths.max())
 
     def time_dtype(self, rows: int, start: float = 0) -> torch.dtype:
-        """One that no time can overflow, in so many rows from times of at most `start`."""
+        """One that no time in ticks can overflow, in so many rows from times of at most `start`."""
         latest = start + self._latest_time(rows)
         if latest >= _INT64_TIMES:
             raise ValueError(self._why_times_overflow())
         return torch.int32 if latest < _INT32_TIMES else torch.int64
 
     def most_rows(self, start: float) -> int:
-        """That `time_dtype` accepts, with room to spare. At least one, which it may refuse."""
-        first, each = self._latest_time(0), self._latest_time(1) - self._latest_time(0)
-        return max(int((_INT64_TIMES - start - first) / each / 2), 1)
+        """Half of the rows that `time_dtype` accepts. At least one, which it may refuse."""
+        for_no_rows = self._latest_time(0)
+        for_each_row = self._latest_time(1) - for_no_rows
+        return max(int((_INT64_TIMES - start - for_no_rows) / for_each_row / 2), 1)
 
     def _latest_time(self, rows: int) -> float:
-        """The longest wait, at each link of the longest chain of waits."""
-        links = 1 + self.sizes.max() if isinstance(self.model, TASEP) else 1
-        width, holes = int(self.tables.widths.max()), self.tables.holes
-        laps = float((self.tables.widths / np.maximum(holes, 1)).max()) if isinstance(self.model, Ring) else 0
-        return (width + 1 + (float(links) + laps) * rows) * float(self.longest_waits.max())
+        """The longest wait, at each link of the longest path."""
+        links = self.width + 1 + self.geometry.links_added_by_a_row(self) * rows
+        return links * float(self.longest_waits.max())
 
     def _why_times_overflow(self) -> str:
         worst = self.longest_waits.argmax()
         if not self.model.continuous:
             return (
-                f"Times could pass 2⁶³ steps with a probability of {self.slowest[worst]:g}; "
+                f"Times could pass 2⁶³ steps with a probability of {self._slowest[worst]:g}; "
                 "raise hop, alpha and the other low probabilities, or make a shorter run."
             )
         return (
-            f"Times could pass 2⁶³ ticks, since the fastest rate, {self.fastest[worst]:g}, sets the tick and the "
-            f"slowest is {self.slowest[worst]:g}; lower the fastest, raise the slowest, or make a shorter run."
+            f"Times could pass 2⁶³ ticks, since the fastest rate, {self._fastest[worst]:g}, sets the tick and the "
+            f"slowest is {self._slowest[worst]:g}; lower the fastest, raise the slowest, or make a shorter run."
         )
 
-    def launches(self, sets: np.ndarray) -> Iterator[tuple[LaunchParameters, np.ndarray | slice]]:
-        """LaunchParameters, and which of these lattices follow them. Lattices of like width go together."""
-        model, widths = self.model, self.tables.widths
-        is_open, on_sites = isinstance(model, TASEP), isinstance(model, Ring) and model.site_rates is not None
-        drift = self.sizes * (on_sites or isinstance(model, Step))
-        keys = np.stack(
-            [np.minimum(self.sizes, widths) * is_open, drift, self.lengths * on_sites, np.ceil(np.log2(widths + 0.5))]
+    def launches(self, sets: np.ndarray) -> list[Launch]:
+        """Divide lattices that follow these sets into as few launches as the kernels allow.
+
+        The lattices of a launch have the same shifts. Their widths are within a factor of two, because each costs as
+        much as the widest.
+        """
+        widths = self.tables.widths
+        shifts = self.geometry.shifts(self)
+        if len(widths) == 1 or all((values == values[0]).all() for values in (widths, *shifts)):
+            return [Launch(self._parameters(shifts, narrowest=0, widest=0), group=None)]
+
+        binary_digits = np.ceil(np.log2(widths + 0.5))
+        keys = np.stack([*shifts, binary_digits])[:, sets]
+        order = np.lexsort((widths[sets], *keys))  # by the keys, and among equal keys by width
+        changes = np.flatnonzero(np.diff(keys[:, order]).any(0)) + 1
+        return [
+            Launch(self._parameters(shifts, narrowest=sets[group[0]], widest=sets[group[-1]]), group)
+            for group in np.split(order, changes)
+        ]
+
+    def _parameters(self, shifts: Shifts, narrowest: int, widest: int) -> LaunchParameters:
+        """For a launch whose lattices range between these two sets."""
+        widths = self.tables.widths
+        return LaunchParameters(
+            tables=self.tables,
+            seed=self.seed,
+            offset=_CONTINUOUS_OFFSET if self.model.continuous else _PARALLEL_OFFSET,
+            width=int(widths[widest]),
+            gap=int(shifts.gaps[widest]),
+            site_offset=int(shifts.site_offsets[widest]),
+            ring_length=int(shifts.ring_lengths[widest]),
+            exit_delay=self.geometry.exit_delay,
+            has_entry=self.geometry.has_entry,
+            has_exit=self.geometry.has_exit,
+            ragged=bool(widths[narrowest] != widths[widest]),
         )
-        if (widths == widths[0]).all() and (keys == keys[:, :1]).all():
-            groups: list[np.ndarray | slice] = [slice(None)]
-        else:
-            order = np.lexsort((widths[sets], *keys[:, sets]))
-            groups = list(np.split(order, np.flatnonzero(np.diff(keys[:, sets[order]]).any(0)) + 1))
-        for group in groups:
-            first, last = sets[group][[0, -1]]
-            offset, (gap, shift, around, _) = np.float32(0.5 if model.continuous else 1), map(int, keys[:, first])
-            ragged = bool(widths[first] != widths[last])
-            yield (
-                LaunchParameters(
-                    self.tables,
-                    self.seed,
-                    offset,
-                    int(widths[last]),
-                    gap,
-                    shift,
-                    around,
-                    int(is_open and not model.continuous),
-                    is_open,
-                    self.has_exit,
-                    ragged,
-                ),
-                group,
-            )
+
+
+def _rates_of(geometry: "Geometry", members: np.ndarray) -> _Rates:
+    model = geometry.model
+    hop = model.flat("hop", members)
+    # Where there is no entry or exit, another rate stands in. No kernel reads it, and it moves no extreme.
+    entry = model.flat("alpha", members) if geometry.has_entry else hop[:, 0]
+    exit = model.flat("beta", members) if geometry.has_exit else entry
+    if model.site_rates is None:
+        on_sites = np.empty((*hop.shape, 0))
+    else:
+        on_sites = hop[:, :, None] * model.flat("site_rates", members)[:, None]
+    return _Rates(entry=entry, exit=exit, hop=hop, on_sites=on_sites)
+
+
+def _species_thresholds(mix: np.ndarray) -> np.ndarray:
+    """`Tables.thresholds`, for a mix [sets, species], or one that changes in time, [sets, rows, species]."""
+    species = mix.shape[-1]
+    mix = mix.reshape(len(mix), -1, species)
+    power_of_two = 1 << (species - 1).bit_length()
+    thresholds = np.full((*mix.shape[:2], power_of_two), _HALF_WORDS, np.uint32)
+    share_below = (mix.cumsum(-1) - mix) / mix.sum(-1, keepdims=True)
+    thresholds[..., :species] = np.rint(share_below * _HALF_WORDS)
+    return thresholds

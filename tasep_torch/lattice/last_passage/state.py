@@ -6,9 +6,7 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
-from ..models import Ring
 from .back_ends import kernels_for
-from .cpu.ring import draw_species
 from .plan import Plan
 from .records import Lattices, LaunchParameters, RingState, Segment
 
@@ -19,8 +17,8 @@ class LatticeState:
 
     Attributes:
         last_row: [lattices, width], the latest row, from column 1 on.
-        history: [lattices, holes], the latest times of a ring's last particle. An open lattice has no holes.
-        species: [lattices, particles], of a ring. An open lattice keeps no particles.
+        history: [lattices, holes], the latest times of a ring's last particle. Other lattices have no columns here.
+        species: [lattices, particles], of a ring. Other lattices have no columns here.
         rows_done: How many rows have run.
     """
 
@@ -34,23 +32,22 @@ class LatticeState:
     @staticmethod
     def start(plan: Plan, lattices: Lattices, device: torch.device) -> "LatticeState":
         """At time 0. Rings have the species that their model gives, or else draw them."""
-        count = len(lattices.sets)
-        if not isinstance(plan.model, Ring):
-            return LatticeState.of_species(plan, lattices, np.zeros((count, 0), np.int32), device)
-        width = int(plan.tables.widths.max())
-        species = np.zeros((count, width), np.int32)
-        if plan.model.species is not None:
-            species[:] = plan.model.flat("species", plan.members)[lattices.sets, :width]
-        elif species.size and plan.tables.hop_scales.shape[1] > 1:
-            parameters, _ = next(plan.launches(lattices.sets))
-            draw_species(parameters, lattices, species)
-        return LatticeState.of_species(plan, lattices, species, device)
+        return LatticeState.of_species(plan, lattices, plan.geometry.starting_species(plan, lattices), device)
 
     @staticmethod
     def of_species(plan: Plan, lattices: Lattices, species: np.ndarray, device: torch.device) -> "LatticeState":
         """At time 0, with rings of these species."""
-        last_row = torch.zeros(len(lattices.sets), int(plan.tables.widths.max()), dtype=torch.int64, device=device)
-        return LatticeState(plan, lattices, last_row, last_row[:, :0], torch.from_numpy(species).to(device))
+        last_row = torch.zeros(len(lattices.sets), plan.width, dtype=torch.int64, device=device)
+        return LatticeState(
+            plan=plan,
+            lattices=lattices,
+            last_row=last_row,
+            history=last_row[:, :0],
+            species=torch.from_numpy(species).to(device),
+        )
+
+    def next_rows(self, count: int) -> range:
+        return range(self.rows_done, self.rows_done + count)
 
     def widen_history(self, rows: int) -> None:
         """Make room for a ring's history up to this row. A short run on a sparse ring needs few of its holes."""
@@ -70,24 +67,33 @@ class LatticeState:
             rows_done=self.rows_done,
         )
 
-    def used(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Which elements of the last row and of the history belong to each lattice. The others are padding."""
+    def for_each_lattice(self, values: np.ndarray) -> torch.Tensor:
+        """[lattices, 1] on the state's device, from values [the plan's sets]."""
+        return torch.from_numpy(values[self.lattices.sets, None]).to(self.last_row.device)
 
-        def is_within(times: torch.Tensor, sizes: np.ndarray) -> torch.Tensor:
-            size = torch.from_numpy(sizes[self.lattices.sets, None]).to(times.device)
-            return torch.arange(times.shape[1], device=times.device) < size
+    def in_row(self) -> torch.Tensor:
+        """Which elements of the last row belong to each lattice. The others pad a narrower one."""
+        columns = torch.arange(self.last_row.shape[1], device=self.last_row.device)
+        return columns < self.for_each_lattice(self.plan.tables.widths)
 
-        tables = self.plan.tables
-        return is_within(self.last_row, tables.widths), is_within(self.history, tables.holes)
+    def in_history(self) -> torch.Tensor:
+        """Which elements of the history belong to each lattice."""
+        columns = torch.arange(self.history.shape[1], device=self.history.device)
+        return columns < self.for_each_lattice(self.plan.tables.holes)
+
+    def frontier(self) -> torch.Tensor:
+        """[lattices, width + holes], all the times that later rows depend on: the last row, and then the history."""
+        return torch.cat([self.last_row, self.history], 1)
+
+    def in_frontier(self) -> torch.Tensor:
+        return torch.cat([self.in_row(), self.in_history()], 1)
 
     def latest_time(self) -> int:
         return max(int(times.max()) for times in (self.last_row, self.history) if times.numel())
 
     def restart_clock(self) -> torch.Tensor:
         """Count from the earliest time that is kept, so that int32 often holds a segment. Gives it, [lattices, 1]."""
-        kept = torch.cat([self.last_row, self.history], 1)
-        used = torch.cat(self.used(), 1)
-        origin = torch.where(used, kept, self.last_row[:, :1]).amin(1, keepdim=True)
+        origin = torch.where(self.in_frontier(), self.frontier(), self.last_row[:, :1]).amin(1, keepdim=True)
         self.last_row = (self.last_row - origin).clamp_(min=0)
         self.history = (self.history - origin).clamp_(min=0)
         return origin
@@ -102,11 +108,12 @@ class LatticeState:
                 lattices, or the `stays` of rings with site rates.
             trials: Whether to record the `trials` of rings.
         """
-        segment = self.next_segment(rows, self.plan.time_dtype(rows, self.latest_time()))
+        dtype = self.plan.time_dtype(rows, self.latest_time())
+        segment = self.plan.geometry.next_segment(self, rows, dtype)
         segment = self._with_records(segment, checkpoints, profile, trials)
         kernels = kernels_for(self.last_row.device)
         for parameters, group in self.plan.launches(self.lattices.sets):
-            if isinstance(group, slice):
+            if group is None:
                 kernels.advance(parameters, self.lattices, segment)
             else:
                 _advance_group(parameters, self.lattices, segment, group)
@@ -116,26 +123,13 @@ class LatticeState:
         self.rows_done += rows
         return segment
 
-    def next_segment(self, rows: int, dtype: torch.dtype) -> Segment:
-        """The rows that come next, with times in this dtype and no records."""
-        numbers = range(self.rows_done, self.rows_done + rows)
-        if not isinstance(self.plan.model, Ring):
-            return Segment(numbers, self.last_row.to(dtype), ring=None)
-        self.widen_history(numbers.stop)
-        return Segment(numbers, self.last_row.to(dtype), RingState(self.history.to(dtype), self.species))
-
     def _with_records(self, segment: Segment, checkpoints: int, profile: bool, trials: bool) -> Segment:
         count, width = segment.last_row.shape
-        species = self.plan.tables.hop_scales.shape[1]
         zeros = segment.last_row.new_zeros
         if checkpoints:
             segment = segment._replace(checkpoint_times=zeros(count, checkpoints))
-        if profile and segment.ring is None:
-            segment = segment._replace(
-                particle_counts=zeros(count, species), column_sums=zeros(count, species, width + 1)
-            )
-        elif profile:
-            segment = segment._replace(stays=zeros(count, species, int(self.plan.lengths.max())))
+        if profile:
+            segment = self.plan.geometry.with_profile_records(self.plan, segment)
         if trials:
             segment = segment._replace(trials=zeros(count, width))
         return segment

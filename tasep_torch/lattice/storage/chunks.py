@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ...core import checksums
 from ...core.files import new_file
-from ..last_passage.records import Outputs
+from ..engine import Particles
 from ..run import FIELDS
 
 Columns: TypeAlias = dict[str, np.ndarray]
@@ -32,7 +32,7 @@ class Fault(Enum):
     FOREIGN = "belongs to another run"
 
 
-def columns_of(out: Outputs) -> Columns:
+def columns_of(out: Particles) -> Columns:
     trials, entry_time, exit_time = out.times.cpu().numpy()
     return {"trials": trials, "species": out.species.cpu().numpy(), "entry_time": entry_time, "exit_time": exit_time}
 

@@ -23,6 +23,7 @@ import tasep_torch as tt
 from tasep_torch.core import host_memory
 from tasep_torch.core.files import new_file
 from tasep_torch.lattice import simulate as simulation
+from tasep_torch.lattice.last_passage import engine
 from tasep_torch.lattice.storage import streaming
 from tests.support.paths import VERSION_1
 from tests.support.stored import assert_same_run, contents
@@ -425,13 +426,13 @@ def test_the_limit_of_a_cgroup_above_is_heeded(tmp_path, monkeypatch, line, tree
 
 def test_a_chunk_plans_only_its_own_members(tmp_path, monkeypatch):
     planned = []
-    plan = simulation.Plan
+    plan = engine.Plan
 
-    def counted(model, members, seed):
+    def counted(geometry, members, seed):
         planned.append(len(members))
-        return plan(model, members, seed)
+        return plan(geometry, members, seed)
 
-    monkeypatch.setattr(simulation, "Plan", counted)
+    monkeypatch.setattr(engine, "Plan", counted)
     tt.simulate_to(tmp_path, tt.TASEP(5, np.linspace(0.1, 1, 2000)), 3, chunk=100)
     assert sum(planned) <= 2 * 2000
 

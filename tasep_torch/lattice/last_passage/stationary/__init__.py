@@ -1,1 +1,14 @@
-"""Stationary averages with honest error bars. `measuring.measure` is the way in."""
+"""Stationary averages with honest error bars, from independent replicas of each lattice.
+
+`groups` is the way in. It starts the replicas, and `epochs` runs them until their scatter is small enough.
+
+- `burn_in` says when the start has been forgotten, in each case. It uses the monotone coupling of `coupling`, or the
+  exact stationary draws of `frontiers` and `product_form`.
+- `accumulators` adds up what the replicas see after that, and turns the sums into averages.
+- `rare_events` keeps a run going until its rare species and rare failures have been seen.
+- The variance of the current comes from `batch_means`, or on a homogeneous ring from `martingale`.
+- `quenched_disorder` and `strata` average over rings that draw their species.
+- `replicas` has what all replicas share, and `open` and `ring` what depends on the geometry.
+
+A ring is *homogeneous* if all its sites have the same rate. Its particles may differ.
+"""

@@ -1,4 +1,4 @@
-"""How the variance of a replica's time grows with its rows, from overlapping batches.
+"""How the variance of a replica's time grows with its rows, by the method of overlapping batch means.
 
 Over m rows that outlast the correlations, the time has variance m σ² + c, where c comes from the two ends. So the
 difference between batches of 2m and of m rows is m σ², without c.
@@ -6,61 +6,78 @@ difference between batches of 2m and of m rows is m σ², without c.
 
 import numpy as np
 
-_MOST_INTERVALS = 64
-# The length of a run in batches. A replica that has to supply its own mean loses three of them to that.
-_FEWEST_BATCHES, _FEWEST_BATCHES_WITH_OWN_MEAN = 5, 8
+_MOST_INTERVALS = 64  # so that memory does not grow with the run
+_BATCHES_LOST_TO_OWN_MEAN = 3  # by a replica that has to supply its own mean
+_FEWEST_BATCHES = 5  # the length of a run, beside those
 
 
-class Checkpoints:
-    """Each replica's time at even intervals of rows since the start. The intervals double as the run grows."""
+class BatchMeans:
+    """Each replica's time at checkpoints, which are even intervals of rows apart. They double as the run grows.
+
+    Args:
+        interval: The rows between checkpoints, at first.
+        own_means: Whether the replicas of a set differ in their mean speeds, as under quenched disorder.
+    """
 
     def __init__(self, sets: int, replicas: int, interval: int, own_means: bool) -> None:
-        self.times = np.zeros((sets, replicas, _MOST_INTERVALS + 1))
         self.interval = interval
-        self.last = 0
-        self.own_means = own_means
+        self._times = np.zeros((sets, replicas, _MOST_INTERVALS + 1))
+        self._intervals_done = 0
+        self._own_means = own_means
+        self._fewest_batches = _FEWEST_BATCHES + _BATCHES_LOST_TO_OWN_MEAN if own_means else _FEWEST_BATCHES
 
     def make_room(self, rows: int) -> None:
-        while self.last + rows // self.interval > _MOST_INTERVALS:
-            self.last //= 2
+        """Drop every other checkpoint, as often as it takes to fit so many more rows."""
+        while self._intervals_done + rows // self.interval > _MOST_INTERVALS:
+            self._intervals_done //= 2
             self.interval *= 2
-            self.times[..., : self.last + 1] = self.times[..., : 2 * self.last + 1 : 2]
+            kept = self._intervals_done + 1
+            self._times[..., :kept] = self._times[..., : 2 * kept - 1 : 2]
 
     def add(self, sets: np.ndarray, times: np.ndarray) -> None:
         """For times [sets, replicas, checkpoints]."""
-        first = self.last + 1
-        self.last += times.shape[-1]
-        self.times[sets, :, first : self.last + 1] = times
+        first = self._intervals_done + 1
+        self._intervals_done += times.shape[-1]
+        self._times[sets, :, first : self._intervals_done + 1] = times
 
-    def outlast(self, memory: np.ndarray) -> np.ndarray:
-        """Whether the run has enough batches, for correlations that last so many rows."""
-        skipped = self._in_intervals(memory)
-        return self.last >= skipped + self._fewest_batches() * np.maximum(skipped, 1)
+    def has_enough_batches(self, correlation_rows: np.ndarray) -> np.ndarray:
+        """Batches are at least as long as the correlations, and so is the start of the run that is skipped."""
+        correlation = self._in_intervals(correlation_rows)
+        return self._intervals_done >= correlation + self._fewest_batches * np.maximum(correlation, 1)
 
-    def variances(self, sets: np.ndarray, memory: np.ndarray) -> np.ndarray:
+    def variances(self, sets: np.ndarray, correlation_rows: np.ndarray) -> np.ndarray:
         """[sets, replicas], each replica's estimate of σ². One may be negative; their mean has no bias."""
-        found = np.empty((len(sets), self.times.shape[1]))
-        lengths = self._in_intervals(memory)
-        for length in np.unique(lengths):
-            chosen = lengths == length
-            found[chosen] = self._variances(self.times[sets[chosen], :, int(length) : self.last + 1], int(length))
-        return found
+        variances = np.empty((len(sets), self._times.shape[1]))
+        correlations = self._in_intervals(correlation_rows).astype(int)
+        for correlation in np.unique(correlations).tolist():
+            chosen = correlations == correlation
+            after_start = self._times[sets[chosen], :, correlation : self._intervals_done + 1]
+            variances[chosen] = self._variances(after_start, correlation)
+        return variances
 
-    def _variances(self, times: np.ndarray, memory: int) -> np.ndarray:
-        replicas, span = times.shape[1], times.shape[2] - 1
-        # A longer run has longer batches too, so that their bias falls faster than their error.
-        batch = max(min(round(np.sqrt(memory * span) / 2), span // self._fewest_batches()), memory, 1)
-        if self.own_means:
+    def _variances(self, times: np.ndarray, correlation: int) -> np.ndarray:
+        """For times [sets, replicas, span + 1]. Lengths are in intervals."""
+        replicas = times.shape[1]
+        span = times.shape[2] - 1
+        batch = self._batch_length(correlation, span)
+        if self._own_means:
             excess = times - (times[..., -1:] - times[..., :1]) * np.linspace(0, 1, span + 1)
-            kept = 1 - 3 * batch / span
+            share_left_by_mean = 1 - _BATCHES_LOST_TO_OWN_MEAN * batch / span
         else:
             excess = times - times.mean(1, keepdims=True)
-            kept = 1 - 1 / replicas
-        short, long = (np.square(excess[..., lag:] - excess[..., :-lag]).mean(-1) for lag in (batch, 2 * batch))
-        return (long - short) / (batch * self.interval * kept)
+            share_left_by_mean = 1 - 1 / replicas
+        difference = _mean_square_change(excess, 2 * batch) - _mean_square_change(excess, batch)
+        return difference / (batch * self.interval * share_left_by_mean)
+
+    def _batch_length(self, correlation: int, span: int) -> int:
+        # A longer run has longer batches too, so that their bias falls faster than their error.
+        growing = round(np.sqrt(correlation * span) / 2)
+        longest = span // self._fewest_batches
+        return max(min(growing, longest), correlation, 1)
 
     def _in_intervals(self, rows: np.ndarray) -> np.ndarray:
         return np.ceil(rows / self.interval)
 
-    def _fewest_batches(self) -> int:
-        return _FEWEST_BATCHES_WITH_OWN_MEAN if self.own_means else _FEWEST_BATCHES
+
+def _mean_square_change(values: np.ndarray, lag: int) -> np.ndarray:
+    return np.square(values[..., lag:] - values[..., :-lag]).mean(-1)

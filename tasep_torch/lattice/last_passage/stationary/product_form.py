@@ -1,4 +1,4 @@
-"""Exact draws from the stationary state of a ring whose sites are all alike, which then needs no burn-in.
+"""Exact draws from the stationary state of a homogeneous ring, which has a product form.
 
 A ring's *frontier* is all that its next rows depend on: each particle's latest time, and the last particle's latest
 time for each hole. Both lists lead from one earlier hop to the same latest hop, so their increments have equal sums.
@@ -17,7 +17,8 @@ from ....kernels.cpu.jit import inline, kernel
 
 _STEPS_IN_A_WAIT = 2**24  # continuous time is drawn as steps this fine, for the slowest particle
 _CERTAIN = 70.0  # −ln q of a hop that never fails
-_BISECTIONS = 60
+_MOST_BISECTIONS = 60  # as many as float64 has digits to halve
+_TILT_TOLERANCE = 0.1  # of the spread of a single increment. A worse tilt costs more rejections, and no accuracy.
 
 
 def draw_increments(
@@ -27,19 +28,21 @@ def draw_increments(
     step = 1 / (rates[species].min() * _STEPS_IN_A_WAIT) if continuous else 1.0
     with np.errstate(divide="ignore"):
         decays = np.minimum(-np.log1p(-np.minimum(rates * step, 1)), _CERTAIN)
-    # The holes are one more group, after the species.
+    # Each increment belongs to a group: that of its particle's species, or one more group for the holes.
     groups = np.pad(species, ((0, 0), (0, holes)), constant_values=len(rates))
     return _draw(random, groups, decays, continuous) * step
 
 
 @kernel
 def _draw(random: np.random.Generator, groups: np.ndarray, species_decays: np.ndarray, continuous: bool) -> np.ndarray:
+    """Draw each group's total, and then split it. An increment's weight falls by e^(−decay) with each step."""
     increments = np.empty(groups.shape)
     for ring in range(len(groups)):
         sizes = np.zeros(len(species_decays) + 1, np.int64)
         for group in groups[ring]:
             sizes[group] += 1
-        totals = _draw_totals(random, sizes, _tilted(species_decays, sizes)).astype(np.float64)
+        decays = _tilted_decays(species_decays, sizes)
+        totals = _draw_totals(random, sizes, decays).astype(np.float64)
         # Every split of a group's total is equally likely, so the next part of it is beta, or in steps beta-binomial.
         for place, group in enumerate(groups[ring]):
             sizes[group] -= 1
@@ -53,24 +56,24 @@ def _draw(random: np.random.Generator, groups: np.ndarray, species_decays: np.nd
 
 
 @inline
-def _tilted(species_decays: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _tilted_decays(species_decays: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Each group's decay, at the tilt where the two sums are equal on average. An empty group's is infinite."""
-    holes = len(species_decays)
-    decays = np.full(holes + 1, np.inf)
+    hole_group = len(species_decays)
+    decays = np.full(hole_group + 1, np.inf)
     low = 0.0
     high = _CERTAIN
-    for k in range(holes):
+    for k in range(hole_group):
         if sizes[k]:
             high = min(high, species_decays[k])
-    for _ in range(_BISECTIONS):
+    for _ in range(_MOST_BISECTIONS):
         tilt = (low + high) / 2
-        decays[holes] = tilt
-        excess = sizes[holes] / math.expm1(-tilt)
-        for k in range(holes):
+        decays[hole_group] = tilt
+        excess = sizes[hole_group] / math.expm1(-tilt)  # the particles' mean sum, less the holes'
+        for k in range(hole_group):
             if sizes[k]:
                 decays[k] = species_decays[k] - tilt
                 excess -= sizes[k] / math.expm1(-decays[k])
-        if abs(excess) < 0.1 / math.expm1(decays.min()) + 0.1:  # well within the spread of a single increment
+        if abs(excess) < _TILT_TOLERANCE / math.expm1(decays.min()) + _TILT_TOLERANCE:
             break
         if excess > 0:
             high = tilt
@@ -81,18 +84,25 @@ def _tilted(species_decays: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 @inline
 def _draw_totals(random: np.random.Generator, sizes: np.ndarray, decays: np.ndarray) -> np.ndarray:
-    """Draw all increments but one of the widest kind, which must make up the difference and is kept by its weight."""
-    holes = len(sizes) - 1
+    """Each group's sum of increments, less one step for each, by rejection sampling.
+
+    It draws all the increments but one of the widest law. That one must make the sums equal, and is accepted by its
+    weight.
+    """
+    hole_group = len(sizes) - 1
     widest = decays.argmin()
     totals = np.zeros(len(sizes), np.int64)
     while True:
-        excess = 0
+        excess = 0  # the particles' sum, less the holes'
         for group in range(len(sizes)):
             drawn = sizes[group] - 1 if group == widest else sizes[group]
             if drawn:  # a sum of geometrics is a Poisson with a gamma mean
                 totals[group] = random.poisson(random.standard_gamma(drawn) / math.expm1(decays[group]))
-            excess += -(sizes[group] + totals[group]) if group == holes else sizes[group] + totals[group]
-        last = excess if widest == holes else -excess
+            if group == hole_group:
+                excess -= sizes[group] + totals[group]
+            else:
+                excess += sizes[group] + totals[group]
+        last = excess if widest == hole_group else -excess
         if last >= 0 and random.standard_exponential() >= last * decays[widest]:
             totals[widest] += last
             return totals

@@ -1,47 +1,73 @@
-"""Independent copies of each set of parameters, and how their runs are cut into segments."""
+"""Independent copies of each set of parameters, and what a measurement asks of their geometry."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from enum import IntEnum
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 
-from ...models import Model, Ring
+from ...models.ring import count_species
 from ..plan import Plan
 from ..records import Lattices
 from ..state import LatticeState
 
-REPLICAS = 32
-# These cost no burn-in, and have no batches to give a second error. With fewer, that error is now and then far too low.
-REPLICAS_OF_AN_EVEN_RING = 64
+if TYPE_CHECKING:
+    from ..geometry import Geometry
+
+REPLICAS = 32  # one vector of the CPU's kernels, and enough for their scatter to give an error
+SHORTEST_EPOCH = 64  # in rows; a shorter one would be mostly overhead
 
 # Rounding to ticks this fine moves a mean wait by 4e-8 of itself, and leaves room for rates that are far apart.
 _FINEST_WAIT = 2**10
-_HOPS_IN_A_SEGMENT = 2**25  # of one lattice, which keeps progress and Ctrl-C prompt on a GPU too
-
-# What a generator on the host is for. Each is part of its seed.
-START, FUTURES, WAITS, SPECIES = range(4)
+_LATTICE_NUMBERS = 2**32  # a lattice's number is one word of a random counter
 
 
-def plan_of(model: Model, members: np.ndarray, seed: int) -> Plan:
-    return Plan(model, members, seed, _FINEST_WAIT)
+class Purpose(IntEnum):
+    """What a random generator on the host is for. It is part of that generator's seed."""
+
+    START = 0
+    FUTURES = 1
+    WAITS = 2
+    SPECIES = 3
+
+
+class Totals(NamedTuple):
+    """What the replicas of some sets have seen since burn-in. Times are in ticks."""
+
+    rows: np.ndarray  # [sets]
+    durations: np.ndarray  # [sets, replicas], the time that those rows took
+    stays: np.ndarray  # [sets, replicas, species, sites], the time for which each site was held
+    particles: np.ndarray  # [sets, replicas, species], those that passed through or are on a ring, weighted
+
+
+class Travel(NamedTuple):
+    """The numerators of the travel times, in the user's units."""
+
+    times: np.ndarray  # [sets, replicas, species], summed over `Totals.particles`
+    unseen: np.ndarray  # [sets], by how much their sum may be off for lack of a rare event
 
 
 @dataclass(frozen=True)
-class Replicas:
-    """Lattices in the order [sets, replicas].
+class Replicas(ABC):
+    """Lattices in the order [sets, replicas]. There is a subclass for each geometry that has a stationary state.
 
     Attributes:
-        weights: [sets, replicas]. They differ only among rings whose species are drawn.
-        even: Whether these are rings whose sites are all alike.
-        drawn: Whether these are rings that differ in their species, and so in their currents.
+        weights: [sets, replicas]. They differ only under quenched disorder.
+        usual_count: The replicas of each member, unless it has quenched disorder.
+        numbers_apart: How far apart the lattice numbers of neighbouring members are.
+        frontier_copies: How many copies of a replica's times a run may hold at once.
+        is_homogeneous: Whether these are homogeneous rings, whose stationary state and profile are known exactly.
     """
 
     state: LatticeState
     weights: np.ndarray
-    even: bool
-    drawn: bool
+
+    usual_count: ClassVar[int] = REPLICAS
+    numbers_apart: ClassVar[int]
+    frontier_copies: ClassVar[int]
+    is_homogeneous: ClassVar[bool] = False
 
     @property
     def plan(self) -> Plan:
@@ -49,78 +75,85 @@ class Replicas:
 
     @property
     def count(self) -> int:
+        """The replicas of each set."""
         return self.weights.shape[1]
 
     @property
     def sets(self) -> np.ndarray:
-        """Their rows in the plan."""
+        """Their indices in the plan."""
         return self.state.lattices.sets[:: self.count]
 
     @property
-    def is_ring(self) -> bool:
-        return isinstance(self.plan.model, Ring)
+    def is_quenched(self) -> bool:
+        """Whether the replicas of a set differ in their species, and so in their currents."""
+        return self.plan.geometry.has_quenched_disorder
 
-    def only(self, kept: np.ndarray) -> "Replicas":
-        """The sets where `kept` is true."""
-        state = self.state.take(np.flatnonzero(kept.repeat(self.count)))
-        return replace(self, state=state, weights=self.weights[kept])
+    def only(self, is_kept: np.ndarray) -> Self:
+        """A copy of the sets where `is_kept` is true."""
+        lattices = np.flatnonzero(is_kept.repeat(self.count))
+        return replace(self, state=self.state.take(lattices), weights=self.weights[is_kept])
 
-    def first(self, count: int) -> "Replicas":
-        """So many of each set."""
-        state = self.state.take(np.flatnonzero(np.arange(self.weights.size) % self.count < count))
-        return replace(self, state=state, weights=self.weights[:, :count])
+    def first(self, count: int) -> Self:
+        """A copy of so many replicas of each set."""
+        place_in_set = np.arange(self.weights.size) % self.count
+        lattices = np.flatnonzero(place_in_set < count)
+        return replace(self, state=self.state.take(lattices), weights=self.weights[:, :count])
 
     def by_set(self, values: torch.Tensor) -> np.ndarray:
         """[lattices, ...] as [sets, replicas, ...]. Averages are taken on the CPU, so that every device agrees."""
         return values.cpu().numpy().reshape(*self.weights.shape, *values.shape[1:])
 
     def species_counts(self) -> np.ndarray:
-        """[sets, replicas, species], the particles of each ring. Zeros for a lane."""
+        """[sets, replicas, species], the particles of each ring. Zeros for an open lattice."""
         particles = self.plan.tables.widths[self.sets, None]
-        return count_species(self.by_set(self.state.species), particles, self.plan.model.hop.shape[-1])
+        return count_species(self.by_set(self.state.species), particles, self.plan.model.species_count)
 
     def crossings(self) -> np.ndarray:
         """[sets], how many particles pass a site in each row."""
         return (self.plan.tables.widths / self.plan.lengths)[self.sets]
 
+    def rows_in_a_period(self) -> int:
+        """The rows after which the same hops come again. Sums must cover whole periods."""
+        return 1
 
-def count_species(species: np.ndarray, particles: np.ndarray, kinds: int) -> np.ndarray:
-    """[..., kinds], among each ring's first `particles` [...] of species [..., the most particles]."""
-    exists = np.arange(species.shape[-1]) < particles[..., None]
-    return np.stack([((species == k) & exists).sum(-1) for k in range(kinds)], -1).astype(float)
+    @staticmethod
+    @abstractmethod
+    def refuse_hopeless(geometry: "Geometry", members: np.ndarray, most_rows: int) -> None:
+        """Raise the error of `fewest_rows`, as far as it can be foreseen without starting any replica."""
+
+    @abstractmethod
+    def fewest_rows(self, most_rows: int) -> np.ndarray:
+        """[sets], the rows that it takes to see the rare events. Refuses more than `most_rows`."""
+
+    @abstractmethod
+    def held_back_copies(self) -> Self:
+        """Copies of the first replicas of each set, which start elsewhere. See `coupling`."""
+
+    @abstractmethod
+    def clock_times(self) -> torch.Tensor:
+        """[lattices, ...], zeros and the times whose mean is each replica's clock."""
+
+    @abstractmethod
+    def clock_sizes(self) -> np.ndarray:
+        """[the plan's sets], how many times make that mean."""
+
+    @abstractmethod
+    def travel(self, sets: np.ndarray, totals: Totals, correlation_rows: np.ndarray) -> Travel:
+        """For these of the plan's sets."""
+
+
+class Group(NamedTuple):
+    """Members whose replicas can run side by side."""
+
+    kind: type[Replicas]
+    members: np.ndarray
+
+
+def plan_of(geometry: "Geometry", members: np.ndarray, seed: int) -> Plan:
+    return Plan(geometry, members, seed, _FINEST_WAIT)
 
 
 def numbered(first: np.ndarray, replicas: int) -> Lattices:
     """The replicas of each set of a plan, with consecutive numbers from its `first`, which key their random streams."""
-    numbers = (first[:, None] + np.arange(replicas)).ravel() % 2**32
-    return Lattices(numbers, np.arange(len(first)).repeat(replicas))
-
-
-class Stretch(NamedTuple):
-    rows: int
-    checkpoints: int  # the times to record, at even intervals up to its end
-
-
-def stretches(state: LatticeState, rows: int, interval: int) -> Iterator[Stretch]:
-    """Cut rows into segments that are short and cannot overflow, with a checkpoint after each `interval` of them."""
-    plan = state.plan
-    done = 0
-    while done < rows:
-        longest = min(max(_HOPS_IN_A_SEGMENT // int(plan.tables.widths.max()), 1), plan.most_rows(state.latest_time()))
-        to_next_checkpoint = interval - done % interval
-        if longest < to_next_checkpoint:
-            stretch = Stretch(longest, checkpoints=0)
-        elif to_next_checkpoint < interval:
-            stretch = Stretch(to_next_checkpoint, checkpoints=1)
-        else:
-            checkpoints = min(longest, rows - done) // interval
-            stretch = Stretch(checkpoints * interval, checkpoints)
-        yield stretch
-        done += stretch.rows
-
-
-def run_on(state: LatticeState, rows: int) -> Iterator[torch.Tensor]:
-    """Advance without recording. Before each segment the clock restarts, and this yields by how much, [lattices, 1]."""
-    for stretch in stretches(state, rows, rows):
-        yield state.restart_clock()
-        state.advance(stretch.rows)
+    numbers = (first[:, None] + np.arange(replicas)).ravel() % _LATTICE_NUMBERS
+    return Lattices(numbers, sets=np.arange(len(first)).repeat(replicas))

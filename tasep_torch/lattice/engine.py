@@ -1,0 +1,84 @@
+"""The interface between the public calls and the algorithms that move particles.
+
+An engine computes, and nothing more. The callers check the arguments, refuse what cannot fit in memory, share the work
+among ranks, and build the results. To add an engine, implement `Engine` in a folder of its own, and return it from
+`engine_for` for the models that it serves.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+
+from ..core.progress import Bar
+from .averages import Averages
+from .models import Model
+
+
+class Particles(NamedTuple):
+    """What each particle of some lattices did. See `Run` for the meaning of the fields."""
+
+    times: torch.Tensor  # [3, lattices, particles]: trials, entry times and exit times
+    species: torch.Tensor  # int32, [lattices, particles]
+
+
+class Trajectories(NamedTuple):
+    """Where the particles of one lattice were, and when. Particle n is in cells[n, k] from times[n, k] on."""
+
+    cells: torch.Tensor  # int64, [particles, stays]: as numbered in the model's space-time diagram
+    times: torch.Tensor  # float64, [particles, stays + 1]: the last ends the last stay, and may be infinite
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When a measurement may stop. The fields are the arguments of `measure`."""
+
+    precision: float
+    density_precision: float | None
+    burn_in: int | None
+    most_rows: int
+
+
+class Runner(Protocol):
+    """Runs any of a model's lattices from its start, for a fixed number of rows."""
+
+    @property
+    def time_dtype(self) -> torch.dtype:
+        """That of `Particles.times`. It is the same for any choice of lattices."""
+
+    def working_bytes(self, lattices: int) -> int:
+        """The memory that `run` takes for so many lattices, beside one copy of their results."""
+
+    def run(self, numbers: np.ndarray, members: np.ndarray) -> Particles:
+        """The lattices that have these numbers, and follow these members of the batch. Both are [lattices].
+
+        A lattice's results depend on its parameters, the seed and its number alone.
+        """
+
+
+class Engine(Protocol):
+    """An algorithm, bound to one model, seed and device. No member that it is given `stands_still`."""
+
+    def runner(self, rows: int) -> Runner:
+        """Prepare the whole batch for runs of so many rows."""
+
+    def replay(self, number: int, member: int, rows: int) -> Trajectories:
+        """One lattice of such a run, hop by hop, on the CPU."""
+
+    def bytes_to_measure(self) -> int:
+        """The memory that `measure` takes, beside its results."""
+
+    def measure(self, members: np.ndarray, goal: Goal, bar: Bar) -> Iterator[tuple[np.ndarray, Averages]]:
+        """Groups of these members with their stationary averages, until each member has come once.
+
+        A member's averages depend on its parameters, the seed and its index alone.
+        """
+
+
+def engine_for(model: Model, seed: int, device: torch.device) -> Engine:
+    """The engine that serves this model. It is imported here, because it needs the records above."""
+    from .last_passage.engine import LastPassage
+
+    return LastPassage(model, seed, device)

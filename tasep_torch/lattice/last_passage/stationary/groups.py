@@ -1,0 +1,80 @@
+"""Measure a batch in groups of members that run side by side, each small enough to fit in memory."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from ....core.progress import Bar
+from ...averages import Averages, exact_profiles
+from ...engine import Goal
+from ..state import LatticeState
+from .epochs import run_replicas
+from .quenched_disorder import QuenchedRing
+from .replicas import Group, Replicas, numbered, plan_of
+from .strata import RINGS_IN_A_BLOCK
+
+if TYPE_CHECKING:
+    from ..geometry import Geometry
+
+_NUMBERS_AT_ONCE = {"cpu": 2**23, "cuda": 2**28}  # a larger group shares the overhead of an epoch, and takes memory
+_BYTES_PER_NUMBER = 16  # in float64 or int64, and as much again for temporaries
+_COPIES_OF_STAYS = 3  # the kernel's sums, their differences and the accumulator
+_EXTRA_COLUMNS = 2  # beside the sites: the entry, and the count of particles
+_NUMBERS_FOR_CHECKPOINTS = 256  # of one replica, with their copies
+
+
+def measure(
+    geometry: "Geometry", members: np.ndarray, goal: Goal, seed: int, device: torch.device, bar: Bar
+) -> Iterator[tuple[np.ndarray, Averages]]:
+    """Groups of these members, with their averages."""
+    groups = [part for group in geometry.groups(members) for part in _split_to_fit(geometry, group, device)]
+    for group in groups:  # a hopeless member is refused before any other has run
+        group.kind.refuse_hopeless(geometry, group.members, goal.most_rows)
+
+    for group in groups:
+        if geometry.has_quenched_disorder:
+            ring = QuenchedRing(geometry, group.kind, member=int(group.members[0]), seed=seed, device=device)
+            averages = ring.measure(goal, _sets_at_once(geometry, group.kind, device), bar)
+        else:
+            averages = run_replicas(_start_replicas(geometry, group, seed, device), goal, bar)
+        if group.kind.is_homogeneous:
+            averages.estimates |= exact_profiles(geometry.model, group.members)
+        yield group.members, averages
+
+
+def _start_replicas(geometry: "Geometry", group: Group, seed: int, device: torch.device) -> Replicas:
+    kind, members = group
+    lattices = numbered(members * kind.numbers_apart, kind.usual_count)
+    state = LatticeState.start(plan_of(geometry, members, seed), lattices, device)
+    return kind(state, weights=np.ones((len(members), kind.usual_count)))
+
+
+def _split_to_fit(geometry: "Geometry", group: Group, device: torch.device) -> list[Group]:
+    """A member with quenched disorder runs alone, since it needs many sets of replicas."""
+    kind, members = group
+    size = 1 if geometry.has_quenched_disorder else _sets_at_once(geometry, kind, device)
+    return [Group(kind, members[first : first + size]) for first in range(0, len(members), size)]
+
+
+def bytes_needed(geometry: "Geometry", device: torch.device) -> int:
+    """The memory that the largest group of the model's batch could take."""
+    members = np.arange(geometry.model.member_count)
+    kind = max((group.kind for group in geometry.groups(members)), key=lambda kind: kind.usual_count)
+    sets = _sets_at_once(geometry, kind, device)
+    if not geometry.has_quenched_disorder:
+        sets = min(sets, len(members))
+    return sets * _numbers_in_a_set(geometry, kind) * _BYTES_PER_NUMBER
+
+
+def _sets_at_once(geometry: "Geometry", kind: type[Replicas], device: torch.device) -> int:
+    return max(_NUMBERS_AT_ONCE[device.type] // _numbers_in_a_set(geometry, kind), 1)
+
+
+def _numbers_in_a_set(geometry: "Geometry", kind: type[Replicas]) -> int:
+    """For all its replicas: copies of their times, of their sums for each species, and of their checkpoints."""
+    model = geometry.model
+    replicas = RINGS_IN_A_BLOCK if geometry.has_quenched_disorder else kind.usual_count
+    in_a_column = _COPIES_OF_STAYS * model.species_count + kind.frontier_copies
+    return replicas * ((model.longest_length + _EXTRA_COLUMNS) * in_a_column + _NUMBERS_FOR_CHECKPOINTS)

@@ -1,0 +1,50 @@
+"""The replicas of open lattices."""
+
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import torch
+
+from . import rare_events
+from .coupling import hold_back_at_exit
+from .replicas import REPLICAS, Replicas, Totals, Travel
+
+if TYPE_CHECKING:
+    from ..geometry import Geometry
+
+_COUPLED_REPLICAS = 8  # more would cost more, and with fewer the burn-in could by chance be too short for the rest
+
+
+class OpenReplicas(Replicas):
+    """A replica's clock is the time of its latest exit."""
+
+    numbers_apart = REPLICAS
+    frontier_copies = 4
+
+    @staticmethod
+    def refuse_hopeless(geometry: "Geometry", members: np.ndarray, most_rows: int) -> None:
+        rare_events.fewest_open_rows(geometry, members, most_rows)
+
+    def fewest_rows(self, most_rows: int) -> np.ndarray:
+        return rare_events.fewest_open_rows(self.plan.geometry, self.plan.members[self.sets], most_rows)
+
+    def held_back_copies(self) -> Self:
+        copies = self.first(_COUPLED_REPLICAS)
+        hold_back_at_exit(copies)
+        return copies
+
+    def clock_times(self) -> torch.Tensor:
+        last_column = self.state.for_each_lattice(self.plan.tables.widths).long() - 1
+        return self.state.last_row.gather(1, last_column)
+
+    def clock_sizes(self) -> np.ndarray:
+        return np.ones_like(self.plan.tables.widths)
+
+    def travel(self, sets: np.ndarray, totals: Totals, correlation_rows: np.ndarray) -> Travel:
+        plan = self.plan
+        ticks = plan.ticks[sets]
+        on_sites = totals.stays.sum(-1) / ticks[:, None, None]
+        in_last_cell = plan.geometry.exit_delay * totals.particles
+        particles = totals.particles.sum((1, 2))
+        unseen = rare_events.unseen_delay(plan.geometry, plan.members[sets], particles, correlation_rows)
+        return Travel(times=on_sites + in_last_cell, unseen=unseen / ticks)

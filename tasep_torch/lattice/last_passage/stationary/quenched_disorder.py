@@ -1,0 +1,146 @@
+"""The average over rings that draw their species once and keep them, which is quenched disorder.
+
+Rings are measured in blocks, each of which is one set of replicas from one of the `strata`. Rounds of blocks are added,
+where they help most, until the average over the strata has the precision that was asked for.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from ....core.progress import Bar
+from ...averages import Averages, Estimates, Quantity
+from ...engine import Goal
+from ...estimates import Estimate, pooled
+from ..state import LatticeState
+from .epochs import run_replicas
+from .replicas import Purpose, Replicas, numbered, plan_of
+from .strata import RINGS_IN_A_BLOCK, Stratum, draw_rings, strata_of
+
+if TYPE_CHECKING:
+    from ..geometry import Geometry
+
+_MOST_RINGS = 2**26  # a request that needs more is refused at once, and does not run for days
+_MEMBERS_APART = 0x9E3779B1  # in their lattices' numbers. It is 2³² over the golden ratio, which spreads them evenly.
+_SPARE = 1.2  # a scatter is uncertain, and one more round costs more than a few more blocks
+# Each ring's current is a reciprocal of its time, which the time's relative variance biases by as much. These two keep
+# that near a tenth of the error, whether it is the time or the draws that set the error.
+_MOST_BIAS = 5e-5
+_MOST_BIAS_IN_PRECISIONS = 0.1
+
+
+@dataclass
+class _Sample:
+    """The blocks of one stratum that have been measured, pooled."""
+
+    stratum: Stratum
+    blocks: int = 0
+    estimates: Estimates = field(default_factory=dict)
+    most_burn_in: int = 0
+    most_rows: int = 0
+
+    def add(self, by_block: Averages) -> None:
+        for quantity, estimate in by_block.estimates.items():
+            earlier = [self.estimates[quantity]] if self.blocks else []
+            self.estimates[quantity] = pooled(estimate, *earlier)
+        self.blocks += len(by_block.rows)
+        self.most_burn_in = max(self.most_burn_in, int(by_block.burn_in.max()))
+        self.most_rows = max(self.most_rows, int(by_block.rows.max()))
+
+    def weighted(self, quantity: Quantity) -> Estimate:
+        """With the stratum's weight in the whole average. A species' travel time is a mean over its particles."""
+        estimate = self.estimates[quantity]
+        weight = self.stratum.species_shares if quantity == "species_travel_time" else self.stratum.probability
+        return estimate._replace(weight=np.broadcast_to(weight, estimate.value.shape))
+
+
+@dataclass(frozen=True)
+class QuenchedRing:
+    """One member of a batch of rings that draw their species."""
+
+    geometry: "Geometry"
+    kind: type[Replicas]
+    member: int
+    seed: int
+    device: torch.device
+
+    def measure(self, goal: Goal, blocks_at_once: int, bar: Bar) -> Averages:
+        """The averages over its draws, as one set."""
+        strata = strata_of(self._parameter("hop"), self._parameter("mix"), int(self._parameter("particles")))
+        samples = [_Sample(stratum) for stratum in strata]
+        wanted = [1] * len(samples)
+        while any(sample.blocks < blocks for sample, blocks in zip(samples, wanted, strict=True)):
+            for sample, blocks in zip(samples, wanted, strict=True):
+                self._extend(sample, blocks, goal, blocks_at_once, bar)
+            wanted = _blocks_needed(samples, goal)
+        return Averages(
+            estimates={quantity: _over_strata(samples, quantity) for quantity in samples[0].estimates},
+            burn_in=np.array([max(sample.most_burn_in for sample in samples)]),
+            rows=np.array([max(sample.most_rows for sample in samples)]),
+        )
+
+    def _extend(self, sample: _Sample, wanted: int, goal: Goal, blocks_at_once: int, bar: Bar) -> None:
+        """Measure more blocks, until the sample has so many."""
+        block_goal = replace(goal, precision=_precision_in_time(goal.precision, wanted), density_precision=None)
+        while sample.blocks < wanted:
+            blocks = np.arange(sample.blocks, min(sample.blocks + blocks_at_once, wanted))
+            replicas = self._start_replicas(sample.stratum, blocks)
+            # The first block gives the variance. More would narrow its error, but not its bias.
+            sample.add(run_replicas(replicas, block_goal, bar, wants_variance=sample.blocks == 0))
+
+    def _start_replicas(self, stratum: Stratum, blocks: np.ndarray) -> Replicas:
+        particles = int(self._parameter("particles"))
+        # The strata take turns at the member's lattice numbers, a block at a time.
+        turns = blocks * self.geometry.model.species_count + stratum.slowest
+        first_numbers = self.member * _MEMBERS_APART + turns * RINGS_IN_A_BLOCK
+        generators = [np.random.default_rng([self.seed, Purpose.SPECIES, number]) for number in first_numbers]
+        drawn = [draw_rings(random, stratum, particles) for random in generators]
+        species = np.concatenate([block.species for block in drawn]).astype(np.int32)
+        plan = plan_of(self.geometry, np.full(len(blocks), self.member), self.seed)
+        state = LatticeState.of_species(plan, numbered(first_numbers, RINGS_IN_A_BLOCK), species, self.device)
+        return self.kind(state, weights=np.stack([block.weights for block in drawn]))
+
+    def _parameter(self, name: str) -> np.ndarray:
+        return self.geometry.model.flat(name, np.array([self.member]))[0]
+
+
+def _precision_in_time(precision: float, blocks: int) -> float:
+    """For each block, such that time makes at most half of the variance of them all, and hardly any bias."""
+    for_error = blocks * RINGS_IN_A_BLOCK * precision**2 / 2
+    relative_variance_of_a_ring = min(for_error, _MOST_BIAS, _MOST_BIAS_IN_PRECISIONS * precision)
+    return math.sqrt(relative_variance_of_a_ring / RINGS_IN_A_BLOCK)
+
+
+def _over_strata(samples: list[_Sample], quantity: Quantity) -> Estimate:
+    return pooled(*[sample.weighted(quantity) for sample in samples])
+
+
+def _blocks_needed(samples: list[_Sample], goal: Goal) -> list[int]:
+    """For each stratum, in all."""
+    current = _over_strata(samples, "current").value[0]
+    needed = _neyman_allocation(samples, "current", goal.precision * current)
+    if goal.density_precision is not None:
+        needed = np.maximum(needed, _neyman_allocation(samples, "density", goal.density_precision))
+    rings = needed.sum() * RINGS_IN_A_BLOCK
+    if rings > _MOST_RINGS:
+        raise RuntimeError(
+            f"Rings with drawn species differ so much that this precision needs {rings:.2g} "
+            f"of them, and the most is {_MOST_RINGS:,}; loosen it, or give species."
+        )
+    return needed.astype(int).tolist()
+
+
+def _neyman_allocation(samples: list[_Sample], quantity: Quantity, target: float) -> np.ndarray:
+    """The blocks that bring the quantity's error to the target, in proportion to the error that each one adds."""
+    done = np.array([sample.blocks for sample in samples])
+    # A homogeneous ring's density is not measured, so its error is NaN, and is never too large.
+    is_too_large = _over_strata(samples, quantity).error.max() > target
+    if not is_too_large:
+        return done
+    probabilities = np.array([sample.stratum.probability for sample in samples])
+    errors = np.array([sample.estimates[quantity].error.max() for sample in samples])
+    errors_of_a_block = probabilities * np.sqrt(done) * errors
+    return np.maximum(done, np.ceil(_SPARE * errors_of_a_block * errors_of_a_block.sum() / target**2))

@@ -1,0 +1,232 @@
+"""What all models share, and the questions that `simulate` and `measure` ask of one."""
+
+import math
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from ...core.checks import Data
+from .parameters import (
+    Update,
+    WholeNumbers,
+    batch_of,
+    check_update,
+    read_mix,
+    read_rates,
+    read_site_rates,
+    read_whole_numbers,
+)
+
+_MOST_PRINTED = 8  # numbers in a parameter; a larger one prints as its shape
+_ROUNDING_IN_PROBABILITY = 1e-6  # hop times a site rate may pass 1 by this much, as it can in float32
+
+
+class Model:
+    """A lattice and the rules of its particles. It cannot be changed once made, because its runs replay from it.
+
+    Parameters are read-only NumPy arrays, or plain numbers where they are single. A subclass's constructor sets its
+    own parameters, lists them in `own_dimensions`, and calls `_finish`.
+
+    Attributes:
+        own_dimensions: Each parameter that may be batched, and how many of its last dimensions are not the batch's.
+        batch: The shape that the parameters' leading dimensions broadcast to.
+        row_argument: The argument of `simulate` that gives the number of rows.
+        standstill_message: Why `simulate` refuses a member that `stands_still`.
+    """
+
+    row_argument: ClassVar[Literal["particles", "hops"]] = "particles"
+    standstill_message: ClassVar[str]
+
+    length: WholeNumbers
+    particle_size: WholeNumbers
+    own_dimensions: dict[str, int]
+    batch: tuple[int, ...]
+
+    def __init__(
+        self, length: Data, hop: Data, mix: Data | None, site_rates: Data | None, particle_size: Data, update: Update
+    ) -> None:
+        self.update = check_update(update)
+        self.length = read_whole_numbers("length", length, lowest=1)
+        self.particle_size = read_whole_numbers("particle_size", particle_size, lowest=1)
+        self.hop = np.atleast_1d(read_rates("hop", hop, self.continuous))
+        self.mix = read_mix(mix, self.species_count)
+        self.site_rates = None if site_rates is None else read_site_rates(site_rates, self.length)
+        self.own_dimensions = {"length": 0, "hop": 1, "mix": 1, "site_rates": 1, "particle_size": 0}
+
+    def _finish(self) -> None:
+        """Check the parameters against one another, and freeze the model."""
+        leading_shapes = {}
+        for name, own in self.own_dimensions.items():
+            values = getattr(self, name)
+            if values is not None:
+                shape = np.shape(values)
+                leading_shapes[name] = shape[: len(shape) - own]
+        batch = batch_of(leading_shapes)
+        if self.site_rates is not None and not self.continuous:
+            highest = (self.hop.max(-1) * self.site_rates.max(-1)).max()
+            if highest > 1 + _ROUNDING_IN_PROBABILITY:
+                raise ValueError(f"hop times site_rates reaches {highest:g}; keep each probability in (0, 1].")
+        self.batch = batch  # the last attribute that can be set
+        self._freeze_arrays()
+
+    def _freeze_arrays(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._freeze_arrays()  # a copy's arrays come back writeable
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if "batch" in vars(self):
+            raise _unchangeable(name)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise _unchangeable(name)
+
+    @property
+    def continuous(self) -> bool:
+        """Whether time is continuous, so that `hop` holds rates and not probabilities."""
+        return self.update == "continuous"
+
+    def replace(self, **changes: Any) -> Self:
+        """A new model with some parameters changed.
+
+        Args:
+            **changes: Arguments of the model's class. The others keep their values.
+
+        Returns:
+            A model of the same class.
+
+        Example:
+            >>> tt.TASEP(20, alpha=0.8).replace(alpha=[0.2, 0.5]).batch
+            (2,)
+        """
+        kept = self._parameters()
+        has_default_mix = self.mix.ndim == 1 and np.ptp(self.mix) == 0
+        if has_default_mix:
+            kept["mix"] = None  # which suits any number of species
+        return type(self)(**(kept | changes))
+
+    def settings(self) -> dict[str, Any]:
+        """The name of the model's class and its arguments, as plain values that JSON can hold."""
+        plain = {name: np.asarray(value).tolist() for name, value in self._parameters().items()}
+        return {"model": type(self).__name__} | plain
+
+    def _parameters(self) -> dict[str, Any]:
+        """The arguments that would make this model again."""
+        return {name: value for name, value in vars(self).items() if name not in ("own_dimensions", "batch")}
+
+    def __repr__(self) -> str:
+        shown = {name: value for name, value in self._parameters().items() if value is not None}
+        shown["update"] = shown.pop("update")  # moves it to the end
+        if np.array_equal(self.particle_size, 1):
+            del shown["particle_size"]
+        if "species" in shown:
+            del shown["mix"]
+        arguments = ", ".join(f"{name}={_printed(value)}" for name, value in shown.items())
+        call = f"{type(self).__name__}({arguments})"
+        if not self.batch:
+            return call
+        return f"{call}, a batch of {' × '.join(map(str, self.batch))}"
+
+    # What follows is for the package. ":meta private:" keeps it out of the API reference.
+
+    @property
+    def species_count(self) -> int:
+        """:meta private:"""
+        return self.hop.shape[-1]
+
+    @property
+    def member_count(self) -> int:
+        """:meta private:"""
+        return math.prod(self.batch)
+
+    @property
+    def longest_length(self) -> int:
+        """:meta private:"""
+        return int(np.max(self.length))
+
+    def flat(self, name: str, members: np.ndarray) -> np.ndarray:
+        """[members, ...], a parameter's values for some members of the batch.
+
+        :meta private:
+        """
+        values = np.asarray(getattr(self, name))
+        if not self.batch:
+            return values[None][members]
+        own_shape = values.shape[values.ndim - self.own_dimensions[name] :]
+        return np.broadcast_to(values, self.batch + own_shape)[np.unravel_index(members, self.batch)]
+
+    def has_site(self, members: np.ndarray) -> np.ndarray:
+        """[members, the longest length], false past the end of a shorter member.
+
+        :meta private:
+        """
+        return np.arange(self.longest_length) < self.flat("length", members)[:, None]
+
+    def hops_in_a_row(self, members: np.ndarray) -> np.ndarray:
+        """[members]
+
+        :meta private:
+        """
+        return self.flat("length", members)
+
+    def particles_in_a_run(self, rows: int) -> int:
+        """The most that any member has, in a run of so many rows.
+
+        :meta private:
+        """
+        return rows
+
+    def diagram_cells(self, length: int, particle_size: int, rows: int) -> int:
+        """The cells in the space-time diagram of one member's run.
+
+        :meta private:
+        """
+        raise NotImplementedError
+
+    def diagram_steps(self, first_exit: float, last_exit: float) -> int:
+        """The steps in that diagram, for exit times in units of its interval. By default it ends with the first exit.
+
+        :meta private:
+        """
+        return math.floor(first_exit) + 1
+
+    @property
+    def has_stationary_state(self) -> bool:
+        """:meta private:"""
+        return True
+
+    def stands_still(self, members: np.ndarray) -> np.ndarray:
+        """[members], whether the stationary state is one in which nothing moves.
+
+        :meta private:
+        """
+        return np.zeros(len(members), bool)
+
+    def exact_density(self, members: np.ndarray) -> np.ndarray:
+        """[members, the longest length], for members that stand still, or whose sites are alike by symmetry.
+
+        :meta private:
+        """
+        raise NotImplementedError
+
+    def species_shares(self, members: np.ndarray) -> np.ndarray:
+        """[members, species], each one's share of the particles.
+
+        :meta private:
+        """
+        return self.flat("mix", members)
+
+
+def _unchangeable(name: str) -> AttributeError:
+    return AttributeError(f"A model cannot be changed; model.replace({name}=...) makes another.")
+
+
+def _printed(value: Any) -> str:
+    if np.size(value) > _MOST_PRINTED:
+        return f"<{list(np.shape(value))}>"
+    return repr(np.asarray(value).tolist())
