@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Lattice:
-    """A lane if it has `alpha`, and else a ring of `particles`, which draws its species unless they are given."""
+    """An open lattice if it has `alpha`, and else a ring, which draws its species unless they are given."""
 
     length: int
     hop: tuple = (1.0,)

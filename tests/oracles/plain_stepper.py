@@ -1,67 +1,163 @@
-"""A lattice stepped through time as the model is stated, for those that are too large to solve and have no formula."""
+"""A lattice stepped through time, cell by cell, as the model is stated. It shares nothing with the package.
+
+`run` gives stationary averages, for lattices that are too large to solve and have no formula. `follow_particles` gives
+what `simulate` does. A cell holds the species of the particle whose rear is in it.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
 from tests.oracles.lattice_case import Truth
 
-_BATCHES, _BATCHES_OF_BURN_IN = 400, 20
+_EMPTY = -1
+_ENTRANCE = -1  # as a site, so that it is last in an array of length + 1
+
+_BATCHES = 400
+_BATCHES_OF_BURN_IN = 20
 _BLOCKS = 40  # of batches, which are long enough to be independent
 
 
+class _Rules(NamedTuple):
+    rates: np.ndarray  # [species, length]
+    alpha: float
+    cumulative_mix: np.ndarray
+    size: int
+    is_ring: bool
+    continuous: bool
+
+
+def _rules_of(lattice):
+    return _Rules(
+        rates=lattice.rates(),
+        alpha=float(lattice.alpha or 0),
+        cumulative_mix=np.cumsum(lattice.mix, dtype=float),
+        size=lattice.size,
+        is_ring=lattice.is_ring,
+        continuous=lattice.continuous,
+    )
+
+
 def run(lattice, batch_time, seed):
-    """`batch_time` must be several times as long as the lattice's correlations."""
-    cells = np.full(lattice.length, -1)
+    """By batch means. `batch_time` must be several times as long as the lattice's correlations."""
+    random = np.random.default_rng(seed)
+    rules = _rules_of(lattice)
+    cells = np.full(lattice.length, _EMPTY)
     if lattice.is_ring:
         cells[-np.arange(lattice.particles) * lattice.size] = lattice.species or 0
-    rates = lattice.rates()
-    counter = rates.min(0).argmin()  # the count at a bottleneck is the steadiest
-    options = rates, lattice.alpha or 0.0, np.cumsum(lattice.mix), lattice.size, lattice.continuous, counter, batch_time
-    random = np.random.default_rng(seed)
-    batches = [_batch(random, cells, *options) for _ in range(_BATCHES_OF_BURN_IN + _BATCHES)][_BATCHES_OF_BURN_IN:]
-    crossed, density = map(np.array, zip(*batches, strict=True))
+    for _ in range(_BATCHES_OF_BURN_IN):
+        _advance(random, cells, rules, batch_time)
+    batches = [_advance(random, cells, rules, batch_time) for _ in range(_BATCHES)]
 
+    bottleneck = rules.rates.min(0).argmin()  # where the count is steadiest
+    crossed = np.array([departures[bottleneck] for departures, _ in batches])
+    densities = np.array([density for _, density in batches])
+    # Neighbouring batches are correlated by their common end, and the mean costs three batches.
     excess = crossed - crossed.mean()
     variances = excess * (excess + 2 * np.roll(excess, 1)) / batch_time / (1 - 3 / _BATCHES)
-    values = crossed / batch_time, variances, density.sum(1)
-    errors = (each.reshape(_BLOCKS, -1, *each.shape[1:]).mean(1).std(0, ddof=1) / _BLOCKS**0.5 for each in values)
-    return Truth(crossed.mean() / batch_time, variances.mean(), density.mean(0), *errors)
+    return Truth(
+        current=crossed.mean() / batch_time,
+        variance=variances.mean(),
+        species_density=densities.mean(0),
+        current_error=_error_of_mean(crossed / batch_time),
+        variance_error=_error_of_mean(variances),
+        density_error=_error_of_mean(densities.sum(1)),
+    )
+
+
+def _error_of_mean(by_batch):
+    by_block = by_batch.reshape(_BLOCKS, -1, *by_batch.shape[1:]).mean(1)
+    return by_block.std(0, ddof=1) / np.sqrt(_BLOCKS)
+
+
+def follow_particles(lattice, particles, lattices, seed):
+    """Trials, species, entry times and exit times, [4, lattices, particles], of an open lattice in parallel time."""
+    # The paper's lattice has one more cell, which always empties at the next step.
+    rules = _rules_of(replace(lattice, length=lattice.length + 1, beta=1))
+    random = np.random.default_rng(seed)
+    return np.stack([_follow(random, rules, particles) for _ in range(lattices)], 1)
 
 
 @numba.njit
-def _batch(random, cells, rates, alpha, mix, size, continuous, counter, time):
-    """The particles that left the site `counter`, and each species' density. A cell holds a species, or −1."""
+def _follow(random, rules, particles):
+    last_cell = rules.rates.shape[1] - 1
+    cells = np.full(last_cell + 1, _EMPTY)
+    # Those that enter behind the last one are followed too, and then left out.
+    results = np.zeros((4, particles + len(cells) + 1), np.int64)
+    trials, species, entry_times, exit_times = results
+    entered = 0
+    gone = 0
+    step = 0
+    while gone < particles:
+        step += 1
+        particle = entered  # nothing overtakes, so the cells hold the latest to enter, in order
+        for site in range(last_cell):
+            if cells[site] != _EMPTY:
+                particle -= 1
+                if cells[site + 1] == _EMPTY:
+                    trials[particle] += 1
+        departures, _ = _advance(random, cells, rules, 1)
+        if departures[last_cell]:
+            exit_times[gone] = step
+            gone += 1
+        if departures[_ENTRANCE]:
+            species[entered] = cells[0]
+            entry_times[entered] = step
+            entered += 1
+    return results[:, :particles]
+
+
+@numba.njit
+def _advance(random, cells, rules, time):
+    """Gives the particles that left each site and then the entrance, and each species' density in that time.
+
+    Continuous time is by uniformisation: each site is tried at the highest rate, and accepts by its share of that.
+    """
     length = len(cells)
-    is_ring = alpha == 0
-    fastest = max(rates.max(), alpha)
-    density = np.zeros(rates.shape)
-    crossed = 0
-    # A site of −1 is the entrance. A particle covers `size` cells, so only one that far ahead can block it.
+    highest_rate = max(rules.rates.max(), rules.alpha) if rules.continuous else 1.0
+
+    def rate_now(site):
+        """A particle covers `size` cells, so only one whose rear is that far ahead can block it."""
+        if site == _ENTRANCE:
+            return rules.alpha if cells[: rules.size].max() == _EMPTY else 0.0
+        ahead = site + rules.size
+        if rules.is_ring and ahead >= length:
+            ahead -= length
+        is_free = cells[site] != _EMPTY and (ahead >= length or cells[ahead] == _EMPTY)
+        return rules.rates[cells[site], site] if is_free else 0.0
+
+    def move(site):
+        if site == _ENTRANCE:
+            cells[0] = np.searchsorted(rules.cumulative_mix[:-1], random.random())
+            return
+        if rules.is_ring or site + 1 < length:
+            cells[(site + 1) % length] = cells[site]
+        cells[site] = _EMPTY
+
+    departures = np.zeros(length + 1, np.int64)
+    density = np.zeros(rules.rates.shape)
     movers = np.empty(length + 1, np.int64)
     for _ in range(time):
-        for _ in range(random.poisson(fastest * (length + 1)) if continuous else 1):
-            first = int(random.random() * (length + 1)) - 1 if continuous else -1
+        updates = random.poisson(highest_rate * (length + 1)) if rules.continuous else 1
+        for _ in range(updates):
+            first = _ENTRANCE
+            stop = length
+            if rules.continuous:
+                first += int(random.random() * (length + 1))
+                stop = first + 1
+            # All choose before any moves.
             count = 0
-            for site in range(first, first + 1 if continuous else length):
-                if site < 0:
-                    rate = alpha if cells[:size].max() < 0 else 0.0
-                else:
-                    ahead = site + size - length if is_ring and site + size >= length else site + size
-                    is_free = cells[site] >= 0 and (ahead >= length or cells[ahead] < 0)
-                    rate = rates[cells[site], site] if is_free else 0.0
-                if rate and random.random() * (fastest if continuous else 1) < rate:
+            for site in range(first, stop):
+                rate = rate_now(site)
+                if rate and random.random() * highest_rate < rate:
                     movers[count] = site
                     count += 1
             for mover in range(count):
-                site = movers[mover]
-                if site < 0:
-                    cells[0] = np.searchsorted(mix[:-1], random.random())
-                    continue
-                if is_ring or site + 1 < length:
-                    cells[(site + 1) % length] = cells[site]
-                cells[site] = -1
-                crossed += site == counter
+                move(movers[mover])
+                departures[movers[mover]] += 1
         for site in range(length):
-            if cells[site] >= 0:
+            if cells[site] != _EMPTY:
                 density[cells[site], site] += 1
-    return crossed, density / time
+    return departures, density / time

@@ -1,25 +1,73 @@
 """What the tests of lattices share."""
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import strategies as st
 
 import tasep_torch as tt
 
 PAPER = tt.TASEP(length=20, alpha=0.8, hop=[0.9, 0.6], mix=[0.5, 0.5])
+CONTINUOUS = {"update": "continuous"}
+RATES = np.random.default_rng(0).uniform(0.3, 1, 9000)  # for as many sites as a test needs
+SEVEN_SITES = [1, 0.5, 0.9, 0.3, 1, 0.7, 1]
+CHANGING_MIX = np.array([[1, 0], [0.5, 0.5], [0, 1]])
+
+# With 32 replicas an error is itself uncertain, so this many of them are as rare as 4 true ones.
+ESTIMATED_ERRORS = 4.7
+
+each_update = pytest.mark.parametrize("update", ["parallel", "continuous"])
+
 probability = st.one_of(st.just(1.0), st.floats(0.05, 1))
 seeds = st.integers(0, 2**64 - 1)
+plain_models = st.builds(tt.TASEP, st.integers(1, 70), probability, st.lists(probability, min_size=1, max_size=5))
+
+
+@st.composite
+def any_model(draw):
+    length = draw(st.integers(2, 70))
+    size = min(draw(st.integers(1, 4)), length - 1)
+    options = {
+        "hop": draw(st.lists(probability, min_size=1, max_size=3)),
+        "site_rates": draw(st.sampled_from([None, RATES[:length]])),
+        "particle_size": size,
+        "update": draw(st.sampled_from(["parallel", "continuous"])),
+    }
+    kind = draw(st.sampled_from([tt.TASEP, tt.Ring, tt.Step]))
+    if kind is tt.Ring:
+        return tt.Ring(length, draw(st.integers(1, (length - 1) // size)), **options)
+    if kind is tt.Step:
+        return tt.Step(length, **options)
+    return tt.TASEP(length, draw(probability), beta=draw(st.none() | probability), **options)
+
+
+def model_of(lattice):
+    """From an oracle's `Lattice`."""
+    update = "continuous" if lattice.continuous else "parallel"
+    shared = {"hop": lattice.hop, "site_rates": lattice.site_rates, "particle_size": lattice.size, "update": update}
+    if not lattice.is_ring:
+        return tt.TASEP(lattice.length, lattice.alpha, mix=lattice.mix, beta=lattice.beta, **shared)
+    mix = lattice.mix if lattice.species is None else None
+    return tt.Ring(lattice.length, lattice.particles, mix=mix, species=lattice.species, **shared)
+
+
+def slow_bond(length, rate):
+    """Site rates."""
+    return (1,) * (length - 1) + (rate,)
+
+
+def simulate_rows(model, rows, lattices=1, **options):
+    if isinstance(model, tt.Ring):
+        return tt.simulate(model, hops=rows, lattices=lattices, **options)
+    return tt.simulate(model, particles=rows, lattices=lattices, **options)
 
 
 def fields(run):
+    """[4, lattices, particles], as whole numbers."""
     return torch.stack([run.trials, run.species, run.entry_time, run.exit_time]).cpu().long()
 
 
 def assert_within_errors(stats, name, expected):
-    value, error = (getattr(stats, name + ending).cpu().numpy() for ending in ("", "_error"))
-    # With 32 replicas the error is itself uncertain, so 4.7 of them are as rare as 4 true ones.
-    assert (abs(value - np.asarray(expected)) <= 4.7 * error + 1e-12).all(), (name, value, expected, error)
-
-
-def slow_bond(length, rate):
-    return (1,) * (length - 1) + (rate,)
+    value = getattr(stats, name).cpu().numpy()
+    error = getattr(stats, f"{name}_error").cpu().numpy()
+    assert (abs(value - np.asarray(expected)) <= ESTIMATED_ERRORS * error + 1e-12).all(), (name, value, expected, error)

@@ -1,4 +1,7 @@
-"""Do `measure`'s error bars hold, on random lattices that lean towards the edges?"""
+"""Do `measure`'s error bars hold, on random lattices that lean towards the edges?
+
+Run `python -m tests.surveys.lattices`. Each of the `KINDS` draws a lattice, and names an oracle that can solve it.
+"""
 
 import argparse
 import sys
@@ -12,23 +15,15 @@ import numpy as np
 import tasep_torch as tt
 from tests.oracles import closed_forms, master_equation, plain_stepper
 from tests.oracles.lattice_case import Lattice
+from tests.support.lattices import model_of
 
-LONG = 500
+LONG = 500  # sites, from which a ring has a row of its own in the table
 _EXACT = 1e-10  # a result with no error must be this near, as a share
 
 
 class Case(NamedTuple):
     lattice: Lattice
-    oracle: Callable
-
-
-def model_of(lattice):
-    update = "continuous" if lattice.continuous else "parallel"
-    shared = {"hop": lattice.hop, "site_rates": lattice.site_rates, "particle_size": lattice.size, "update": update}
-    if not lattice.is_ring:
-        return tt.TASEP(lattice.length, lattice.alpha, mix=lattice.mix, beta=lattice.beta, **shared)
-    mix = lattice.mix if lattice.species is None else None
-    return tt.Ring(lattice.length, lattice.particles, mix=mix, species=lattice.species, **shared)
+    oracle: Callable  # from the lattice to its Truth
 
 
 def _between(random, low, high):
@@ -36,7 +31,7 @@ def _between(random, low, high):
     return round(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
-def _traffic(random, length, most_species, largest=4):
+def _random_lattice(random, length, most_species, largest=4):
     """A lattice with hops, shares, a size and an update."""
     continuous = random.random() < 0.4
     species = random.integers(1, most_species + 1)
@@ -44,7 +39,8 @@ def _traffic(random, length, most_species, largest=4):
     if continuous:
         hop *= 10 ** random.uniform(-2, 2)
     elif random.random() < 0.4:
-        hop[0] = 1 - 10 ** random.uniform(-4, -1) if species == 1 or random.random() < 0.5 else 1
+        is_certain = species > 1 and random.random() >= 0.5
+        hop[0] = 1 if is_certain else 1 - 10 ** random.uniform(-4, -1)
     mix = random.dirichlet(np.full(species, 2))
     if species > 1 and random.random() < 0.4:
         mix[-1] = 10 ** random.uniform(-3, -1.5)
@@ -54,7 +50,8 @@ def _traffic(random, length, most_species, largest=4):
 
 def _filled(random, lattice, most=np.inf):
     """Half filled, sparse, nearly full, or anything."""
-    length, size = lattice.length, lattice.size
+    length = lattice.length
+    size = lattice.size
     room = (length - 1) // size
     half = length // (size + 1) + random.integers(-1, 2)
     few = _between(random, 1, max(room / 20, 1))
@@ -63,6 +60,7 @@ def _filled(random, lattice, most=np.inf):
 
 
 def _with_given_species(random, lattice):
+    """Among which the last, which may be rare, is present."""
     species = random.choice(len(lattice.hop), lattice.particles, p=lattice.mix)
     species[random.integers(lattice.particles)] = len(lattice.hop) - 1
     return replace(lattice, species=tuple(species))
@@ -76,23 +74,24 @@ def _with_sites(random, lattice):
 
 
 def _opened(random, lattice):
+    """With an entrance, and often an exit rate."""
     highest = max(lattice.hop) if lattice.continuous else 1
     alpha, beta = np.minimum(10 ** random.uniform(-1.5, 0.2, 2), 1) * highest
     return replace(lattice, alpha=alpha, beta=beta if random.random() < 0.7 else None)
 
 
-def even_ring(random, longest):
-    lattice = _filled(random, _traffic(random, _between(random, longest / 100, longest) + 3, 3, largest=10))
+def homogeneous_ring(random, longest):
+    lattice = _filled(random, _random_lattice(random, _between(random, longest / 100, longest) + 3, 3, largest=10))
     return Case(_with_given_species(random, lattice), closed_forms.ring)
 
 
 def drawn_ring(random, longest):
-    lattice = _traffic(random, _between(random, 5, longest / 2), 3)
+    lattice = _random_lattice(random, _between(random, 5, longest / 2), 3)
     return Case(_filled(random, lattice, most=12 if len(lattice.hop) == 3 else 150), closed_forms.ring)
 
 
 def small_ring_with_sites(random, longest):
-    lattice = _filled(random, _with_sites(random, _traffic(random, int(random.integers(4, 12)), 2)))
+    lattice = _filled(random, _with_sites(random, _random_lattice(random, int(random.integers(4, 12)), 2)))
     drawn = lattice.particles <= 4 and random.random() < 0.5
     return Case(lattice if drawn else _with_given_species(random, lattice), master_equation.solve)
 
@@ -100,7 +99,7 @@ def small_ring_with_sites(random, longest):
 def sparse_ring_with_sites(random, longest):
     particles = int(random.integers(1, 3))
     length = _between(random, 40, 100) if particles == 2 else _between(random, 40, longest)
-    lattice = replace(_with_sites(random, _traffic(random, length, 2)), particles=particles)
+    lattice = replace(_with_sites(random, _random_lattice(random, length, 2)), particles=particles)
     return Case(_with_given_species(random, lattice), master_equation.solve)
 
 
@@ -111,18 +110,19 @@ def queue_on_a_ring(random, longest):
     size = int(random.choice([1, 1, 3]))
     rates = np.ones(length)
     rates[random.integers(length)] = random.uniform(0.1, 0.3)
-    particles = length // (size + 1) if random.random() < 0.6 else round(length / (size + 1) * random.uniform(0.8, 1.1))
+    is_half_filled = random.random() < 0.6
+    particles = length // (size + 1) if is_half_filled else round(length / (size + 1) * random.uniform(0.8, 1.1))
     hop = random.uniform(0.8, 1)
     lattice = Lattice(length, (hop,), particles=particles, site_rates=tuple(rates), size=size, continuous=continuous)
     return Case(lattice, lambda lattice: plain_stepper.run(lattice, 8 * length, random.integers(2**32)))
 
 
-def small_lane(random, longest):
-    lattice = _opened(random, _traffic(random, int(random.integers(2, 7)), 2))
+def small_open_lattice(random, longest):
+    lattice = _opened(random, _random_lattice(random, int(random.integers(2, 7)), 2))
     return Case(_with_sites(random, lattice) if random.random() < 0.5 else lattice, master_equation.solve)
 
 
-def plain_lane(random, longest):
+def plain_open_lattice(random, longest):
     """In any phase, and often on the line where a shock wanders, which takes the square of the length."""
     alpha, beta = random.choice([0.05, 0.1, 0.2, 0.3, 0.4, 0.65, 0.85, 1], 2)
     beta = alpha if random.random() < 0.25 else beta
@@ -132,7 +132,7 @@ def plain_lane(random, longest):
     return Case(Lattice(length, (hop,), alpha=alpha, beta=beta, continuous=continuous), closed_forms.lane)
 
 
-def crowded_lane(random, longest):
+def crowded_open_lattice(random, longest):
     """Several species, long particles and site rates together."""
     length = _between(random, 10, max(longest / 100, 10))
     mix = random.dirichlet([2, 2])
@@ -142,11 +142,12 @@ def crowded_lane(random, longest):
     return Case(lattice, lambda lattice: plain_stepper.run(lattice, 200 * length, random.integers(2**32)))
 
 
+# Each comes as often as it is listed. Half are rings.
 KINDS = (
-    *[even_ring] * 5,
-    *[drawn_ring, small_ring_with_sites, sparse_ring_with_sites, queue_on_a_ring],
-    *[small_lane, plain_lane] * 4,
-    *[crowded_lane],
+    [homogeneous_ring] * 5
+    + [drawn_ring, small_ring_with_sites, sparse_ring_with_sites, queue_on_a_ring]
+    + [small_open_lattice, plain_open_lattice] * 4
+    + [crowded_open_lattice]
 )
 
 
@@ -157,7 +158,7 @@ class Outcome(NamedTuple):
     current: float
     density: float  # of one cell at random
     variance: float
-    negative: bool
+    negative: bool  # whether the variance is
     seconds: float
 
 
@@ -182,15 +183,14 @@ def judge(number, seed, longest):
     cell = random.integers(lattice.length)
     density = None if truth.density is None else truth.density[cell]
     density_error = np.broadcast_to(truth.density_error, lattice.length)[cell]
+    variance = found.current_variance.item()
     return Outcome(
-        lattice,
-        _score(found.current.item(), found.current_error.item(), truth.current, truth.current_error),
-        _score(found.density[cell].item(), found.density_error[cell].item(), density, density_error),
-        _score(
-            found.current_variance.item(), found.current_variance_error.item(), truth.variance, truth.variance_error
-        ),
-        bool(found.current_variance < 0),
-        seconds,
+        lattice=lattice,
+        current=_score(found.current.item(), found.current_error.item(), truth.current, truth.current_error),
+        density=_score(found.density[cell].item(), found.density_error[cell].item(), density, density_error),
+        variance=_score(variance, found.current_variance_error.item(), truth.variance, truth.variance_error),
+        negative=variance < 0,
+        seconds=seconds,
     )
 
 
@@ -217,20 +217,25 @@ def scores_of(outcomes, quantity):
 
 
 def table(outcomes):
+    """In Markdown. For each quantity, the share of the scores that are within two errors."""
     lines = [
         "| Models | Number | Current | Density | Variance | Worst current | Negative variances |",
         "|---" * 7 + "|",
     ]
     for name, belongs in GROUPS.items():
         group = [outcome for outcome in outcomes if belongs(outcome.lattice)]
-        scores = [abs(scores_of(group, quantity)) for quantity in QUANTITIES]
-        shares = [f"{np.mean(each < 2):.1%} of {len(each)}" if len(each) else "" for each in scores]
-        ending = f"{scores[0].max(initial=0):.1f}", sum(outcome.negative for outcome in group)
-        lines.append("| " + " | ".join(map(str, [name, len(group), *shares, *ending])) + " |")
+        coverages = [_coverage(scores_of(group, quantity)) for quantity in QUANTITIES]
+        worst_current = abs(scores_of(group, "current")).max(initial=0)
+        negatives = sum(outcome.negative for outcome in group)
+        lines.append(f"| {name} | {len(group)} | {' | '.join(coverages)} | {worst_current:.1f} | {negatives} |")
     return "\n".join(lines)
 
 
-if __name__ == "__main__":
+def _coverage(scores):
+    return f"{np.mean(abs(scores) < 2):.1%} of {len(scores)}" if len(scores) else ""
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=1800)
     parser.add_argument("--longest", type=int, default=5000)
@@ -238,7 +243,12 @@ if __name__ == "__main__":
     options = parser.parse_args()
     outcomes = []
     for number in range(options.models):
-        outcomes.append(outcome := judge(number, options.seed, options.longest))
+        outcome = judge(number, options.seed, options.longest)
+        outcomes.append(outcome)
         scores = " ".join(f"{getattr(outcome, quantity):6.2f}" for quantity in QUANTITIES)
         print(f"{number:5} {scores} {outcome.seconds:6.2f} s  {model_of(outcome.lattice)}", file=sys.stderr)
     print(table(outcomes))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Triton gives the same numbers as Numba."""
+
+import numpy as np
+import pytest
+import torch
+
+import tasep_torch as tt
+from tasep_torch.core.devices import CPU
+from tasep_torch.lattice.last_passage.geometry import geometry_of
+from tasep_torch.lattice.last_passage.plan import Plan
+from tasep_torch.lattice.last_passage.records import Lattices
+from tasep_torch.lattice.last_passage.state import LatticeState
+from tests.support.lattices import CHANGING_MIX, CONTINUOUS, PAPER, RATES, fields, simulate_rows
+
+MODELS_FOR_TRITON = [
+    tt.TASEP(9, 0.5, [0.9, 0.4], beta=0.3, site_rates=RATES[:9], particle_size=3, **CONTINUOUS),
+    tt.TASEP([5, 7, 6], [0.2, 0.5, 1], [0.9, 0.4], CHANGING_MIX, mix_step=4, beta=[0.3, 0.1, 1]),
+    tt.TASEP([70, 100, 66], 0.9, [0.9, 0.4], CHANGING_MIX, mix_step=30, particle_size=10),
+    tt.TASEP(90, 0.9, [0.9, 0.4], particle_size=37, site_rates=RATES[:90], **CONTINUOUS),
+    tt.TASEP(8192 + 3, 0.9, [0.9, 0.8], particle_size=5, beta=0.01),
+    tt.Step(40, [0.9, 0.4], site_rates=RATES[:40], particle_size=2),
+    tt.Ring(12, [4, 5, 7], [0.9, 0.4]),
+    tt.Ring(83, [35, 40, 41], [0.9, 0.4], site_rates=RATES[:83], particle_size=2, **CONTINUOUS),
+    tt.Ring(8200, 8198, 0.7),
+]
+
+
+@pytest.mark.parametrize(
+    ("model", "particles", "lattices"),
+    [
+        (PAPER, 12, 300),
+        (tt.TASEP(1, 1, 1), 3, 1),
+        (tt.TASEP(32, 0.3, [1, 0.5, 0.2], [0.2, 0.5, 0.3]), 5, 130),
+        (tt.TASEP(33, 0.9, np.linspace(0.3, 1, 11)), 6, 70),
+        (tt.TASEP(7, 1e-7, [1e-6, 1e-9]), 6, 200),
+        (tt.TASEP(130, 0.5, [1e-6, 0.5]), 4, 5),
+        (tt.TASEP(1000, 0.8, [0.9, 0.6]), 4, 3),
+        (tt.TASEP(8192 + 40, 0.8, [0.6, 0.61]), 4, 2),
+    ],
+)
+def test_triton_gives_the_same_integers(with_triton, model, particles, lattices):
+    seed = 2**63 + 2**32 + model.length if model.length > 1 else 1
+    ours = with_triton(tt.simulate, model, particles, lattices, seed=seed)
+    assert torch.equal(fields(ours), fields(tt.simulate(model, particles, lattices, seed=seed, device="cpu")))
+
+
+def test_triton_launches_very_long_lattices_in_turns(with_triton, monkeypatch):
+    monkeypatch.setattr("tasep_torch.lattice.last_passage.gpu.launch._MOST_BLOCKS", 128)
+    monkeypatch.setattr("tasep_torch.lattice.last_passage.gpu.launch._THREADS_IN_FLIGHT", 256)
+    model = tt.TASEP(4097, 0.8, 0.5)
+    ours = with_triton(tt.simulate, model, 2, 3, seed=0)
+    assert torch.equal(fields(ours), fields(tt.simulate(model, 2, 3, seed=0, device="cpu")))
+
+
+@pytest.mark.parametrize("model", MODELS_FOR_TRITON, ids=range(len(MODELS_FOR_TRITON)))
+def test_triton_gives_the_same_runs(with_triton, model):
+    is_short = np.max(model.length) < 1000  # the interpreter is slow
+    rows = 6 if is_short else 3
+    lattices = (1, 3) if is_short else 1
+    ours = with_triton(simulate_rows, model, rows, lattices, seed=9)
+    cpu = simulate_rows(model, rows, lattices, seed=9, device="cpu")
+    assert torch.equal(fields(ours), fields(cpu))
+    assert torch.equal(ours.exit_time.cpu(), cpu.exit_time)
+
+
+@pytest.mark.parametrize("index", [0, 3, 4, 6, 7])
+def test_triton_gives_the_same_sums(with_triton, index):
+    model = MODELS_FOR_TRITON[index]
+
+    def two_segments(device):
+        members = np.arange(model.member_count)
+        plan = Plan(geometry_of(model), members, seed=1)
+        state = LatticeState.start(plan, Lattices(numbers=members + 5, sets=members), torch.device(device))
+        profile = isinstance(model, tt.TASEP) or model.site_rates is not None
+        state.advance(1)
+        segment = state.advance(2 if model.length > 1000 else 6, checkpoints=2, profile=profile)
+        records = segment.checkpoint_times, segment.particle_counts, segment.column_sums, segment.stays
+        results = [state.history, state.last_row * state.in_row(), *records]
+        return [result.cpu() for result in results if result is not None]
+
+    for ours, cpu in zip(with_triton(two_segments), two_segments(CPU), strict=True):
+        assert torch.equal(ours, cpu)
+
+
+def test_triton_gives_the_same_measurement(with_triton, monkeypatch):
+    monkeypatch.setattr("tasep_torch.lattice.last_passage.stationary.martingale._FEWEST_ROWS_IN_A_STEP", 4)
+    ring = tt.Ring(5, [2, 3], 0.5)
+    ours = with_triton(tt.measure, ring, precision=0.1, seed=0)
+    cpu = tt.measure(ring, precision=0.1, seed=0, device="cpu")
+    assert torch.equal(ours.current.cpu(), cpu.current)
+    assert torch.equal(ours.current_variance.cpu(), cpu.current_variance)
