@@ -9,10 +9,13 @@ from torch.distributions import LogNormal
 
 import tasep_torch as tt
 
-SYSTEM = tt.competitive_lotka_volterra(3)
+SPECIES = 3
+SYSTEM = tt.competitive_lotka_volterra(SPECIES)
+INITIAL = [0.5, 0.3, 0.2]
 THETA = torch.tensor([1.0, 0.7, 0.5, 3.0, 4.0, 5.0, 0.5, 0.3, 0.6, 0.4, 0.7, 0.5])  # the poster gives none
 PRIOR = LogNormal(torch.tensor([0.0] * 3 + [1.0] * 3 + [-0.5] * 6), 1)
 TIMES = np.linspace(0, 20, 41)
+# The options of `fit_ode`, by title. φ is the poster's name for the Gaussian process's length scale and amplitude.
 FITS = {
     "φ by hand, σ = 0.01": {"sigma": 0.01, "poster": tt.PosterDensity(gamma=0.01, length_scale=3, amplitude=2)},
     "φ by likelihood, σ = 0.01": {"sigma": 0.01, "poster": tt.PosterDensity(gamma=0.01)},
@@ -21,28 +24,49 @@ FITS = {
 }
 
 
+def print_scores(title, fit, paths, truth):
+    state_error = np.sqrt(np.mean((paths.mean.cpu().numpy() - truth) ** 2))
+    share_below = (fit.theta.cpu() < THETA).double().mean((0, 1))
+    covered = abs(share_below - 0.5) < 0.45
+    print(f"{title:28}{state_error:20.4f}{int(covered.sum()):22} of {len(THETA)}")
+
+
+def draw_against_truth(panel, title, paths, truth):
+    panel.axline((0, 0), slope=1, color="grey", linewidth=0.5)
+    panel.set(title=title, xlabel="true state", ylabel="estimated state")
+    mean = paths.mean.cpu().numpy()
+    for k in range(SPECIES):
+        panel.plot(truth[:, k], mean[:, k], ".", color=f"C{k}")
+
+
+def draw_against_time(panel, paths, data):
+    panel.set(xlabel="time", ylabel="state")
+    for k in range(SPECIES):
+        colour = f"C{k}"
+        panel.fill_between(
+            TIMES, paths.lower[:, k].cpu(), paths.upper[:, k].cpu(), color=colour, alpha=0.3, linewidth=0
+        )
+        panel.plot(TIMES, paths.mean[:, k].cpu(), color=colour)
+        panel.plot(TIMES, data[:, k], ".", color=colour, markersize=3)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--figure", default="poster-figure.png")
     path = parser.parse_args().figure
 
-    truth = tt.solve_ode(SYSTEM, TIMES, [0.5, 0.3, 0.2], THETA).cpu().numpy()
+    truth = tt.solve_ode(SYSTEM, TIMES, INITIAL, THETA).cpu().numpy()
     noise = np.random.default_rng(0).standard_normal(truth.shape)
     figure = Figure(figsize=(14, 6.5), layout="constrained")
+    upper_panels, lower_panels = figure.subplots(2, len(FITS))
     print(f"{'':28}{'error of the states':>20}{'θ inside its 90% interval':>28}")
-    for (title, options), (above, below) in zip(FITS.items(), figure.subplots(2, len(FITS)).T, strict=True):
+    for column, (title, options) in enumerate(FITS.items()):
         data = truth + options["sigma"] * noise
         fit = tt.fit_ode(SYSTEM, TIMES, data, prior=PRIOR, seed=0, **options)
-        mean, lower, upper = (curve.cpu().numpy() for curve in fit.paths())
-        rank = (fit.theta.cpu() < THETA).double().mean((0, 1))
-        print(f"{title:28}{np.sqrt(np.mean((mean - truth) ** 2)):20.4f}{int((abs(rank - 0.5) < 0.45).sum()):22} of 12")
-        above.axline((0, 0), slope=1, color="grey", linewidth=0.5)
-        above.set(title=title, xlabel="true state", ylabel="estimated state")
-        below.set(xlabel="time", ylabel="state")
-        for k in range(3):
-            above.plot(truth[:, k], mean[:, k], ".", color=f"C{k}")
-            below.fill_between(TIMES, lower[:, k], upper[:, k], color=f"C{k}", alpha=0.3, linewidth=0)
-            below.plot(TIMES, mean[:, k], f"C{k}-", TIMES, data[:, k], f"C{k}.", markersize=3)
+        paths = fit.paths()
+        print_scores(title, fit, paths, truth)
+        draw_against_truth(upper_panels[column], title, paths, truth)
+        draw_against_time(lower_panels[column], paths, data)
     figure.savefig(path, dpi=130)
     print(f"Saved {path}")
 
