@@ -3,13 +3,21 @@
 #include <cstdio>
 #include <cstdlib>
 
-constexpr int L = 20, THREADS = 1 << 19;
+constexpr int L = 20;
+constexpr int THREADS = 1 << 19;
+constexpr unsigned ALPHA = 52429, FAST = 58982, SLOW = 39322;  // 0.8, 0.9 and 0.6, out of 65536
 
 struct Stream {  // xoshiro128++
   unsigned a, b, c, d;
   __device__ unsigned next() {
-    unsigned word = __funnelshift_l(a + d, a + d, 7) + a, shifted = b << 9;
-    c ^= a, d ^= b, b ^= c, a ^= d, c ^= shifted, d = __funnelshift_l(d, d, 11);
+    unsigned word = __funnelshift_l(a + d, a + d, 7) + a;
+    unsigned shifted = b << 9;
+    c ^= a;
+    d ^= b;
+    b ^= c;
+    a ^= d;
+    c ^= shifted;
+    d = __funnelshift_l(d, d, 11);
     return word;
   }
   // Each bit is 1 with probability if_slow / 65536 where `slow` is set, and if_fast / 65536 elsewhere.
@@ -17,7 +25,8 @@ struct Stream {  // xoshiro128++
     unsigned heads = 0;
 #pragma unroll
     for (int bit = 0; bit < 16; bit++) {
-      unsigned word = next(), digit = (if_fast >> bit & 1 ? ~slow : 0) | (if_slow >> bit & 1 ? slow : 0);
+      unsigned word = next();
+      unsigned digit = (if_fast >> bit & 1 ? ~slow : 0) | (if_slow >> bit & 1 ? slow : 0);
       heads = (heads & word) | (digit & (heads | word));
     }
     return heads;
@@ -27,36 +36,52 @@ struct Stream {  // xoshiro128++
 __device__ unsigned long long exits;
 
 __global__ void run(int steps) {
-  unsigned thread = blockIdx.x * blockDim.x + threadIdx.x, full[L + 1] = {}, slow[L + 1] = {}, left = 0;
+  unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
+  unsigned full[L + 1] = {};
+  unsigned slow[L + 1] = {};
+  unsigned left = 0;
   Stream stream{thread * 0x9E3779B9u + 1, thread * 0x85EBCA6Bu + 2, thread * 0xC2B2AE35u + 3, 4};
   for (int i = 0; i < 16; i++) stream.next();
   for (int step = 0; step < steps; step++) {
     unsigned ahead = 0;
 #pragma unroll
     for (int cell = L - 1; cell >= 0; cell--) {
-      unsigned here = full[cell], moves = here & ~ahead & stream.coins(slow[cell], 58982, 39322);
-      full[cell + 1] |= moves, slow[cell + 1] = (slow[cell + 1] & ~moves) | (slow[cell] & moves);
-      full[cell] = here & ~moves, ahead = here;
+      unsigned here = full[cell];
+      unsigned moves = here & ~ahead & stream.coins(slow[cell], FAST, SLOW);
+      full[cell + 1] |= moves;
+      slow[cell + 1] = (slow[cell + 1] & ~moves) | (slow[cell] & moves);
+      full[cell] = here & ~moves;
+      ahead = here;
       if (cell == L - 1) left += __popc(moves);
     }
-    unsigned enters = ~ahead & stream.coins(0, 52429, 52429);
-    full[0] |= enters, slow[0] = (slow[0] & ~enters) | (stream.next() & enters);
+    unsigned enters = ~ahead & stream.coins(0, ALPHA, ALPHA);
+    full[0] |= enters;
+    slow[0] = (slow[0] & ~enters) | (stream.next() & enters);
   }
   atomicAdd(&exits, (unsigned long long)left);
 }
 
 int main(int count, char **arguments) {
-  if (count != 2) return fprintf(stderr, "usage: bit_sliced STEPS\n"), 2;
+  if (count != 2) {
+    fprintf(stderr, "usage: bit_sliced STEPS\n");
+    return 2;
+  }
   int steps = atoi(arguments[1]);
   cudaEvent_t start, stop;
-  cudaEventCreate(&start), cudaEventCreate(&stop);
+  cudaEventCreate(&start);
+  cudaEventCreate(&stop);
   run<<<THREADS / 128, 128>>>(0);  // warm-up
   cudaEventRecord(start);
   run<<<THREADS / 128, 128>>>(steps);
-  cudaEventRecord(stop), cudaEventSynchronize(stop);
+  cudaEventRecord(stop);
+  cudaEventSynchronize(stop);
   float milliseconds;
   unsigned long long left;
-  cudaEventElapsedTime(&milliseconds, start, stop), cudaMemcpyFromSymbol(&left, exits, sizeof left);
-  if (cudaError_t status = cudaGetLastError()) return fprintf(stderr, "%s\n", cudaGetErrorString(status)), 1;
+  cudaEventElapsedTime(&milliseconds, start, stop);
+  cudaMemcpyFromSymbol(&left, exits, sizeof left);
+  if (cudaError_t status = cudaGetLastError()) {
+    fprintf(stderr, "%s\n", cudaGetErrorString(status));
+    return 1;
+  }
   printf("bit_sliced hops_per_s %.4g current %.5f\n", 1e3 * left * L / milliseconds, left / 32.0 / THREADS / steps);
 }

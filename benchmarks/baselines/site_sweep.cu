@@ -5,7 +5,8 @@
 #include <cstdlib>
 #include <vector>
 
-constexpr int L = LENGTH, UNROLL = L <= 32 ? 32 : 1;  // a short lattice stays in registers
+constexpr int L = LENGTH;
+constexpr int UNROLL = L <= 32 ? 32 : 1;  // a short lattice stays in registers
 constexpr unsigned chance(double p) { return unsigned(p * 4294967296.0); }
 constexpr unsigned ALPHA = chance(0.8), HALF = chance(0.5), FAST = chance(0.9), SLOW = chance(0.6);
 
@@ -16,11 +17,16 @@ __global__ void sweep(int *trials, int *exit_time, int particles, int lattices) 
   curand_init(1, lattice, 0, &random);
   unsigned hop[L + 1] = {};  // 0 in an empty cell
   int tried[L + 1] = {};
-  for (int step = 1, entered = 0, left = 0; left < particles; step++) {
-    bool ahead_free = !hop[L], first_free = !hop[0];
+  int entered = 0;
+  int left = 0;
+  for (int step = 1; left < particles; step++) {
+    bool ahead_free = !hop[L];
+    bool first_free = !hop[0];
     if (!ahead_free) {
       long at = long(left++) * lattices + lattice;
-      trials[at] = tried[L], exit_time[at] = step, hop[L] = 0;
+      trials[at] = tried[L];
+      exit_time[at] = step;
+      hop[L] = 0;
     }
 #pragma unroll UNROLL
     for (int first = L - 4; first >= 0; first -= 4) {
@@ -32,19 +38,29 @@ __global__ void sweep(int *trials, int *exit_time, int particles, int lattices) 
         unsigned here = hop[cell];
         if (here && ahead_free) {
           tried[cell]++;
-          if (words[i] < here) hop[cell + 1] = here, tried[cell + 1] = tried[cell], hop[cell] = 0;
+          if (words[i] < here) {
+            hop[cell + 1] = here;
+            tried[cell + 1] = tried[cell];
+            hop[cell] = 0;
+          }
         }
         ahead_free = !here;
       }
     }
     uint4 drawn = curand4(&random);
-    if (first_free && entered < particles && drawn.x < ALPHA)
-      hop[0] = drawn.y < HALF ? FAST : SLOW, tried[0] = 0, entered++;
+    if (first_free && entered < particles && drawn.x < ALPHA) {
+      hop[0] = drawn.y < HALF ? FAST : SLOW;
+      tried[0] = 0;
+      entered++;
+    }
   }
 }
 
 static void check(cudaError_t status) {
-  if (status != cudaSuccess) fprintf(stderr, "%s\n", cudaGetErrorString(status)), exit(1);
+  if (status != cudaSuccess) {
+    fprintf(stderr, "%s\n", cudaGetErrorString(status));
+    exit(1);
+  }
 }
 
 static double mean(const int *on_gpu, long count) {
@@ -56,8 +72,13 @@ static double mean(const int *on_gpu, long count) {
 }
 
 int main(int count, char **arguments) {
-  if (count != 4 || atoi(arguments[1]) != L) return fprintf(stderr, "usage: site_sweep %d N LATTICES\n", L), 2;
-  int particles = atoi(arguments[2]), lattices = atoi(arguments[3]), *trials, *exit_time;
+  if (count != 4 || atoi(arguments[1]) != L) {
+    fprintf(stderr, "usage: site_sweep %d N LATTICES\n", L);
+    return 2;
+  }
+  int particles = atoi(arguments[2]);
+  int lattices = atoi(arguments[3]);
+  int *trials, *exit_time;
   long results = long(particles) * lattices;
   check(cudaMalloc(&trials, results * sizeof(int)));
   check(cudaMalloc(&exit_time, results * sizeof(int)));
