@@ -8,16 +8,15 @@ particles, ℓ their size, ρ their density, and J the current. Under the parall
 """
 
 import math
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from .core.checks import Data, as_tensor, number, whole_number
 from .lattice.models import TASEP, Ring
+from .lattice.models.parameters import Update
 from .species.negative_binomial import log_binomial
-
-Update: TypeAlias = Literal["parallel", "continuous"]
 
 TRACY_WIDOM_MEAN = -1.7710868074
 """The mean of the GUE Tracy-Widom law, which `step_scaling` leads to."""
@@ -69,7 +68,7 @@ def open_current(
     and of de Gier and Nienhuis (1999) under the parallel update. Long particles are solved only for an infinite
     lattice in continuous time, by Shaw, Zia and Lee (2003). On an infinite lattice::
 
-        parallel:    J = m (p − m) / (p − m²),         m = min(α, β, 1 − √q)
+        parallel:    J = m (p − m) / (p − m²),           m = min(α, β, 1 − √q)
         continuous:  J = p m (1 − m) / (1 + (ℓ − 1) m),  m = min(α / p, β / p, 1 / (1 + √ℓ))
 
     Args:

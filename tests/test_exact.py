@@ -126,8 +126,11 @@ def test_the_default_device_does_not_matter():
     ],
 )
 def test_the_surveys_formulas_match_the_master_equation(lattice, formula):
-    for ours, chain in zip(formula(lattice)[:3], master_equation.solve(lattice)[:3], strict=True):
-        np.testing.assert_allclose(ours, chain, rtol=1e-9)
+    found = formula(lattice)
+    chain = master_equation.solve(lattice)
+    np.testing.assert_allclose(found.current, chain.current, rtol=1e-9)
+    np.testing.assert_allclose(found.variance, chain.variance, rtol=1e-9)
+    np.testing.assert_allclose(found.species_density, chain.species_density, rtol=1e-9)
 
 
 @pytest.mark.parametrize("continuous", [False, True])

@@ -12,6 +12,7 @@ import tasep_torch as tt
 
 from ...core.devices import Device
 from ...lattice.last_passage.stationary.replicas import REPLICAS
+from ...lattice.models.parameters import Update
 from .timing import Workload
 
 # The traffic of the paper (Yamazaki): two species in equal shares, on a short open lattice.
@@ -34,10 +35,10 @@ class Setup(NamedTuple):
 
 
 def traffic(
-    length: int, particles: int, lattices: int, device: Device, seed: int = 0, continuous: bool = False
+    length: int, particles: int, lattices: int, device: Device, seed: int = 0, update: Update = "parallel"
 ) -> tt.Run:
     """The paper's two species, on lattices of any length."""
-    model = tt.TASEP(length, ALPHA, HOP, update="continuous" if continuous else "parallel")
+    model = tt.TASEP(length, ALPHA, HOP, update=update)
     return tt.simulate(model, particles, lattices, seed=seed, device=device)
 
 
@@ -50,9 +51,9 @@ def hops_made(measurement: tt.Measurement) -> float:
     return particles_in_a_replica * REPLICAS * int(measurement.model.length)
 
 
-def _simulate(setup: Setup, length: int, particles: int, lattices: int, continuous: bool = False) -> Workload:
+def _simulate(setup: Setup, length: int, particles: int, lattices: int, update: Update = "parallel") -> Workload:
     lattices = setup.batch(lattices)
-    call = partial(traffic, length, particles, lattices, setup.device, setup.seed, continuous)
+    call = partial(traffic, length, particles, lattices, setup.device, setup.seed, update)
     return Workload(call, lambda _: length * particles * lattices, "hops/s")
 
 
@@ -144,7 +145,7 @@ def _ode_mixture(setup: Setup, labelled: bool) -> Workload:
 JOBS: dict[str, Callable[[Setup], Workload]] = {
     "simulate, L = 20": partial(_simulate, length=20, particles=100, lattices=2**15),
     "simulate, L = 1000": partial(_simulate, length=1000, particles=2000, lattices=2**8),
-    "simulate, continuous": partial(_simulate, length=1000, particles=2000, lattices=2**8, continuous=True),
+    "simulate, continuous": partial(_simulate, length=1000, particles=2000, lattices=2**8, update="continuous"),
     "simulate, one small lattice": partial(_simulate, length=20, particles=100, lattices=1),
     "measure": _measure,
     "EM, a batch": partial(_em, particles=100, sets=2**12),
