@@ -24,7 +24,7 @@ _MOST_BEFORE_MEMORY_CHECK = 2**62
 _MOST_ROWS_ASKED = {"particles": _MOST_BEFORE_MEMORY_CHECK, "hops": MOST_ROWS}
 
 _BYTES_PER_RATE = 32  # in an engine's tables, with their temporaries
-_RATES_BESIDE_SITES = 4  # for each species: its hop, its share, and room for the entry and the exit
+_RATES_BESIDE_SITES = 4  # for each species, roughly: its hop, its share, the entry and the exit
 _BYTES_PER_LATTICE = 16  # its number and its member of the batch
 _COPIES_TO_GATHER = 2  # every rank's part, and those joined
 

@@ -9,7 +9,7 @@ from ..core.devices import CPU, require_memory
 from .engine import Trajectories, engine_for
 from .models import Model
 
-_BYTES_PER_HOP = 40  # five numbers of eight bytes: its time, its cell, its step in the diagram, and temporaries
+_BYTES_PER_HOP = 40  # about five numbers of eight bytes: its time, its cell, its step in the diagram, and temporaries
 _EXTRA_TIMES_IN_A_ROW = 2  # beside its hops: when the particle comes, and when it has gone
 
 

@@ -198,14 +198,14 @@ class Plan:
 def _rates_of(geometry: "Geometry", members: np.ndarray) -> _Rates:
     model = geometry.model
     hop = model.flat("hop", members)
-    # Where there is no entry or exit, another rate stands in. No kernel reads it, and it moves no extreme.
-    entry = model.flat("alpha", members) if geometry.has_entry else hop[:, 0]
-    exit = model.flat("beta", members) if geometry.has_exit else entry
+    # Where there is no entry or exit, another rate stands in. No wait uses it, and it moves no extreme.
+    alpha = model.flat("alpha", members) if geometry.has_entry else hop[:, 0]
+    beta = model.flat("beta", members) if geometry.has_exit else alpha
     if model.site_rates is None:
         on_sites = np.empty((*hop.shape, 0))
     else:
         on_sites = hop[:, :, None] * model.flat("site_rates", members)[:, None]
-    return _Rates(entry=entry, exit=exit, hop=hop, on_sites=on_sites)
+    return _Rates(entry=alpha, exit=beta, hop=hop, on_sites=on_sites)
 
 
 def _species_thresholds(mix: np.ndarray) -> np.ndarray:

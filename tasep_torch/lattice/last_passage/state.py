@@ -86,6 +86,7 @@ class LatticeState:
         return torch.cat([self.last_row, self.history], 1)
 
     def in_frontier(self) -> torch.Tensor:
+        """Which elements of the frontier belong to each lattice."""
         return torch.cat([self.in_row(), self.in_history()], 1)
 
     def latest_time(self) -> int:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
+from torch.nn.functional import pad
 
 from ...engine import Trajectories
 from ...models import Model
@@ -108,4 +109,4 @@ def from_a_jam(times: torch.Tensor, particle_size: int) -> Trajectories:
     particles, stays = times.shape
     starts = -particle_size * torch.arange(particles, device=times.device)
     cells = starts[:, None] + torch.arange(stays, device=times.device)
-    return Trajectories(cells=cells, times=torch.nn.functional.pad(times, (0, 1), value=torch.inf))
+    return Trajectories(cells=cells, times=pad(times, (0, 1), value=torch.inf))

@@ -9,6 +9,7 @@
 - The variance of the current comes from `batch_means`, or on a homogeneous ring from `martingale`.
 - `quenched_disorder` and `strata` average over rings that draw their species.
 - `replicas` has what all replicas share, and `open` and `ring` what depends on the geometry.
+- `segments` cuts an epoch into calls of the kernels.
 
 A ring is *homogeneous* if all its sites have the same rate. Its particles may differ.
 """

@@ -10,7 +10,7 @@ from ...estimates import Estimate, mean, ratio, with_dimensions
 from ..records import Segment
 from .batch_means import BatchMeans
 from .replicas import Replicas, Totals
-from .stretches import stretches
+from .segments import segment_sizes
 
 
 class Fluctuations(NamedTuple):
@@ -44,20 +44,20 @@ class Accumulators:
         self._particles = replicas.species_counts()
 
     def run_epoch(self, replicas: Replicas, rows: int, is_measured: np.ndarray) -> Iterator[None]:
-        """Advance these replicas, and add up the sets where `is_measured` is true. It yields after each stretch."""
+        """Advance these replicas, and add up the sets where `is_measured` is true. It yields after each segment."""
         state = replicas.state
         sets = replicas.sets
         self.batch_means.make_room(rows)
-        for stretch in stretches(state, rows, self.batch_means.interval):
+        for size in segment_sizes(state, rows, self.batch_means.interval):
             self._clock_origins[sets] += replicas.by_set(state.restart_clock())
             if is_measured.any():
                 before = replicas.clock_times()
-                segment = state.advance(stretch.rows, stretch.checkpoints, profile=not replicas.is_homogeneous)
+                segment = state.advance(size.rows, size.checkpoints, profile=not replicas.is_homogeneous)
                 elapsed = (replicas.clock_times() - before).double().sum(1)
                 self._clock_sums[sets[is_measured]] += replicas.by_set(elapsed)[is_measured]
                 self._add_profile(replicas, segment, is_measured)
             else:
-                segment = state.advance(stretch.rows, stretch.checkpoints)
+                segment = state.advance(size.rows, size.checkpoints)
             if segment.checkpoint_times is not None:
                 self.batch_means.add(sets, self._clock_origins[sets] + replicas.by_set(segment.checkpoint_times))
             yield

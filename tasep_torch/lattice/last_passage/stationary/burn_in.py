@@ -17,7 +17,7 @@ import numpy as np
 from .coupling import have_coalesced
 from .frontiers import start_stationary
 from .replicas import Replicas
-from .stretches import run_on
+from .segments import run_on
 
 # The slowest copy coalesces, and one more epoch passes, after several times as long as correlations last.
 _CORRELATION_TIMES_IN_A_BURN_IN = 4
@@ -53,7 +53,7 @@ class BurnIn:
         return self.rows[sets] / _CORRELATION_TIMES_IN_A_BURN_IN
 
     def advance_copies(self, rows: int) -> Iterator[object]:
-        """Keep the copies level with their replicas. It yields at each stretch."""
+        """Keep the copies level with their replicas. It yields at each segment."""
         if self._copies is not None:
             yield from run_on(self._copies.state, rows)
 

@@ -12,13 +12,13 @@ from . import martingale
 from .accumulators import Accumulators
 from .burn_in import BurnIn
 from .replicas import REPLICAS, SHORTEST_EPOCH, Replicas
-from .stretches import run_on
+from .segments import run_on
 
 # A rougher variance would have too rough an error, and could come out negative.
 _VARIANCE_PRECISION = 0.3
 # A run stops when its scatter looks small, which costs about as much as halving its degrees of freedom.
 _STOPPING_FACTOR = 1.02
-# Of its burn-in: a run that measures for less has not outlasted its correlations.
+# As a share of the burn-in, so that the measured rows outlast the correlations.
 _SHORTEST_MEASUREMENT = 0.5
 
 

@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from ..geometry import Geometry
 
 _NUMBERS_AT_ONCE = {"cpu": 2**23, "cuda": 2**28}  # a larger group shares the overhead of an epoch, and takes memory
+
+# A rough count of what a replica holds at the peak of an epoch.
 _BYTES_PER_NUMBER = 16  # in float64 or int64, and as much again for temporaries
-_COPIES_OF_STAYS = 3  # the kernel's sums, their differences and the accumulator
+_COPIES_OF_STAYS = 3
 _EXTRA_COLUMNS = 2  # beside the sites: the entry, and the count of particles
-_NUMBERS_FOR_CHECKPOINTS = 256  # of one replica, with their copies
+_NUMBERS_FOR_CHECKPOINTS = 256
 
 
 def measure(

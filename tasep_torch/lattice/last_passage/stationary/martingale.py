@@ -19,7 +19,7 @@ from ..plan import Plan
 from .frontiers import FrontierSource, for_each_set, start_stationary
 from .rare_events import ring_failures
 from .replicas import Purpose, Replicas, plan_of
-from .stretches import run_on
+from .segments import run_on
 
 _STEPS = 8  # of the martingale, in each replica
 _FEWEST_ROWS_IN_A_STEP = 256  # a longer step stands out more from the futures' noise, and costs more

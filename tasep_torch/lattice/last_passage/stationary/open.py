@@ -12,7 +12,7 @@ from .replicas import REPLICAS, Replicas, Totals, Travel
 if TYPE_CHECKING:
     from ..geometry import Geometry
 
-_COUPLED_REPLICAS = 8  # more would cost more, and with fewer the burn-in could by chance be too short for the rest
+_COUPLED_REPLICAS = 8  # more would speak better for the replicas that have no copy, and cost more
 
 
 class OpenReplicas(Replicas):

@@ -17,7 +17,7 @@ from ....kernels.cpu.jit import inline, kernel
 
 _STEPS_IN_A_WAIT = 2**24  # continuous time is drawn as steps this fine, for the slowest particle
 _CERTAIN = 70.0  # −ln q of a hop that never fails
-_MOST_BISECTIONS = 60  # as many as float64 has digits to halve
+_MOST_BISECTIONS = 60  # more than float64 has binary digits
 _TILT_TOLERANCE = 0.1  # of the spread of a single increment. A worse tilt costs more rejections, and no accuracy.
 
 

@@ -16,8 +16,8 @@ from ..state import LatticeState
 if TYPE_CHECKING:
     from ..geometry import Geometry
 
-REPLICAS = 32  # one vector of the CPU's kernels, and enough for their scatter to give an error
-SHORTEST_EPOCH = 64  # in rows; a shorter one would be mostly overhead
+REPLICAS = 32  # more would give a steadier error, but each has a burn-in to pay for
+SHORTEST_EPOCH = 64  # in rows; a shorter one could stop sooner, but each has a fixed cost
 
 # Rounding to ticks this fine moves a mean wait by 4e-8 of itself, and leaves room for rates that are far apart.
 _FINEST_WAIT = 2**10
