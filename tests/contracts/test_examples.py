@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import tasep_torch as tt
+from tests.oracles.logistic_regression import logistic_regression
+from tests.support.mixtures import assert_mean_and_sd
 from tests.support.paths import ROOT
 
 EXAMPLES = ROOT / "scripts" / "examples"
@@ -17,27 +19,38 @@ def example(tmp_path, monkeypatch):
     return lambda name: runpy.run_path(EXAMPLES / f"{name}.py")
 
 
-def scores(fit, truth):
+def assert_covers(fit, truth):
+    """This alone would pass for θ left at its prior, so each test also checks what the data add."""
     draws = fit.theta.flatten(0, 1).cpu().numpy()
-    return abs(draws.mean(0) - np.asarray(truth)) / draws.std(0)
+    assert (abs(draws.mean(0) - np.asarray(truth)) < 4 * draws.std(0)).all()
 
 
 def test_changing_traffic(example):
     names = example("changing_traffic")
-    assert scores(names["fit"], names["RATE"]) < 4
+    assert_covers(names["fit"], names["RATE"])
     assert names["fit"].theta.std() < 0.1 * names["RATE"]
 
 
 def test_competing_clusters(example):
     names = example("competing_clusters")
-    assert scores(names["fit"], names["theta"]).max() < 4
-    assert (names["fit"].labels == names["sample"].labels).double().mean() > 0.9
+    fit = names["fit"]
+    assert_covers(fit, names["theta"])
+    assert (fit.labels == names["sample"].labels).double().mean() > 0.9
+    # A softmax does not tell all of θ, but the weights that θ gives must beat a count of one time's 100 true labels.
+    true_weights = tt.solve_ode(names["system"], fit.times, names["starts"], names["theta"]).softmax(-1)
+    counting_variance = (true_weights * (1 - true_weights)).mean() / 100
+    draws = fit.path_draws().softmax(-1)
+    assert (draws - true_weights).square().mean() < counting_variance
 
 
 def test_virus_variants(example):
-    drawn = tt.draw_ode_mixture(
-        tt.constant_growth, range(40), [0, -3, -4], [0.08, 0.12], components=tt.Counts(), sigma=0.1, seed=0
-    )
-    table = pd.DataFrame(drawn.data.cpu().numpy(), pd.date_range("2022-04-17", periods=40, name="date"), list("ABC"))
+    days = range(40)
+    rates = [0.08, 0.12]
+    drawn = tt.draw_ode_mixture(tt.constant_growth, days, [0, -3, -4], rates, components=tt.Counts(), sigma=0.1, seed=0)
+    counts = drawn.data.cpu().numpy()
+    table = pd.DataFrame(counts, pd.date_range("2022-04-17", periods=len(days), name="date"), list("ABC"))
     table.melt(var_name="variant", value_name="sequences", ignore_index=False).to_csv("counts.csv")
-    assert scores(example("virus_variants")["fit"], [0.08, 0.12]).max() < 4
+    fit = example("virus_variants")["fit"]
+    assert_covers(fit, rates)
+    # The regression has no σ, which widens the posterior a little.
+    assert_mean_and_sd(fit.theta, *logistic_regression(days, counts), within=0.4)
