@@ -14,8 +14,7 @@ import numpy as np
 import torch
 
 from .core.checks import Data, as_tensor, number, whole_number
-from .lattice.models import TASEP, Ring
-from .lattice.models.parameters import Update
+from .lattice.models import TASEP, Ring, Update
 from .species.negative_binomial import log_binomial
 
 TRACY_WIDOM_MEAN = -1.7710868074

@@ -12,7 +12,7 @@ import tasep_torch as tt
 
 from ...core.devices import Device
 from ...lattice.last_passage.stationary.replicas import REPLICAS
-from ...lattice.models.parameters import Update
+from ...lattice.models import Update
 from .timing import Workload
 
 # The traffic of the paper (Yamazaki): two species in equal shares, on a short open lattice.
