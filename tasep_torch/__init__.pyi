@@ -28,11 +28,11 @@ from .ode.systems import competitive_lotka_volterra as competitive_lotka_volterr
 from .ode.systems import constant_growth as constant_growth
 from .ode.systems import fitzhugh_nagumo as fitzhugh_nagumo
 from .ode.systems import predator_prey as predator_prey
-from .species.count.identify import Identification as Identification
 from .species.count.identify import identify as identify
+from .species.count.result import Identification as Identification
 from .species.em.fit import EMFit as EMFit
 from .species.em.fit import fit_em as fit_em
 from .species.gibbs.fit import GibbsFit as GibbsFit
 from .species.gibbs.fit import fit_gibbs as fit_gibbs
-from .tracks.identify import TrackLabels as TrackLabels
 from .tracks.identify import identify_tracks as identify_tracks
+from .tracks.identify import TrackLabels as TrackLabels

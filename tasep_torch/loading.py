@@ -21,7 +21,7 @@ _HOMES = {
     "Labelling": "species.labelling",
     "EMFit": "species.em.fit",
     "GibbsFit": "species.gibbs.fit",
-    "Identification": "species.count.identify",
+    "Identification": "species.count.result",
     "TrackLabels": "tracks.identify",
     "ODEFit": "ode.result",
     "ODEMixtureFit": "dynamic.result",

@@ -1,17 +1,24 @@
-"""Trials, reduced to their distinct values."""
+"""The histogram of a batch of data sets, on which every fit works.
+
+Particles with the same hops and failures have the same likelihood. So a fit visits each distinct pair once, as a *bin*
+with a count, and its cost hardly depends on the number of particles.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 
 from ..core.devices import empty, require_memory
-from .laws import Law, law_of
+from .laws import Law, Update, law_of
 
-# In sds of one particle. Such bins hide about a millionth of a species' variance, a twelfth of their width squared.
-FINE_BIN = 1 / 256
-_ROUGH_BIN = 1 / 4
-_CLASSES_IN_AN_OCTAVE = 2  # of hops, in rough bins
+# Widths are in sds of one particle. A bin hides a variance of a twelfth of its width squared.
+_FINE_BIN = 1 / 256  # hides about a millionth of a species' variance
+_ROUGH_BIN = 1 / 4  # hides about half a percent
+_CLASSES_IN_AN_OCTAVE = 2  # rough bins pool particles whose hops differ by up to √2
+
+_FREE_SLOTS = 64  # a range of values so narrow is counted, and not sorted, however few the values are
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +28,10 @@ class Histogram:
     A particle with no trials says nothing, and its bin has no count. That is how shorter data sets are padded.
 
     Attributes:
-        hops: [sets, bins], as are `failures` and `counts`.
-        bin_of: [sets, particles]
+        hops: [sets, bins], the hops of each particle in the bin.
+        failures: [sets, bins], its failures.
+        counts: [sets, bins], how many particles the bin holds.
+        bin_of: [sets, particles], each particle's bin. It is [sets, 0] in a histogram that serves only to be fitted.
         batch: The leading dimensions that the user gave, which `sets` flattens.
         update: Which law the trials follow.
         sizes: [sets], in a *packed* histogram alone. Its one row holds every data set's particles, end to end and with
@@ -34,7 +43,7 @@ class Histogram:
     counts: torch.Tensor
     bin_of: torch.Tensor
     batch: tuple[int, ...]
-    update: str = "parallel"
+    update: Update = "parallel"
     sizes: torch.Tensor | None = None
 
     @property
@@ -43,7 +52,7 @@ class Histogram:
 
     @property
     def particles(self) -> int:
-        """In the largest data set."""
+        """How many there are in the largest data set."""
         return self.bin_of.shape[1] if self.sizes is None else int(self.sizes.max())
 
     @cached_property
@@ -57,7 +66,7 @@ class Histogram:
         waits = self.failures / self.hops.clamp(min=1)
         return waits.masked_fill_(waits == 0, torch.inf).amin(1, keepdim=True)
 
-    def binned(self, width: float | torch.Tensor = FINE_BIN) -> "Histogram":
+    def binned(self, width: float | torch.Tensor = _FINE_BIN) -> "Histogram":
         """What the fits search on, with its failures in `unit`. Counts of steps are binned already.
 
         Times are pooled where the hops are equal and they differ by under `width` sds. A bin has its particles' mean
@@ -67,30 +76,35 @@ class Histogram:
             return self
         hops = self.hops.clamp(min=1).double()
         times = torch.maximum(self.failures / self.unit, hops)  # a time of 0 would make the likelihood unbounded
-        cell = ((times / hops).log() * hops.sqrt() / width).long()
-        fewest, most = (int(bound) for bound in self.hops.aminmax())
-        span = most - fewest + 1
-        pooled = replace(self, failures=times)._pooled(cell * span + (self.hops - fewest))
+        time_class = ((times / hops).log() * hops.sqrt() / width).long()  # ln(time) has the sd 1 / √hops
+        extremes = self.hops.aminmax()
+        fewest_hops = int(extremes.min)
+        hop_classes = int(extremes.max) - fewest_hops + 1
+        keys = time_class * hop_classes + (self.hops - fewest_hops)
+        pooled = replace(self, failures=times)._pooled(keys)
         return replace(pooled, hops=pooled.hops.round().long())
 
     def rough(self) -> "Histogram":
         """Of `binned` data, wide bins that pool similar hops too. They show where species are, not their shape."""
         hops = self.hops.clamp(min=1).double()
-        hops_class = (hops.log2() * _CLASSES_IN_AN_OCTAVE).long()
-        sd = 0.5 * 2 ** (-hops_class.double() / _CLASSES_IN_AN_OCTAVE / 2)
-        cell = (self.law.position(self.failures / hops).clamp(min=0) / (_ROUGH_BIN * sd)).long()
-        return self._pooled(cell * (int(hops_class.max()) + 1) + hops_class)
+        hop_class = (hops.log2() * _CLASSES_IN_AN_OCTAVE).long()
+        sd = 0.5 * 2 ** (-hop_class.double() / _CLASSES_IN_AN_OCTAVE / 2)  # 1 / (2 √hops) at the foot of the class
+        position = self.law.position(self.failures / hops).clamp(min=0)
+        position_class = (position / (_ROUGH_BIN * sd)).long()
+        hop_classes = int(hop_class.max()) + 1
+        return self._pooled(position_class * hop_classes + hop_class)
 
     def _pooled(self, keys: torch.Tensor) -> "Histogram":
         """Bins with one key become one, with their particles' mean hops and failures."""
-        bin_of, keys, _ = distinct(keys, 0, int(keys.max()))
-        counts = torch.zeros_like(keys).scatter_add_(1, bin_of, self.counts)
+        pools = distinct(keys, 0, int(keys.max()))
+        counts = torch.zeros_like(pools.values).scatter_add_(1, pools.bin_of, self.counts)
 
         def mean(values: torch.Tensor) -> torch.Tensor:
-            totals = torch.zeros_like(keys, dtype=torch.float64).scatter_add_(1, bin_of, values.double() * self.counts)
+            totals = torch.zeros_like(counts, dtype=torch.float64)
+            totals.scatter_add_(1, pools.bin_of, values.double() * self.counts)
             return totals / counts.clamp(min=1)
 
-        return replace(self, hops=mean(self.hops), failures=mean(self.failures), counts=counts, bin_of=bin_of[:, :0])
+        return replace(self, hops=mean(self.hops), failures=mean(self.failures), counts=counts, bin_of=counts[:, :0])
 
     def take(self, sets: torch.Tensor | slice) -> "Histogram":
         """Some data sets' bins, without their particles."""
@@ -99,16 +113,17 @@ class Histogram:
 
     def bins_of(self, data_set: int) -> "Histogram":
         """One data set's bins, [bins]."""
-        if self.sizes is None:
-            hops, failures, counts = (values[data_set] for values in (self.hops, self.failures, self.counts))
-        else:
-            bins = self.bin_of[0].split(self.sizes.tolist())[data_set].unique()
-            hops, failures, counts = (values[0, bins] for values in (self.hops, self.failures, self.counts))
-        return Histogram(hops, failures, counts, counts[:0], (), self.update)
+        index: int | tuple[int, torch.Tensor] = data_set
+        if self.sizes is not None:
+            bin_of = self.bin_of[0].split(self.sizes.tolist())[data_set]
+            index = (0, bin_of.unique())
+        counts = self.counts[index]
+        return Histogram(self.hops[index], self.failures[index], counts, counts[:0], batch=(), update=self.update)
 
     def log_weights(self, log_mix: torch.Tensor, log_odds: torch.Tensor) -> torch.Tensor:
-        """[sets, ..., species, bins], for parameters [sets, ..., species]."""
-        shape = (len(self.hops), *[1] * (log_odds.ndim - 2), -1)
+        """`Law.log_weights` of each bin, [sets, ..., species, bins], for parameters [sets, ..., species]."""
+        middle = (1,) * (log_odds.ndim - 2)
+        shape = (len(self.hops), *middle, -1)
         return self.law.log_weights(self.hops.view(shape), self.failures.view(shape), log_mix, log_odds)
 
     def score(self, log_mix: torch.Tensor, log_odds: torch.Tensor) -> torch.Tensor:
@@ -120,22 +135,23 @@ class Histogram:
         return values.reshape((*self.batch, *values.shape[1:]))
 
     def by_particle(self, values: torch.Tensor, padding: torch.Tensor | int = 0) -> torch.Tensor:
-        """[sets, bins, ...] as [*batch, particles, ...]. `padding` stands in for those that packing left out."""
-        sets = len(self.bin_of if self.sizes is None else self.sizes)
-        shape = torch.Size((sets, self.particles, *values.shape[2:]))
-        result = new_result(shape, values)
+        """[sets, bins, ...] as [*batch, particles, ...]. `padding` stands in for particles that packing left out."""
+        trailing = values.shape[2:]
         if self.sizes is None:
-            index = self.bin_of.view(self.bin_of.shape + (1,) * (values.ndim - 2)).expand(shape)
+            result = new_result(self.bin_of.shape + trailing, values)
+            index = self.bin_of.view(self.bin_of.shape + (1,) * len(trailing)).expand(result.shape)
             return self.unflatten(torch.gather(values, 1, index, out=result))
+        result = new_result((len(self.sizes), self.particles, *trailing), values)
         result[:] = padding
         result[is_present(self.sizes)] = values[0, self.bin_of[0]]
         return result
 
 
-def new_result(shape: torch.Size, kind: torch.Tensor) -> torch.Tensor:
-    """An empty tensor of that dtype and device, if there is room for it."""
-    require_memory(shape.numel() * kind.itemsize, kind.device, "The result", "fit fewer data sets at once")
-    return empty(shape, kind.dtype, kind.device)
+def new_result(shape: tuple[int, ...], like: torch.Tensor) -> torch.Tensor:
+    """An empty tensor with the dtype and device of another, if there is room for it."""
+    size = torch.Size(shape).numel() * like.itemsize
+    require_memory(size, like.device, "The result", "fit fewer data sets at once")
+    return empty(shape, like.dtype, like.device)
 
 
 def is_present(sizes: torch.Tensor) -> torch.Tensor:
@@ -143,20 +159,40 @@ def is_present(sizes: torch.Tensor) -> torch.Tensor:
     return torch.arange(int(sizes.max()), device=sizes.device) < sizes[:, None]
 
 
-def distinct(values: torch.Tensor, low: int, high: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """Each element's bin, and each row's distinct values and their counts, ascending and then padded with zeros."""
-    # A slot for every value in the range is far quicker than sorting, unless the range is wide.
-    if high - low < 2 * values.shape[1] + 64:
-        slot_of = empty(values.shape, torch.int64, values.device).copy_(values).sub_(low)
-        slots = (low + torch.arange(high - low + 1, device=values.device)).expand(len(values), -1)
-    else:
-        ascending, order = values.long().sort()
-        rank = (ascending.diff(prepend=ascending[:, :1]) > 0).cumsum(1)
-        slots = rank.new_zeros(len(rank), int(rank[:, -1].max()) + 1).scatter_(1, rank, ascending)
-        slot_of = torch.empty_like(rank).scatter_(1, order, rank)
-    counts = torch.zeros_like(slots).scatter_add_(1, slot_of, slots.new_ones(()).expand_as(slot_of))
+class Distinct(NamedTuple):
+    """The distinct values of each row, ascending and then padded with zeros."""
+
+    values: torch.Tensor  # [rows, bins]
+    counts: torch.Tensor  # [rows, bins]
+    bin_of: torch.Tensor  # [rows, elements]
+
+
+def distinct(values: torch.Tensor, low: int, high: int) -> Distinct:
+    """`torch.unique` for each row of whole numbers from `low` to `high`."""
+    slots, slot_of = _slots(values, low, high)
+    ones = slots.new_ones(()).expand_as(slot_of)
+    counts = torch.zeros_like(slots).scatter_add_(1, slot_of, ones)
     used = counts > 0
     bin_of_slot = (used.cumsum(1) - 1).clamp_(min=0)
-    blank = slots.new_zeros(len(slots), int(bin_of_slot[:, -1].max()) + 1)
-    bin_of = torch.gather(bin_of_slot, 1, slot_of, out=empty(slot_of.shape, torch.int64, values.device))
-    return bin_of, blank.scatter_add(1, bin_of_slot, slots * used), blank.scatter_add(1, bin_of_slot, counts)
+    bins = int(bin_of_slot[:, -1].max()) + 1
+    zeros = slots.new_zeros(len(slots), bins)
+    return Distinct(
+        values=zeros.scatter_add(1, bin_of_slot, slots.masked_fill(~used, 0)),
+        counts=zeros.scatter_add(1, bin_of_slot, counts),
+        bin_of=torch.gather(bin_of_slot, 1, slot_of, out=empty(slot_of.shape, torch.int64, values.device)),
+    )
+
+
+def _slots(values: torch.Tensor, low: int, high: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """For each row, an ascending list that has all its values and perhaps others, and each element's place in that."""
+    # A slot for every value in the range is far quicker than sorting, unless the range is wide.
+    if high - low < 2 * values.shape[1] + _FREE_SLOTS:
+        slots = low + torch.arange(high - low + 1, device=values.device)
+        slot_of = empty(values.shape, torch.int64, values.device).copy_(values).sub_(low)
+        return slots.expand(len(values), -1), slot_of
+    ascending, order = values.long().sort()
+    rises = ascending.diff(prepend=ascending[:, :1]) > 0
+    rank = rises.cumsum(1)
+    slots = rank.new_zeros(len(rank), int(rank[:, -1].max()) + 1).scatter_(1, rank, ascending)
+    slot_of = torch.empty_like(rank).scatter_(1, order, rank)
+    return slots, slot_of

@@ -1,6 +1,12 @@
-"""How many species there are, and which each particle is."""
+"""How many species there are, and which each particle is.
 
-from dataclasses import dataclass
+1. EM fits one species, then two, and so on while the Bayesian information criterion (BIC) improves.
+2. From there, a reversible-jump chain samples the posterior of the number of species.
+3. The most probable number is lowered by any species that hardly raises the likelihood.
+4. Where it is as high as the user allows, a search beyond that limit asks whether there are more.
+5. EM fits that number of species precisely, and the fit is tested against a continuum and for goodness of fit.
+"""
+
 from typing import NamedTuple
 
 import torch
@@ -8,96 +14,57 @@ import torch
 from ...core.checks import Data, number, whole_number
 from ...core.devices import Device, choose_device
 from ...core.random import choose_seed
-from ...core.tables import format_table
 from ..em.search import PLAIN_STEPS, Maxima, add_species_by_bic, climb_from, maximise
 from ..em.step import Settings
 from ..histogram import Histogram
-from ..labelling import Labelling, in_order, labels_of, mean_probabilities, name_data_sets
+from ..labelling import in_order, labels_of, mean_probabilities
 from ..laws import Update
 from ..packing import joined
 from ..reading import read_groups, require_several_particles
-from .continuum import STRONG, is_continuum
+from .continuum import STRONG_EVIDENCE, is_continuum
 from .goodness_of_fit import has_noisy_hops, has_wrong_shape
-from .reversible_jump import count_probabilities
+from .result import MOST_SPECIES_TO_COUNT, Identification
+from .reversible_jump import Chain, count_probabilities
 
-MOST_TO_COUNT = 16
-
-_ROUGH = Settings(iterations=1000, plain_steps=PLAIN_STEPS, tolerance=1e-3)
-_FINE = Settings(iterations=10_000, plain_steps=PLAIN_STEPS, tolerance=1e-8)
-_BEYOND = Settings(iterations=200, plain_steps=PLAIN_STEPS, tolerance=0.02)  # enough to weigh a species against BIC
-_MOST_TO_TRY = 32  # species, in the search beyond `most_species`
+_FINE_EM = Settings(iterations=10_000, plain_steps=PLAIN_STEPS, tolerance=1e-8)  # for the mixture that is reported
+_ROUGH_EM = Settings(iterations=1000, plain_steps=PLAIN_STEPS, tolerance=1e-3)  # for comparing likelihoods
+_QUICK_EM = Settings(iterations=200, plain_steps=PLAIN_STEPS, tolerance=0.02)  # enough to weigh a species against BIC
+_MOST_TO_TRY = 32  # species, in the search beyond `most_species`; it bounds the time that a continuum takes
 _LEAST_GAIN = 2  # nats, which is the price of a species' two parameters in AIC
 
-_STEPS_IN_ALL = 300_000  # of the chain, shared among the data sets
+# The chain's default length trades time against the Monte Carlo error of the probabilities.
+_STEPS_IN_ALL = 300_000  # shared among the data sets
 _FEWEST_STEPS = 5000
 _BINS_IN_A_STEP = 200  # a step on a wider histogram counts as several
-_HIGHEST_LOG_ODDS = 50  # of the chain's start
+_HIGHEST_LOG_ODDS = 50  # of the chain's start, since those of a species that never hops are infinite
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Identification(Labelling):
-    """A `Labelling` by maximum likelihood, at the most probable number of species.
+class _Options(NamedTuple):
+    """The arguments of `identify`, checked."""
 
-    Past that number `mix` is 0 and `hop` is NaN. Where no mixture fits, `species_count` is 0 and the labels are −1.
+    most_species: int
+    eta_mix: float
+    eta_hop: float
+    steps: int | None
+    seed: int
 
-    Attributes:
-        species_count: [...], the most probable number, less any species that gains under 2 nats of likelihood.
-        count_probabilities: [..., most_species], of 1, 2, and so on, supposing that some such mixture is right.
-        continuum: [...], whether one spread of hop probabilities does as well as the species.
-        wrong_shape: [...], whether the trials depart from the best mixture, as when hops are not independent.
-        more_species: [...], whether the trials are a mixture of distinct species, but of more than `most_species`.
-    """
 
-    species_count: torch.Tensor
-    count_probabilities: torch.Tensor
+class _Verdict(NamedTuple):
+    """Why no mixture fits, each [sets]."""
+
     continuum: torch.Tensor
     wrong_shape: torch.Tensor
-    more_species: torch.Tensor = None  # type: ignore[assignment]
+    more_species: torch.Tensor
 
-    def __post_init__(self) -> None:
-        if self.more_species is None:  # version 0.1.0 did not look for more, and its files lack the field
-            object.__setattr__(self, "more_species", torch.zeros_like(self.continuum))
-
-    @property
     def fits(self) -> torch.Tensor:
-        return self.species_count > 0
+        return ~(self.continuum | self.wrong_shape | self.more_species)
 
-    def __repr__(self) -> str:
-        if self.species_count.numel() > 1:
-            return self._describe_batch()
-        if self.more_species:
-            return f"There are {self._more_than_allowed()}."
-        if self.continuum:
-            return f"No mixture of a few species fits: a continuum of {self._histogram.law.hop_name} does as well."
-        if self.wrong_shape:
-            return "No mixture of a few species fits: the hops may not be independent."
-        count = int(self.species_count)
-        chances = ", ".join(
-            f"{k}: {chance:.2f}" for k, chance in enumerate(self.count_probabilities.flatten().tolist(), 1)
-        )
-        table = {
-            "species": range(count),
-            "hop": self.hop.flatten()[:count].tolist(),
-            "mix": self.mix.flatten()[:count].tolist(),
-        }
-        in_time = " in continuous time" if self._histogram.law.continuous else ""
-        text = f"{count} species{in_time} (probabilities {chances})\n{format_table(table)}"
-        if self.count_probabilities.argmax() + 1 > count:
-            text += "\nThe priors favour more species, but those would be twins of these and fit no better."
-        return text
 
-    def _describe_batch(self) -> str:
-        counts = self.species_count.flatten().bincount().tolist()
-        found = ", ".join(f"{k or 'no fit'} in {sets:,}" for k, sets in enumerate(counts) if sets)
-        text = f"Identification of {list(self.species_count.shape)} data sets. Species: {found}"
-        if self.more_species.any():
-            text += f"\n{name_data_sets(self.more_species)} hold {self._more_than_allowed()}."
-        return text
+class _Mixture(NamedTuple):
+    """Each [sets, most species]. Species that are not there have no share."""
 
-    def _more_than_allowed(self) -> str:
-        most = self.count_probabilities.shape[-1]
-        remedy = "raise most_species" if most < MOST_TO_COUNT else "pass their number to fit_em"
-        return f"more species than most_species={most}: {remedy}"
+    mix: torch.Tensor
+    odds: torch.Tensor  # in the histogram's unit
 
 
 def identify(
@@ -112,86 +79,76 @@ def identify(
     seed: int | None = None,
     device: Device = None,
 ) -> Identification:
-    """The posterior of the number of species, under a uniform prior on it and the priors of `fit_gibbs`.
+    """Find how many species there are, and which each particle is.
+
+    Reversible-jump Markov chain Monte Carlo gives the posterior of the number of species in a mixture of negative
+    binomial laws, or of gamma laws in continuous time. The number has a uniform prior, and the other priors are those
+    of `fit_gibbs`. The labels and parameters are those of maximum likelihood at the most probable number. Tests of
+    goodness of fit then say whether any such mixture explains the trials.
 
     Args:
-        trials: [..., particles]. Leading dimensions are separate data sets, as is a list of unequal rows.
-        hops: How many hops each particle made in its trials: the lattice's length, or a number for each particle.
+        trials: [..., particles], the steps at which the way ahead of each particle was free. Leading dimensions are
+            separate data sets, as is a list of unequal rows.
+        hops: How many hops each particle made in its trials: the lattice's length, or [..., particles].
         update: "parallel" if the trials are steps. "continuous" if they are times, and then `hop` is a rate.
-        most_species: The most that there can be.
+        most_species: The most that there can be, up to 16.
         eta_mix: The shares have a Dirichlet(eta_mix) prior.
         eta_hop: Each hop probability has a Beta(eta_hop, eta_hop) prior, and a rate has a gamma prior of this shape.
-            At 1 it hardly charges for a species' near twin, and three species among 150 particles look like more.
-        steps: Of the chain over the number. If left out, 300,000 for one data set, down to 5,000 for a large batch.
+            At 1 the prior is flat, and hardly penalises a second species that is nearly equal to the first. Three
+            species among 150 particles then look like more.
+        steps: The length of the chain. If left out, 300,000 for one data set, down to 5,000 for a large batch.
         seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
         device: Where to work. The GPU if there is one, though the chain itself runs on the CPU.
+
+    Returns:
+        The number of species with its probabilities, their parameters, and the labels; or why no mixture fits.
+
+    Raises:
+        ValueError: If the trials are not whole numbers in parallel time, or are fewer than the hops, or if a data set
+            is empty.
+
+    Example:
+        >>> trials = [20, 21, 22, 22, 23, 25] * 3 + [160, 180, 200, 200, 220, 250] * 3
+        >>> found = tt.identify(trials, hops=20, steps=5000, seed=0)
+        >>> int(found.species_count)
+        2
+        >>> found.count_probabilities.shape
+        torch.Size([6])
     """
-    most = whole_number("most_species", most_species, high=MOST_TO_COUNT)
-    priors = number("eta_mix", eta_mix, 0.05, 100), number("eta_hop", eta_hop, 0.02, 100)
-    steps = None if steps is None else whole_number("steps", steps, 100, 10**7)
-    seed = choose_seed(seed)
+    options = _Options(
+        most_species=whole_number("most_species", most_species, high=MOST_SPECIES_TO_COUNT),
+        eta_mix=number("eta_mix", eta_mix, low=0.05, high=100),
+        eta_hop=number("eta_hop", eta_hop, low=0.02, high=100),
+        steps=None if steps is None else whole_number("steps", steps, low=100, high=10**7),
+        seed=choose_seed(seed),
+    )
     groups = read_groups(trials, hops, update, choose_device(device))
-    require_several_particles(groups, most)
-    return joined(groups, [_identify(group.data, most, priors, steps, seed) for group in groups])
+    require_several_particles(groups, options.most_species)
+    return joined(groups, [_identify(group.data, options) for group in groups])
 
 
-class _Verdict(NamedTuple):
-    """Why no mixture fits, each [sets]."""
-
-    continuum: torch.Tensor
-    wrong_shape: torch.Tensor
-    more_species: torch.Tensor
-
-    def fits(self) -> torch.Tensor:
-        return ~(self.continuum | self.wrong_shape | self.more_species)
-
-
-def _identify(data: Histogram, most: int, priors: tuple[float, float], steps: int | None, seed: int) -> Identification:
+def _identify(data: Histogram, options: _Options) -> Identification:
+    most = options.most_species
+    seed = options.seed
     # Bins of this width hide a variance that is a seventieth of its standard error, √(2 / particles).
     coarse = data.binned(width=0.5 * data.counts.sum(1, keepdim=True).double() ** -0.25)
-    sets, bins = coarse.counts.shape
-    if steps is None:
-        steps = max(_STEPS_IN_ALL // sets // (bins // _BINS_IN_A_STEP + 1), _FEWEST_STEPS)
-    by_bic = add_species_by_bic(coarse, range(1, most + 1), _ROUGH, seed).best()
-    chances = count_probabilities(coarse, by_bic.mix, _start_log_odds(coarse, by_bic), priors, steps, seed)
-    count = _without_twins(coarse, chances.argmax(1) + 1, by_bic.mix.count_nonzero(1), seed)
+    by_bic = add_species_by_bic(coarse, range(1, most + 1), _ROUGH_EM, seed).best()
+    count_by_bic = by_bic.mix.count_nonzero(1)
+
+    chain = Chain(options.eta_mix, options.eta_hop, options.steps or _default_steps(coarse), seed)
+    probabilities = count_probabilities(coarse, by_bic.mix, _start_log_odds(coarse, by_bic), chain)
+    count = _without_twins(coarse, probabilities.argmax(1) + 1, count_by_bic, seed)
 
     fine = data.binned()
-    verdict = _Verdict(*(torch.zeros_like(count, dtype=torch.bool) for _ in _Verdict._fields))
-    (at_the_limit,) = ((count == most) | (by_bic.mix[:, -1] > 0)).nonzero(as_tuple=True)
-    if len(at_the_limit):
-        for field, found in zip(verdict, _look_beyond(fine.take(at_the_limit), most, seed), strict=True):
-            field[at_the_limit] = found
-
-    open_to_a_fit = verdict.fits()
-    mix = torch.zeros_like(chances)
-    odds = torch.ones_like(chances)
-    for species in count[open_to_a_fit].unique().tolist():
-        (chosen,) = (open_to_a_fit & (count == species)).nonzero(as_tuple=True)
-        some = fine.take(chosen)
-        fit = maximise(some, species, _FINE, seed).best()
-        mix[chosen, :species] = fit.mix
-        odds[chosen, :species] = fit.odds
-        noisy = has_noisy_hops(some, fit)
-        verdict.continuum[chosen] = is_continuum(some, fit) & ~noisy
-        verdict.wrong_shape[chosen] = has_wrong_shape(some, fit) | noisy
-    return _report(data, count, mix, odds * data.unit, chances, verdict, seed)
+    verdict = _look_beyond(fine, (count == most) | (count_by_bic == most), most, seed)
+    mixture = _fit_and_test(fine, count, verdict, most, seed)
+    return _report(data, count, probabilities, mixture, verdict, seed)
 
 
-def _without_twins(data: Histogram, count: torch.Tensor, by_bic: torch.Tensor, seed: int) -> torch.Tensor:
-    """The counts, less the species that hardly raise the likelihood.
-
-    The priors alone can make a species' twin probable: beside rare species, since they favour even shares, and beside
-    one that never fails. No trials could tell the twins apart.
-    """
-    count = count.clone()
-    for species in range(int(count.max()), 1, -1):
-        (doubtful,) = ((count == species) & (by_bic < species)).nonzero(as_tuple=True)
-        if len(doubtful):
-            some = data.take(doubtful)
-            more, fewer = (maximise(some, k, _ROUGH, seed).score.amax(1) for k in (species, species - 1))
-            count[doubtful[more - fewer < _LEAST_GAIN]] -= 1
-    return count
+def _default_steps(data: Histogram) -> int:
+    sets, bins = data.counts.shape
+    cost_of_a_step = bins // _BINS_IN_A_STEP + 1
+    return max(_STEPS_IN_ALL // sets // cost_of_a_step, _FEWEST_STEPS)
 
 
 def _start_log_odds(data: Histogram, fit: Maxima) -> torch.Tensor:
@@ -203,54 +160,90 @@ def _start_log_odds(data: Histogram, fit: Maxima) -> torch.Tensor:
     return log_odds.maximum(-hops.log1p()).clamp(max=_HIGHEST_LOG_ODDS)
 
 
-def _look_beyond(data: Histogram, most: int, seed: int) -> _Verdict:
-    """Judge the data sets that clearly call for more than `most` species, with as many as they call for.
+def _without_twins(data: Histogram, count: torch.Tensor, count_by_bic: torch.Tensor, seed: int) -> torch.Tensor:
+    """The counts, less the species that hardly raise the likelihood.
+
+    Such a species is another's *twin*, which no trials could tell from it. The priors alone can make a twin probable:
+    beside rare species, since they favour even shares, and beside one that never fails.
+    """
+    count = count.clone()
+    for species in range(int(count.max()), 1, -1):
+        (doubtful,) = ((count == species) & (count_by_bic < species)).nonzero(as_tuple=True)
+        if len(doubtful):
+            some = data.take(doubtful)
+            with_it = maximise(some, species, _ROUGH_EM, seed).score.amax(1)
+            without_it = maximise(some, species - 1, _ROUGH_EM, seed).score.amax(1)
+            count[doubtful[with_it - without_it < _LEAST_GAIN]] -= 1
+    return count
+
+
+def _look_beyond(data: Histogram, at_the_limit: torch.Tensor, most: int, seed: int) -> _Verdict:
+    """Of the data sets at the limit, judge those that clearly call for more species, with as many as they call for.
 
     Too few species fit any data badly, so only the larger mixture can tell distinct species from a continuum.
     """
-    rough = data.rough()
-    allowed = maximise(rough, most, _ROUGH, seed).best()
-    larger = add_species_by_bic(rough, range(most, _MOST_TO_TRY + 1), _BEYOND, seed).best()
-    count = larger.mix.count_nonzero(1)
-    price = (count - most) * data.counts.sum(1).double().log()
-    called_for = (count > most) & (larger.score - allowed.score > price + STRONG)
+    continuum = torch.zeros_like(at_the_limit)
+    wrong_shape = torch.zeros_like(at_the_limit)
+    more_species = torch.zeros_like(at_the_limit)
+    (sets,) = at_the_limit.nonzero(as_tuple=True)
+    if not len(sets):
+        return _Verdict(continuum, wrong_shape, more_species)
 
-    continuum = torch.zeros_like(called_for)
-    wrong_shape = torch.zeros_like(called_for)
+    rough = data.take(sets).rough()
+    allowed = maximise(rough, most, _ROUGH_EM, seed).best()
+    larger = add_species_by_bic(rough, range(most, _MOST_TO_TRY + 1), _QUICK_EM, seed).best()
+    count = larger.mix.count_nonzero(1)
+    bic_penalty = (count - most) * rough.counts.sum(1).double().log()
+    called_for = (count > most) & (larger.score - allowed.score > bic_penalty + STRONG_EVIDENCE)
+
     for species in count[called_for].unique().tolist():
         chosen = called_for & (count == species)
+        starts = larger.odds[:, None, :species]
         some = rough.take(chosen)
-        fit = climb_from(larger.odds[chosen, None, :species], some, _ROUGH).best()
-        continuum[chosen] = is_continuum(some, fit)
+        continuum[sets[chosen]] = is_continuum(some, climb_from(starts[chosen], some, _ROUGH_EM).best())
+        distinct = chosen & ~continuum[sets]
         # If the search ended with species still to find, a poor fit says nothing about their shape.
-        chosen &= ~continuum
-        if chosen.any() and species < _MOST_TO_TRY:
-            some = data.take(chosen)
-            fit = climb_from(larger.odds[chosen, None, :species], some, _ROUGH).best()
-            wrong_shape[chosen] = has_wrong_shape(some, fit) | has_noisy_hops(some, fit)
-    return _Verdict(continuum, wrong_shape, more_species=called_for & ~continuum & ~wrong_shape)
+        if distinct.any() and species < _MOST_TO_TRY:
+            some = data.take(sets[distinct])
+            fit = climb_from(starts[distinct], some, _ROUGH_EM).best()
+            wrong_shape[sets[distinct]] = has_wrong_shape(some, fit) | has_noisy_hops(some, fit)
+    more_species[sets] = called_for & ~continuum[sets] & ~wrong_shape[sets]
+    return _Verdict(continuum, wrong_shape, more_species)
+
+
+def _fit_and_test(data: Histogram, count: torch.Tensor, verdict: _Verdict, most: int, seed: int) -> _Mixture:
+    """Fit its count of species to each data set that has no verdict against it, and add to `verdict` how that fares."""
+    undecided = verdict.fits()
+    mix = count.new_zeros(len(count), most, dtype=torch.float64)
+    odds = torch.ones_like(mix)
+    for species in count[undecided].unique().tolist():
+        (chosen,) = (undecided & (count == species)).nonzero(as_tuple=True)
+        some = data.take(chosen)
+        fit = maximise(some, species, _FINE_EM, seed).best()
+        mix[chosen, :species] = fit.mix
+        odds[chosen, :species] = fit.odds
+        noisy = has_noisy_hops(some, fit)
+        verdict.continuum[chosen] = is_continuum(some, fit) & ~noisy
+        verdict.wrong_shape[chosen] = has_wrong_shape(some, fit) | noisy
+    return _Mixture(mix, odds)
 
 
 def _report(
-    data: Histogram,
-    count: torch.Tensor,
-    mix: torch.Tensor,
-    odds: torch.Tensor,
-    chances: torch.Tensor,
-    verdict: _Verdict,
-    seed: int,
+    data: Histogram, count: torch.Tensor, probabilities: torch.Tensor, mixture: _Mixture, verdict: _Verdict, seed: int
 ) -> Identification:
+    odds = mixture.odds * data.unit
+    hop = torch.where(mixture.mix > 0, data.law.hop(odds), -1)  # so that species which are not there come last
+    by_bin = mean_probabilities(data, mixture.mix.log()[:, None], odds.log()[:, None])
+    order, by_bin = in_order(data, by_bin, hop)
     fits = verdict.fits()
-    hop = torch.where(mix > 0, data.law.hop(odds), -1)
-    order, by_bin = in_order(data, mean_probabilities(data, mix.log()[:, None], odds.log()[:, None]), hop)
-    mix = torch.where(fits[:, None], mix.gather(1, order), 0)
+    mix = torch.where(fits[:, None], mixture.mix.gather(1, order), 0)
     by_bin = torch.where(fits[:, None, None], by_bin, torch.nan)
     return Identification(
         labels=labels_of(data, by_bin),
         hop=data.unflatten(torch.where(mix > 0, hop.gather(1, order), torch.nan)),
         mix=data.unflatten(mix),
         species_count=data.unflatten(torch.where(fits, count, 0)),
-        count_probabilities=data.unflatten(chances),
+        count_probabilities=data.unflatten(probabilities),
         continuum=data.unflatten(verdict.continuum),
         wrong_shape=data.unflatten(verdict.wrong_shape),
         more_species=data.unflatten(verdict.more_species),
