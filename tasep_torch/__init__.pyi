@@ -35,4 +35,4 @@ from .species.em.fit import fit_em as fit_em
 from .species.gibbs.fit import GibbsFit as GibbsFit
 from .species.gibbs.fit import fit_gibbs as fit_gibbs
 from .tracks.identify import identify_tracks as identify_tracks
-from .tracks.identify import TrackLabels as TrackLabels
+from .tracks.result import TrackLabels as TrackLabels

@@ -22,7 +22,7 @@ _HOMES = {
     "EMFit": "species.em.fit",
     "GibbsFit": "species.gibbs.fit",
     "Identification": "species.count.result",
-    "TrackLabels": "tracks.identify",
+    "TrackLabels": "tracks.result",
     "ODEFit": "ode.result",
     "ODEMixtureFit": "dynamic.result",
 }

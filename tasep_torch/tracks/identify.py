@@ -1,113 +1,34 @@
-"""From trajectories to a table of species."""
+"""From trajectories to each vehicle's species: read the source, choose the method, and build the result."""
 
-import csv
-import io
 import os
-import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from ..core.checks import whole_number
+from ..core.checks import Data, whole_number
 from ..core.devices import Device, choose_device
-from ..core.files import PathLike, new_file
+from ..core.files import PathLike
 from ..core.random import choose_seed
-from ..core.results import Result
-from ..core.tables import format_table
 from ..lattice.diagrams import Diagram, read_diagram
 from ..species.count.identify import identify
 from ..species.em.fit import fit_em
-from ..species.labelling import UNDETERMINED
-from .free_driving import MOST_SPECIES, by_free_driving
-from .geometry import tracks_of
-from .io.columns import select
-from .io.reading import read_file
-from .lattice_counts import lattice_counts
+from ..species.labelling import UNDETERMINED, Labelling
+from .free_driving import by_free_driving
+from .geometry import Tracks, tracks_of
+from .io.columns import Choices, Role, select
+from .io.containers import read_file
+from .lattice_counts import LatticeCounts, lattice_counts
+from .result import Finding, TrackLabels
+from .speed_mixture import MOST_SPECIES_TO_FIND
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_POINTS_TO_PLOT = 200_000
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class TrackLabels(Result):
-    """Each vehicle's species, fastest first. The tensors are on the CPU.
-
-    Attributes:
-        ids: The vehicles, in order of first appearance. A diagram's are numbered from the front.
-        labels: [vehicles], −1 where undetermined.
-        probability: [vehicles], of that label. NaN where undetermined.
-        speed: [species], free speeds in the data's units. On a lattice, hop probabilities.
-        mix: [species], the shares of the vehicles that were fitted.
-        method: "lattice" or "free driving".
-        seed: The seed that repeats this fit.
-    """
-
-    ids: list[Any]
-    labels: torch.Tensor
-    probability: torch.Tensor
-    speed: torch.Tensor
-    mix: torch.Tensor
-    method: str
-    seed: int
-    _remark: str
-    _points: torch.Tensor  # [3, some rows]: vehicle, time and place
-
-    @property
-    def species_count(self) -> int:
-        return len(self.speed)
-
-    def to_frame(self) -> pd.DataFrame:
-        """The columns id, species and probability. The last two are missing where undetermined."""
-        species = pd.Series(self.labels.cpu().numpy(), dtype="Int64")
-        return pd.DataFrame(
-            {"id": self.ids, "species": species.mask(species < 0), "probability": self.probability.cpu().numpy()}
-        )
-
-    def csv_text(self) -> str:
-        """An id that a spreadsheet would run as a formula gets a leading apostrophe."""
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(["id", "species", "probability"])
-        for name, label, chance in zip(
-            map(str, self.ids), self.labels.tolist(), self.probability.tolist(), strict=True
-        ):
-            risky = _FORMULA.match(name) and not re.fullmatch(r"-\d+", name)
-            writer.writerow(["'" * bool(risky) + name, *((label, f"{chance:.4f}") if label >= 0 else ("", ""))])
-        return text.getvalue()
-
-    def to_csv(self, path: PathLike) -> None:
-        with new_file(path) as file:
-            file.write(self.csv_text().encode())
-
-    def plot(self) -> "Figure":
-        """The tracks, coloured by species."""
-        from .. import plots
-
-        vehicle, time, place = self._points.cpu()
-        return plots.tracks(time.numpy(), place.numpy(), self.labels.cpu()[vehicle.long()].numpy())
-
-    def __repr__(self) -> str:
-        unknown, *sizes = (self.labels + 1).bincount(minlength=self.species_count + 1).tolist()
-        title = (
-            f"{self.species_count} species among {len(self.ids):,} vehicles, by {self.method}; {unknown:,} undetermined"
-        )
-        table = {
-            "species": range(len(sizes)),
-            "vehicles": sizes,
-            "hop" if self.method == "lattice" else "speed": self.speed.tolist(),
-        }
-        return f"{title}\n{format_table(table) if sizes else self._remark}"
+_MOST_SPECIES_GIVEN = 2 * MOST_SPECIES_TO_FIND
+_POINTS_TO_PLOT = 200_000  # trades the size of a result against the detail of its picture
 
 
 def identify_tracks(
-    source: Any,
+    source: pd.DataFrame | PathLike | Data,
     *,
     species: int | None = None,
     id: str | None = None,
@@ -121,64 +42,120 @@ def identify_tracks(
 ) -> TrackLabels:
     """Tell how many species of vehicle or walker there are, and which each is.
 
+    A space-time diagram, or tracks that move from cell to cell as on a lattice, go to `identify` with each vehicle's
+    hops and trials. On continuous tracks, the speeds at which vehicles drive freely are fitted by a gamma mixture,
+    whose number of species is chosen by BIC. A vehicle that was always held up may stay undetermined.
+
     Args:
-        source: A DataFrame with a row for each vehicle at each time, a 0/1 space-time diagram, or a file of either.
-        species: How many there are. Found from the data if left out.
-        id: The column that names the vehicle. This and the next are found by their usual names if left out.
+        source: A DataFrame with a row for each vehicle at each time, a space-time diagram [steps, cells] of 0s and 1s,
+            or the path of a file of either: text, Parquet, SUMO's floating-car XML or `.npy`, with or without gzip.
+        species: How many there are, up to 12. Found from the data if left out.
+        id: The column that names the vehicle. Every column is found by its usual names if left out.
         time: The column of times or frames.
-        position: The column of distance along the lane.
-        x: Or the columns of two coordinates.
-        y: The second.
-        lane: The column that names the lane.
+        position: The column of the distance along the lane.
+        x: The column of the first of two coordinates, in place of `position`.
+        y: The column of the second.
+        lane: The column that names the lane. The data need not have one.
         seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
         device: Where to fit. The GPU if there is one.
+
+    Returns:
+        Each vehicle's species and its probability, and each species' speed and share.
+
+    Raises:
+        ValueError: If the file is damaged, if no column holds the id, the time or the position, or if two columns that
+            disagree could hold one of them.
+
+    Example:
+        >>> import pandas as pd
+        >>> speeds = [30, 20] * 10
+        >>> rows = [(car, 60 * car + t, speed * t) for car, speed in enumerate(speeds) for t in range(30)]
+        >>> found = tt.identify_tracks(pd.DataFrame(rows, columns=["id", "time", "x"]), seed=0)
+        >>> found.labels[:4].tolist()
+        [0, 1, 0, 1]
     """
-    seed, device = choose_seed(seed), choose_device(device)
-    species = None if species is None else whole_number("species", species, high=2 * MOST_SPECIES)
-    chosen = {"id": id, "time": time, "position": position, "x": x, "y": y, "lane": lane}
-    if isinstance(source, pd.DataFrame):
-        source = select(source.reset_index() if any(source.index.names) else source, chosen)
-    elif isinstance(source, str | os.PathLike):
-        source = read_file(Path(source), chosen)
+    seed = choose_seed(seed)
+    device = choose_device(device)
+    if species is not None:
+        species = whole_number("species", species, high=_MOST_SPECIES_GIVEN)
+    columns: dict[Role, str | None] = {"id": id, "time": time, "position": position, "x": x, "y": y, "lane": lane}
+    chosen = {role: name for role, name in columns.items() if name is not None}
+    content = _read(source, chosen)
+    if isinstance(content, pd.DataFrame):
+        return _label_tracks(tracks_of(content), species, seed, device)
+    return _label_diagram(read_diagram(content), species, seed, device)
 
+
+def _read(source: pd.DataFrame | PathLike | Data, chosen: Choices) -> pd.DataFrame | Data:
+    """A table with the columns of `select`, or else a diagram."""
     if isinstance(source, pd.DataFrame):
-        tracks = tracks_of(source)
-        ids, counts = tracks.ids.tolist(), lattice_counts(tracks)
-        points = np.stack([column[:: len(column) // _POINTS_TO_PLOT + 1] for column in tracks[:3]])
-    else:
-        diagram = read_diagram(source)
-        counts = diagram.hops, diagram.trials
-        ids = list(range(len(diagram.hops)))
-        points = _points_of(diagram)
+        has_named_index = any(source.index.names)
+        return select(source.reset_index() if has_named_index else source, chosen)
+    if isinstance(source, str | os.PathLike):
+        return read_file(Path(source), chosen)
+    return source
+
+
+def _label_tracks(tracks: Tracks, species: int | None, seed: int, device: torch.device) -> TrackLabels:
+    counts = lattice_counts(tracks)
     if counts is None:
-        found, remark = (
-            by_free_driving(tracks, species, seed, device),
-            "No vehicle was seen to drive freely for long enough.",
-        )
-        fields = [torch.from_numpy(values) for values in found]
+        finding = by_free_driving(tracks, species, seed, device)
     else:
-        fit = (
-            fit_em(counts[1], counts[0], species, seed=seed, device=device)
-            if species
-            else identify(counts[1], counts[0], seed=seed, device=device)
-        )
-        chance = torch.where(fit.labels == UNDETERMINED, torch.nan, fit.probabilities.amax(-1))
-        fields, remark = (
-            [values.cpu() for values in (fit.labels, chance, fit.hop[fit.mix > 0], fit.mix[fit.mix > 0])],
-            repr(fit),
-        )
-    labels, probability, speed, mix = fields
-    ids = [name if type(name) in (int, float, str) else str(name) for name in ids]
-    method = "free driving" if counts is None else "lattice"
-    return TrackLabels(ids, labels, probability, speed, mix, method, seed, remark, torch.from_numpy(points))
+        finding = _by_lattice(counts, species, seed, device)
+    # A saved result can hold only plain values.
+    ids = [name if type(name) in (int, float, str) else str(name) for name in tracks.ids.tolist()]
+    return _result(ids, finding, seed, _points_to_plot(tracks.vehicle, tracks.time, tracks.position))
 
 
-def _points_of(diagram: Diagram) -> np.ndarray:
-    """A particle's number is how many are ahead of it, or have gone."""
+def _label_diagram(diagram: Diagram, species: int | None, seed: int, device: torch.device) -> TrackLabels:
+    finding = _by_lattice(LatticeCounts(diagram.hops, diagram.trials), species, seed, device)
+    step, cell = np.nonzero(diagram.rears)
+    points = _points_to_plot(_particle_numbers(diagram, step), step, cell)
+    return _result(list(range(len(diagram.hops))), finding, seed, points)
+
+
+def _by_lattice(counts: LatticeCounts, species: int | None, seed: int, device: torch.device) -> Finding:
+    fit: Labelling
+    if species is None:
+        fit = identify(counts.trials, counts.hops, seed=seed, device=device)
+    else:
+        fit = fit_em(counts.trials, counts.hops, species, seed=seed, device=device)
+    present = fit.mix > 0
+    return Finding(
+        labels=fit.labels.cpu(),
+        probability=torch.where(fit.labels == UNDETERMINED, torch.nan, fit.probabilities.amax(-1)).cpu(),
+        speed=fit.hop[present].cpu(),
+        mix=fit.mix[present].cpu(),
+        method="lattice",
+        remark=repr(fit),
+    )
+
+
+def _particle_numbers(diagram: Diagram, step: np.ndarray) -> np.ndarray:
+    """Whose each marked cell is, row after row. A particle's number is how many are ahead of it, or have gone."""
     occupied = diagram.rears
-    gone = np.concatenate([[0], (occupied[:-1, -1] & ~occupied[1:, -1]).cumsum()])
-    step, cell = np.nonzero(occupied)
-    number = gone[step] + occupied.sum(1).cumsum()[step] - 1 - np.arange(len(step))
-    if diagram.ring:
-        number = diagram.numbers[number % len(diagram.numbers)]
-    return np.stack([number, step, cell])[:, :: len(step) // _POINTS_TO_PLOT + 1].astype(float)
+    leaves = occupied[:-1, -1] & ~occupied[1:, -1]
+    gone = np.concatenate([[0], leaves.cumsum()])
+    last_in_row = occupied.sum(1).cumsum() - 1
+    ahead = last_in_row[step] - np.arange(len(step))
+    numbers = gone[step] + ahead
+    return diagram.numbers[numbers % len(diagram.numbers)] if diagram.ring else numbers
+
+
+def _points_to_plot(vehicle: np.ndarray, time: np.ndarray, position: np.ndarray) -> torch.Tensor:
+    stride = len(vehicle) // _POINTS_TO_PLOT + 1
+    return torch.from_numpy(np.stack([vehicle[::stride], time[::stride], position[::stride]], dtype=float))
+
+
+def _result(ids: list[int | float | str], finding: Finding, seed: int, points: torch.Tensor) -> TrackLabels:
+    return TrackLabels(
+        ids=ids,
+        labels=finding.labels,
+        probability=finding.probability,
+        speed=finding.speed,
+        mix=finding.mix,
+        method=finding.method,
+        seed=seed,
+        _remark=finding.remark,
+        _points=points,
+    )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tasep_torch as tt
 from tasep_torch.cli.main import main
-from tasep_torch.tracks.io.reading import read_file
+from tasep_torch.tracks.io.containers import read_file
 from tests.support.paths import SHARED
 from tests.support.tracks import TRACKS, road
 
