@@ -100,7 +100,7 @@ def _lane_length(tracks: Tracks) -> float:
     """That of the longest."""
     stride = len(tracks.lane) // _SAMPLE * 2 + 1
     by_lane = pd.Series(tracks.position[::stride]).groupby(tracks.lane[::stride])
-    return float(by_lane.agg(np.ptp).max())
+    return float(np.max(by_lane.max().to_numpy() - by_lane.min().to_numpy()))
 
 
 def _following_headway(stretches: Stretches) -> float:

@@ -42,7 +42,7 @@ def fit_speeds(
     most = min(MOST_SPECIES_TO_FIND, best.fitted // (2 * _FEWEST_MEMBERS))
     for count in range(2, most + 1):
         mixture = _fit_gamma_mixture(speeds, count, seed, device)
-        if _are_apart(mixture, least_spread) and _penalised_likelihood(mixture) > _penalised_likelihood(best):
+        if _penalised_likelihood(mixture) > _penalised_likelihood(best) and _are_apart(mixture, least_spread):
             best = mixture
     return best
 

@@ -1,5 +1,6 @@
 """Random data sets and diagrams, and their right answers. Nothing here uses `tasep_torch`."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -40,14 +41,15 @@ def draw_trials(random, hops, hop, update):
 
 def spaced_hops(random, count, hops, update, gap=LEAST_GAP):
     """At least `gap` sds apart, on the scale where each species has the sd 1 / (2 √hops)."""
-    gaps = gap * np.exp(random.uniform(0, random.choice([0.1, 0.5, 1]), count - 1))
+    variety = random.choice([0.1, 0.5, 1])
+    gaps = gap * np.exp(random.uniform(0, variety, count - 1))
     widest = np.sqrt(hops) * np.log(WIDEST_RATIO)
     gaps = gaps.clip(max=max(gap, widest / max(count - 1, 1)))
-    places = np.concatenate([[0], gaps.cumsum()]) / (2 * np.sqrt(hops))
+    positions = np.concatenate([[0], gaps.cumsum()]) / (2 * np.sqrt(hops))
     if update == "continuous":
-        return log_uniform(random, 1e-9, 1e9) * np.exp(-2 * places)
+        return log_uniform(random, 1e-9, 1e9) * np.exp(-2 * positions)
     fastest = random.choice([1, 0.999, random.uniform(0.3, 0.99), log_uniform(random, 1e-4, 0.3)])
-    return 1 / np.cosh(np.arccosh(fastest**-0.5) + places) ** 2
+    return 1 / np.cosh(np.arccosh(fastest**-0.5) + positions) ** 2
 
 
 def species_apart(random, count, most_particles, gap=LEAST_GAP):
@@ -76,13 +78,28 @@ def log_joint(trials, hops, hop, mix, update):
     return np.log(mix) + stats.nbinom.logpmf(trials - hops, hops, hop)
 
 
+def enumerate_gamma_labels(times, hops, species, eta_mix, eta_hop):
+    """Every labelling, and the log of its joint density with the times, less the gamma law's constant."""
+    times = np.array(times)
+    hops = np.broadcast_to(hops, len(times))
+    prior_time = eta_hop * (times / np.maximum(hops, 1)).min()
+    labels = np.array(list(itertools.product(range(species), repeat=len(times))))
+    members = labels[..., None] == np.arange(species)
+    shape = eta_hop + hops @ members
+    each = special.gammaln(shape) - shape * np.log(prior_time + times @ members)
+    each += eta_hop * np.log(prior_time) - special.gammaln(eta_hop)
+    each += special.gammaln(members.sum(1) + eta_mix) - special.gammaln(eta_mix)
+    return labels, each.sum(1) - np.log(special.poch(species * eta_mix, len(times)))
+
+
 def labels_knowing_the_truth(data):
     return log_joint(data.trials, data.hops, data.hop, data.mix, data.update).argmax(1)
 
 
 def matched_accuracy(labels, species):
     """The share of labels that are right, once the fitted species are paired with the true ones in the best way."""
-    table = np.zeros((max(labels.max(), species.max()) + 1,) * 2)
+    count = max(labels.max(), species.max()) + 1
+    table = np.zeros((count, count))
     np.add.at(table, (labels, species), 1)
     return table[optimize.linear_sum_assignment(table, maximize=True)].sum() / len(labels)
 
@@ -105,7 +122,9 @@ def step_lane(random, length, alpha, hop, size):
     frees = []
     entered = 0
     while entered < len(hop) or (cells >= 0).any():
-        blocked = np.any([np.append(cells[ahead:], [-1] * ahead)[: len(cells)] >= 0 for ahead in range(1, size + 1)], 0)
+        blocked = np.zeros(len(cells), bool)
+        for ahead in range(1, size + 1):
+            blocked[:-ahead] |= cells[ahead:] >= 0
         free = (cells >= 0) & ~blocked
         moves = free & (random.random(len(cells)) < hop[cells])
         moves[-1] = True
@@ -131,7 +150,8 @@ def step_ring(random, length, hop, size, steps):
         if step < steps:
             free = (np.roll(places, 1) - places - 1) % length >= size
             frees[step, places] = free
-            places = (places + (free & (random.random(len(hop)) < hop))) % length
+            moves = free & (random.random(len(hop)) < hop)
+            places = np.where(moves, places + 1, places) % length
     return Traffic(occupant, frees, size, ring=True)
 
 

@@ -36,10 +36,9 @@ def fits(random, most_particles, gap=oracle.LEAST_GAP):
         gibbs = tt.fit_gibbs(data.trials, data.hops, count, **options)
     found = tt.identify(data.trials, data.hops, most_species=10, steps=STEPS, **options)
 
-    by_em, by_gibbs, by_truth = (
-        oracle.matched_accuracy(labels, data.species)
-        for labels in (em.labels.numpy(), gibbs.labels.numpy(), oracle.labels_knowing_the_truth(data))
-    )
+    by_em = oracle.matched_accuracy(em.labels.numpy(), data.species)
+    by_gibbs = oracle.matched_accuracy(gibbs.labels.numpy(), data.species)
+    by_truth = oracle.matched_accuracy(oracle.labels_knowing_the_truth(data), data.species)
     reached = em.log_likelihood > oracle.likelihood_near_the_truth(data) - SAME_MAXIMUM
     yield Outcome("Gibbs labels within one point of EM", abs(by_gibbs - by_em) <= ONE_POINT)
     as_numbered = np.mean(gibbs.labels.numpy() == data.species) - np.mean(em.labels.numpy() == data.species)
@@ -64,9 +63,10 @@ def misfits(random, most_particles):
     update = str(random.choice(["parallel", "continuous"]))
     options = {"seed": int(random.integers(2**63)), "steps": STEPS, "device": "cpu"}
     length = round(oracle.log_uniform(random, 20, 2000))
-    odd_one_out = length + (np.arange(particles) == 0)
+    odd_one_out = np.where(np.arange(particles) == 0, length + 1, length)
     unequal = random.integers(length // 2, length * 3 // 2 + 1, particles)
-    hops = [np.full(particles, length), odd_one_out, unequal][random.integers(3)]
+    kinds_of_hops = [np.full(particles, length), odd_one_out, unequal]
+    hops = kinds_of_hops[random.integers(len(kinds_of_hops))]
 
     stalls = random.integers(3, 21) * random.poisson(random.uniform(1, 4) * hops / length)
     yield Outcome("identify refuses failures in stalls", not tt.identify(hops + stalls, hops, **options).fits)
@@ -87,7 +87,8 @@ def misfits(random, most_particles):
     found = tt.identify(trials, hops, update=update, **options)
     yield Outcome("identify says that 7 to 12 species are more than 6", bool(found.more_species))
 
-    spread = 0.1 + 0.85 * random.beta(*random.uniform(1, 4, 2), particles)
+    alpha, beta = random.uniform(1, 4, 2)
+    spread = 0.1 + 0.85 * random.beta(alpha, beta, particles)
     found = tt.identify(oracle.draw_trials(random, hops, spread, update), hops, update=update, **options)
     yield Outcome("identify does not take a continuum for more species", not found.more_species)
     yield Outcome("identify calls a continuum one", bool(found.continuum))
@@ -111,8 +112,8 @@ def diagrams(random, most_particles):
     ring = oracle.step_ring(random, size * particles + holes, hop, size, round(oracle.log_uniform(random, 100, 2000)))
     yield from _counts("a ring", ring)
 
-    for name, counts in ("a window", oracle.true_counts(lane, rows, cells)), ("a ring", oracle.true_counts(ring)):
-        hops, trials = counts
+    counts = {"a window": oracle.true_counts(lane, rows, cells), "a ring": oracle.true_counts(ring)}
+    for name, (hops, trials) in counts.items():
         found = tt.identify(trials, hops, steps=STEPS, seed=0, device="cpu")
         yield Outcome(f"identify raises no alarm on {name}", bool(found.fits))
 
@@ -122,7 +123,9 @@ def _counts(name, traffic, rows=slice(None), cells=slice(None)):
     if traffic.ring:
         first_row = traffic.occupant[0]
         backwards = np.roll(first_row[::-1], 1)
-        possible = [[counts[backwards[backwards >= 0]] for counts in possible[0]]]
+        order = backwards[backwards >= 0]
+        hops, trials = possible[0]
+        possible = [(hops[order], trials[order])]
 
     def is_right(diagram, **options):
         try:
@@ -132,9 +135,11 @@ def _counts(name, traffic, rows=slice(None), cells=slice(None)):
         return any(np.array_equal(counted, expected) for expected in possible)
 
     def is_near(diagram):
-        hops, trials = (int(counts.sum()) for counts in tt.count_hops(diagram[rows, cells]))
+        hops, trials = tt.count_hops(diagram[rows, cells])
+        total_trials = int(trials.sum())
+        estimate = int(hops.sum()) / total_trials
         hop = np.array([true_hops.sum() / true_trials.sum() for true_hops, true_trials in possible])
-        return (abs(hops / trials - hop) <= np.sqrt(hop * (1 - hop) / trials)).any()
+        return (abs(estimate - hop) <= np.sqrt(hop * (1 - hop) / total_trials)).any()
 
     rears = traffic.occupant >= 0
     told = {"particle_size": traffic.size, "ring": traffic.ring}

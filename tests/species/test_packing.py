@@ -30,7 +30,8 @@ def test_one_large_data_set_among_small_ones(fit, update, tmp_path):
     sizes = [10, 12, 5000, 300, *[14] * 30]
     species = [np.arange(size) % 2 for size in sizes]
     hops = [random.integers(180, 200, size) for size in sizes]
-    rows = [h + random.negative_binomial(h, np.array([0.1, 0.01])[k]) for h, k in zip(hops, species, strict=True)]
+    hop = np.array([0.1, 0.01])
+    rows = [made + random.negative_binomial(made, hop[kind]) for made, kind in zip(hops, species, strict=True)]
     found = fit(rows, hops, update=update)
     assert stored_bytes(found._histogram) + stored_bytes(found._bin_probabilities) < 150 * sum(sizes)
 

@@ -1,4 +1,4 @@
-"""What the fits have in common."""
+"""The forms in which the fits take their data, and what they refuse."""
 
 import numpy as np
 import pandas as pd
@@ -70,7 +70,8 @@ def test_one_fit_plots_any_data_set_that_it_classified(fit):
 
 
 def test_global_state_is_neither_used_nor_changed(fit):
-    expected, state = fit(TRIALS, 20, 3, seed=2**40).hop, torch.get_rng_state()
+    expected = fit(TRIALS, 20, 3, seed=2**40).hop
+    state = torch.get_rng_state()
     torch.set_default_dtype(torch.float64)
     try:
         assert torch.equal(fit(TRIALS, 20, 3, seed=2**40).hop, expected)

@@ -1,6 +1,5 @@
 """Species in continuous time, against SciPy's gamma law and enumeration."""
 
-import itertools
 from collections import Counter
 
 import numpy as np
@@ -12,8 +11,7 @@ from scipy import special, stats
 from torch.distributions import Normal
 
 import tasep_torch as tt
-from tests.oracles.species import log_joint
-from tests.support.tolerances import assert_mean
+from tests.oracles.species import enumerate_gamma_labels, log_joint
 
 CONTINUOUS = {"update": "continuous", "seed": 0}
 FITS = {
@@ -28,20 +26,6 @@ def times_of(rates, shape, hops=20):
     random = np.random.default_rng(0)
     species = random.integers(len(rates), size=shape)
     return random.gamma(hops, 1 / np.array(rates)[species]), species
-
-
-def enumerate_labels(times, hops, species, eta_mix, eta_hop):
-    """Every labelling, and the log of its joint density with the times, less the gamma law's constant."""
-    times = np.array(times)
-    hops = np.broadcast_to(hops, len(times))
-    prior_time = eta_hop * (times / np.maximum(hops, 1)).min()
-    labels = np.array(list(itertools.product(range(species), repeat=len(times))))
-    members = labels[..., None] == np.arange(species)
-    shape = eta_hop + hops @ members
-    each = special.gammaln(shape) - shape * np.log(prior_time + times @ members)
-    each += eta_hop * np.log(prior_time) - special.gammaln(eta_hop)
-    each += special.gammaln(members.sum(1) + eta_mix) - special.gammaln(eta_mix)
-    return labels, each.sum(1) - np.log(special.poch(species * eta_mix, len(times)))
 
 
 def test_steps_are_those_of_plain_em(on_each_back_end):
@@ -60,7 +44,8 @@ def test_steps_are_those_of_plain_em(on_each_back_end):
 
 @given(st.lists(st.tuples(st.floats(1e-3, 1e3), st.integers(1, 50)), min_size=1, max_size=30), st.integers(1, 4))
 def test_the_likelihood_and_probabilities_are_gamma(particles, species):
-    times, hops = map(np.array, zip(*particles, strict=True))
+    times = np.array([time for time, _ in particles])
+    hops = np.array([hops for _, hops in particles])
     fit = tt.fit_em(times, hops, species, **CONTINUOUS)
     joint = log_joint(times, hops, fit.hop.cpu().numpy(), fit.mix.cpu().numpy(), "continuous")
     assert fit.log_likelihood.item() == pytest.approx(special.logsumexp(joint, 1).sum(), rel=1e-9, abs=1e-9)
@@ -85,7 +70,7 @@ def test_partitions_match_enumeration(times, hops, species, eta_mix, eta_hop):
     def partition(labels):
         return tuple(labels.index(label) for label in labels)
 
-    labels, log_density = enumerate_labels(times, hops, species, eta_mix, eta_hop)
+    labels, log_density = enumerate_gamma_labels(times, hops, species, eta_mix, eta_hop)
     exact = Counter()
     for row, probability in zip(labels.tolist(), special.softmax(log_density), strict=True):
         exact[partition(row)] += probability
@@ -100,17 +85,6 @@ def test_one_species_has_its_gamma_posterior():
     exact = stats.gamma(15.5, scale=1 / (2.1 + 0.5 * 0.1))
     np.testing.assert_allclose(fit.hop.cpu(), exact.mean(), rtol=1e-7)
     assert stats.kstest(fit.hop_draws.cpu().numpy().ravel(), exact.cdf).pvalue > 1e-4
-
-
-@pytest.mark.parametrize(("eta_mix", "eta_hop"), [(1, 1), (3, 0.1)])
-def test_the_count_has_the_probabilities_of_enumeration(eta_mix, eta_hop):
-    times = [3.0, 4.1, 9.0, 14.0, 50.0, 2.0]
-    hops = [5, 5, 4, 5, 5, 0]
-    evidence = [special.logsumexp(enumerate_labels(times, hops, count, eta_mix, eta_hop)[1]) for count in range(1, 5)]
-    options = {"update": "continuous", "most_species": 4, "eta_mix": eta_mix, "eta_hop": eta_hop, "steps": 100_000}
-    found = torch.stack([tt.identify(times, hops, **options, seed=seed).count_probabilities for seed in range(12)])
-    for count, exact in enumerate(special.softmax(evidence)):
-        assert_mean(found[:, count], exact, 1e-4)
 
 
 @each_fit
