@@ -30,9 +30,9 @@ from .ode.systems import fitzhugh_nagumo as fitzhugh_nagumo
 from .ode.systems import predator_prey as predator_prey
 from .species.count.identify import identify as identify
 from .species.count.result import Identification as Identification
-from .species.em.fit import EMFit as EMFit
 from .species.em.fit import fit_em as fit_em
-from .species.gibbs.fit import GibbsFit as GibbsFit
+from .species.em.result import EMFit as EMFit
 from .species.gibbs.fit import fit_gibbs as fit_gibbs
+from .species.gibbs.result import GibbsFit as GibbsFit
 from .tracks.identify import identify_tracks as identify_tracks
 from .tracks.result import TrackLabels as TrackLabels

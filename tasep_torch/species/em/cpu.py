@@ -1,4 +1,6 @@
-"""EM on histograms in Numba, as `em_rules` lays down. Each lane is one start."""
+"""EM on histograms in Numba, by the iterations that `step` states. Each lane of a SIMD vector runs one start."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -6,122 +8,196 @@ import torch
 from ...kernels.cpu.elementary import exp64, log64
 from ...kernels.cpu.jit import inline, kernel
 from ...kernels.cpu.simd import Vector, any_lane, fma, full, repeat, scalars, where
-from ...kernels.cpu.threads import run_in_chunks
-from .step import FEWEST, Settings
+from ...kernels.cpu.threads import HALT, run_in_chunks
+from .back_ends import Arrays, Settings
+from .step import Coefficients, Progress, advance, judge
+from .totals import Totals
 
-LANES = 8
+LANES = 8  # of float64, in 512 bits
+
+# A rough time for a vector of starts to converge, for each bin and each species squared. It only sizes the chunks.
+_SECONDS = 1.35e-7
 
 
-def climb(state: torch.Tensor, table: torch.Tensor, settings: Settings) -> tuple[torch.Tensor, torch.Tensor]:
-    """Move `state`, [sets, starts, 3 species], to its best in place, for a table [sets, bins, (hops, failures, count)].
+class _Workspace(NamedTuple):
+    """Arrays of vectors, which a thread makes once and uses for all its starts.
 
-    Gives the log-likelihood less its binomials, and the steps taken, which pass the limit if it was unfinished.
+    The first four hold `Totals`, field after field.
     """
-    sets, starts, width = state.shape
-    score, steps = state.new_empty(sets, starts), state.new_empty(sets, starts, dtype=torch.int64)
-    arrays = [tensor.numpy() for tensor in (state, table, score, steps)]
-    seconds = table.shape[1] * width**2 * 1.5e-8
-    run_in_chunks(lambda *span: _climb(*span, settings, *arrays), sets * -(-starts // LANES), seconds)
-    return score, steps
+
+    proposed: np.ndarray  # the mixture that is being scored
+    expected: np.ndarray  # what the E-step makes of it
+    latest: np.ndarray  # the last of those that was kept
+    best: np.ndarray  # the mixture with the highest score so far
+    coefficients: Coefficients[np.ndarray]  # each [species]
+    weights: np.ndarray  # [species], of one bin
 
 
-@kernel
-def _climb(
-    start: int,
-    stop: int,
-    halt: np.ndarray,
-    settings: Settings,
-    state: np.ndarray,
-    table: np.ndarray,
-    score_out: np.ndarray,
-    steps_out: np.ndarray,
-) -> None:
-    _, starts, width = state.shape
-    zero = full(LANES, 0, np.float64)
-    trial, expected, stepped, fitted = (
-        repeat(zero, width),
-        repeat(zero, width),
-        repeat(zero, width),
-        repeat(zero, width),
-    )
-    coefficients, weights, outcome = repeat(zero, width), repeat(zero, width // 3), repeat(zero, 2)
-    for task in range(start, stop):
-        data_set, group = divmod(task, -(-starts // LANES))
-        first = group * LANES
-        for lane in range(LANES):
-            for i in range(width):
-                scalars(trial)[i, lane] = scalars(stepped)[i, lane] = state[data_set, min(first + lane, starts - 1), i]
-        best, streak, momentum, steps = zero - np.inf, zero, zero, zero
-        running = zero == 0
-        for step in range(settings.iterations + 1):
-            if halt[0]:
-                return
-            score = _expect(trial, table[data_set], settings.continuous, coefficients, weights, expected)
-            better, gains = running & (score > best), (score - best > settings.tolerance) | (zero == step)
-            best = where(better, score, best)
-            running &= gains | (momentum > 0)
-            steps = where(running, steps + 1, steps)
-            streak = where(gains & (zero + step >= settings.plain_steps), streak + 1, 0)
-            momentum = streak / (streak + 3)
-            for i in range(width):
-                fitted[i] = where(better, trial[i], fitted[i])
-                latest = where(better, max(expected[i], FEWEST), stepped[i])
-                trial[i] = max(latest + momentum * (latest - stepped[i]), latest * 0.5)
-                stepped[i] = latest
-            if not any_lane(running):
-                break
-        outcome[0], outcome[1] = best, steps
-        for lane in range(min(LANES, starts - first)):
-            score_out[data_set, first + lane] = scalars(outcome)[0, lane]
-            steps_out[data_set, first + lane] = scalars(outcome)[1, lane]
-            for i in range(width):
-                state[data_set, first + lane, i] = scalars(fitted)[i, lane]
+def iterate(arrays: Arrays[torch.Tensor], settings: Settings, continuous: bool) -> None:
+    """As `back_ends.Kernels.iterate`."""
+    sets, starts, width = arrays.totals.shape
+    species = width // 3
+    bins = arrays.bins.shape[1]
+    views: Arrays[np.ndarray] = Arrays._make(tensor.numpy() for tensor in arrays)
+
+    def work(first_task: int, end_task: int, signals: np.ndarray) -> None:
+        _run_tasks(first_task, end_task, signals, views, settings, continuous)
+
+    run_in_chunks(work, sets * _vectors_for(starts), bins * species**2 * _SECONDS)
 
 
 @inline
-def _expect(
-    state: np.ndarray,
-    table: np.ndarray,
+def _vectors_for(starts: int) -> int:
+    return (starts + LANES - 1) // LANES
+
+
+@kernel
+def _run_tasks(
+    first_task: int,
+    end_task: int,
+    signals: np.ndarray,
+    arrays: Arrays[np.ndarray],
+    settings: Settings,
     continuous: bool,
-    coefficients: np.ndarray,
-    weights: np.ndarray,
-    expected: np.ndarray,
-) -> Vector:
-    """The E-step. Fills `expected` with the next state, and gives the log-likelihood of this one."""
-    species = len(weights)
-    score = particles = zero = full(LANES, 0, np.float64)
+) -> None:
+    """A task is one vector of starts on one data set."""
+    _, starts, width = arrays.totals.shape
+    workspace = _new_workspace(width // 3)
+    for task in range(first_task, end_task):
+        data_set, vector = divmod(task, _vectors_for(starts))
+        first_start = vector * LANES
+        _load(arrays.totals[data_set, first_start:], workspace)
+        progress = _converge(workspace, arrays.bins[data_set], settings, continuous, signals)
+        if signals[HALT]:
+            return
+        _store(workspace, progress, arrays, data_set, first_start)
+
+
+@inline
+def _new_workspace(species: int) -> _Workspace:
+    zero = full(LANES, 0, np.float64)
+    return _Workspace(
+        proposed=repeat(zero, 3 * species),
+        expected=repeat(zero, 3 * species),
+        latest=repeat(zero, 3 * species),
+        best=repeat(zero, 3 * species),
+        coefficients=Coefficients(repeat(zero, species), repeat(zero, species), repeat(zero, species)),
+        weights=repeat(zero, species),
+    )
+
+
+@inline
+def _load(totals: np.ndarray, workspace: _Workspace) -> None:
+    """The first of these starts, [starts, 3 × species], into the lanes. Lanes that are left over copy the last."""
+    starts, width = totals.shape
+    for i in range(width):
+        for lane in range(LANES):
+            scalars(workspace.proposed)[i, lane] = totals[min(lane, starts - 1), i]
+        workspace.latest[i] = workspace.proposed[i]
+
+
+@inline
+def _store(
+    workspace: _Workspace, progress: Progress, arrays: Arrays[np.ndarray], data_set: int, first_start: int
+) -> None:
+    _, starts, width = arrays.totals.shape
+    best = scalars(workspace.best)
+    scores = scalars(repeat(progress.best_score, 1))
+    iterations = scalars(repeat(progress.iterations, 1))
+    for lane in range(min(LANES, starts - first_start)):
+        start = first_start + lane
+        arrays.score[data_set, start] = scores[0, lane]
+        arrays.iterations[data_set, start] = iterations[0, lane]
+        for i in range(width):
+            arrays.totals[data_set, start, i] = best[i, lane]
+
+
+@inline
+def _converge(
+    workspace: _Workspace, bins: np.ndarray, settings: Settings, continuous: bool, signals: np.ndarray
+) -> Progress:
+    """Iterate until every lane has converged, or the limit is reached."""
+    zero = full(LANES, 0, np.float64)
+    every_lane = zero == 0
+    progress = Progress(best_score=zero - np.inf, improved=every_lane, running=every_lane, iterations=zero, streak=zero)
+    # The first pass only scores the start.
+    for _ in range(settings.iterations + 1):
+        _set_coefficients(workspace.coefficients, _by_field(workspace.proposed), continuous)
+        score = _e_step(workspace, bins)
+        progress = judge(progress, score, settings)
+        for i in range(len(workspace.proposed)):
+            workspace.best[i] = where(progress.improved, workspace.proposed[i], workspace.best[i])
+            latest, proposed = advance(progress, workspace.expected[i], workspace.latest[i])
+            workspace.latest[i] = latest
+            workspace.proposed[i] = proposed
+        if signals[HALT] or not any_lane(progress.running):
+            break
+    return progress
+
+
+@inline
+def _by_field(totals: np.ndarray) -> Totals[np.ndarray]:
+    species = len(totals) // 3
+    return Totals(totals[:species], totals[species : 2 * species], totals[2 * species :])
+
+
+@inline
+def _set_coefficients(coefficients: Coefficients[np.ndarray], totals: Totals[np.ndarray], continuous: bool) -> None:
+    """The M-step."""
+    species = len(totals.particles)
+    all_particles = full(LANES, 0, np.float64)
     for k in range(species):
-        particles += state[k]
-    # A species' log-weight is linear in the hops and the failures.
+        all_particles += totals.particles[k]
     for k in range(species):
-        mix, odds = state[k] / particles, state[2 * species + k] / state[species + k]
-        coefficients[k] = log64(mix, mix - 1)
+        mix = totals.particles[k] / all_particles
+        odds = totals.failures[k] / totals.hops[k]
+        coefficients.constant[k] = log64(mix, mix - 1)
         if continuous:
-            coefficients[species + k] = 0 - log64(odds, odds - 1)
-            coefficients[2 * species + k] = 0 - 1 / odds
+            coefficients.per_hop[k] = 0 - log64(odds, odds - 1)
+            coefficients.per_failure[k] = 0 - 1 / odds
         else:
-            coefficients[species + k] = 0 - log64(1 + odds, odds)
-            coefficients[2 * species + k] = 0 - log64(1 + 1 / odds, 1 / odds)
-    for i in range(len(expected)):
-        expected[i] = zero
-    for i in range(len(table)):
-        hops, failures, count = table[i, 0], table[i, 1], table[i, 2]
+            coefficients.per_hop[k] = 0 - log64(1 + odds, odds)
+            coefficients.per_failure[k] = 0 - log64(1 + 1 / odds, 1 / odds)
+
+
+@inline
+def _e_step(workspace: _Workspace, bins: np.ndarray) -> Vector:
+    """Share the particles among the species, to fill `workspace.expected`. Gives the score of the coefficients."""
+    zero = full(LANES, 0, np.float64)
+    for i in range(len(workspace.expected)):
+        workspace.expected[i] = zero
+    expected = _by_field(workspace.expected)
+    weights = workspace.weights
+    score = zero
+    for index in range(len(bins)):
+        hops = bins[index, 0]
+        failures = bins[index, 1]
+        count = bins[index, 2]
         if count == 0:
             continue
-        top, total = zero - np.inf, zero
-        for k in range(species):
-            weights[k] = fma(
-                coefficients[2 * species + k], failures, fma(coefficients[species + k], hops, coefficients[k])
-            )
-            top = max(top, weights[k])
-        for k in range(species):
-            weights[k] = exp64(weights[k] - top)
-            total += weights[k]
-        score += (top + log64(total, total - 1)) * count
-        share = count / total
-        for k in range(species):
-            members = weights[k] * share
-            expected[k] += members
-            expected[species + k] = fma(members, hops, expected[species + k])
-            expected[2 * species + k] = fma(members, failures, expected[2 * species + k])
+        largest, total = _weigh(workspace.coefficients, hops, failures, weights)
+        score += (largest + log64(total, total - 1)) * count
+        particles_per_weight = count / total
+        for k in range(len(weights)):
+            members = weights[k] * particles_per_weight
+            expected.particles[k] += members
+            expected.hops[k] = fma(members, hops, expected.hops[k])
+            expected.failures[k] = fma(members, failures, expected.failures[k])
     return score
+
+
+@inline
+def _weigh(
+    coefficients: Coefficients[np.ndarray], hops: float, failures: float, weights: np.ndarray
+) -> tuple[Vector, Vector]:
+    """Fill in each species' weight for one bin, as a share of the largest. Gives the log of that one, and their sum."""
+    largest = full(LANES, -np.inf, np.float64)
+    for k in range(len(weights)):
+        with_hops = fma(coefficients.per_hop[k], hops, coefficients.constant[k])
+        weights[k] = fma(coefficients.per_failure[k], failures, with_hops)
+        largest = max(largest, weights[k])
+    total = full(LANES, 0, np.float64)
+    for k in range(len(weights)):
+        weights[k] = exp64(weights[k] - largest)
+        total += weights[k]
+    return largest, total

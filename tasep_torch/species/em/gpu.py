@@ -1,7 +1,7 @@
-"""EM on histograms in Triton, as `em_rules` lays down.
+"""EM on histograms in Triton, by the iterations that `step` states.
 
-Each thread is one start. Where starts are too few to fill the GPU, each has a whole program instead, whose
-threads share out the bins.
+Each thread runs one start, and keeps its totals in registers, as a tuple. Where the starts are too few to fill the GPU
+and the histograms are wide, each start has a whole program instead, whose threads share out the bins.
 """
 
 import torch
@@ -10,126 +10,194 @@ import triton.language as tl
 
 from ...kernels.gpu.elementary import log1p
 from ...kernels.gpu.launch import launch
-from . import step as em_rules
+from ...kernels.gpu.translate import to_triton
+from . import step
+from .back_ends import Arrays, Settings
+from .step import Coefficients, Progress
+from .totals import Totals
 
-LOWEST_LOG_WEIGHT = tl.constexpr(em_rules.LOWEST_LOG_WEIGHT)
-FEWEST = tl.constexpr(em_rules.FEWEST)
+judge = to_triton(step.judge)
+advance = to_triton(step.advance)
 
-_STARTS_TO_FILL = 2**14
-_WIDE = 256  # bins
+# Below the largest log-weight of a bin. The CPU's `exp64` stops there too, so an empty species' total stays above 0.
+_LOWEST_LOG_WEIGHT = tl.constexpr(-600.0)
+
+_WARP = 32  # threads. A program of one warp waits for no other's starts to converge.
+_THREADS_SHARING_BINS = 256  # with fewer bins than these, sharing them would leave threads idle
+_STARTS_TO_FILL_A_GPU = 2**14
 
 
-def climb(state: torch.Tensor, table: torch.Tensor, settings: em_rules.Settings) -> tuple[torch.Tensor, torch.Tensor]:
-    """As `em_cpu.climb`."""
-    sets, starts, width = state.shape
-    score, steps = state.new_empty(sets, starts), state.new_empty(sets, starts, dtype=torch.int64)
-    fits, bins = sets * starts, table.shape[1]
-    share_bins = bins > _WIDE and fits < _STARTS_TO_FILL
-    threads = 256 if share_bins else 32  # one warp waits for no other to converge
+def iterate(arrays: Arrays[torch.Tensor], settings: Settings, continuous: bool) -> None:
+    """As `back_ends.Kernels.iterate`."""
+    sets, starts, width = arrays.totals.shape
+    bins = arrays.bins.shape[1]
+    all_starts = sets * starts
+    share_bins = bins > _THREADS_SHARING_BINS and all_starts < _STARTS_TO_FILL_A_GPU
+    threads = _THREADS_SHARING_BINS if share_bins else _WARP
+    starts_in_a_program = 1 if share_bins else threads
     launch(
         _climb,
-        fits if share_bins else triton.cdiv(fits, threads),
-        *(state, table, score, steps, state.new_tensor([settings.tolerance])),
-        *(fits, starts, bins, settings.iterations, settings.plain_steps),
+        triton.cdiv(all_starts, starts_in_a_program),
+        arrays.totals.new_tensor([settings.tolerance]),  # a plain number would arrive as float32
+        arrays,
+        all_starts=all_starts,
+        starts=starts,
+        bins=bins,
+        iterations=settings.iterations,
+        plain_iterations=settings.plain_steps,
         SPECIES=width // 3,
-        THREADS=threads,
-        SHARE_BINS=share_bins,
-        CONTINUOUS=settings.continuous,
-        num_warps=threads // 32,
+        STARTS_AT_ONCE=starts_in_a_program,
+        BINS_AT_ONCE=threads // starts_in_a_program,
+        CONTINUOUS=continuous,
+        num_warps=threads // _WARP,
     )
-    return score, steps
 
 
-@triton.jit(do_not_specialize=["fits", "starts", "bins", "iterations", "plain_steps"])
+# Triton compiles anew for an integer that is 1 or a multiple of 16. That can be turned off only outside a tuple.
+@triton.jit(do_not_specialize=["all_starts", "starts", "bins", "iterations", "plain_iterations"])
 def _climb(
-    state: tl.tensor,
-    table: tl.tensor,
-    score_out: tl.tensor,
-    steps_out: tl.tensor,
-    tolerances: tl.tensor,
-    fits: tl.tensor,
+    tolerance_at: tl.tensor,
+    arrays: Arrays,
+    all_starts: tl.tensor,
     starts: tl.tensor,
     bins: tl.tensor,
     iterations: tl.tensor,
-    plain_steps: tl.tensor,
+    plain_iterations: tl.tensor,
     SPECIES: tl.constexpr,
-    THREADS: tl.constexpr,
-    SHARE_BINS: tl.constexpr,
+    STARTS_AT_ONCE: tl.constexpr,
+    BINS_AT_ONCE: tl.constexpr,
     CONTINUOUS: tl.constexpr,
 ) -> None:
-    tolerance = tl.load(tolerances)  # as an argument it would be float32
-    FITS: tl.constexpr = 1 if SHARE_BINS else THREADS
-    fit = tl.program_id(0).to(tl.int64) * FITS + tl.arange(0, FITS)
-    exists = fit < fits
-    fit = tl.minimum(fit, fits - 1)
-    first_bin = fit // starts * bins
-    trial = ()
+    """Iterate until every start of this program has converged, or the limit is reached."""
+    settings = Settings(iterations, plain_iterations, tolerance=tl.load(tolerance_at))
+    start = tl.program_id(0).to(tl.int64) * STARTS_AT_ONCE + tl.arange(0, STARTS_AT_ONCE)
+    exists = start < all_starts
+    start = tl.minimum(start, all_starts - 1)
+    data_set = start // starts
+    bins_at = arrays.bins + 3 * (data_set * bins)
+    totals_at = arrays.totals + start * 3 * SPECIES
+
+    proposed = ()
     for i in tl.static_range(3 * SPECIES):
-        trial = trial + (tl.load(state + fit * 3 * SPECIES + i),)
-    stepped, running = trial, exists
-    streak, steps = tl.zeros([FITS], tl.float64), tl.zeros([FITS], tl.int32)
-    best = tl.full([FITS], float("-inf"), tl.float64)
-    step = 0
-    while (step <= iterations) & (tl.max(running.to(tl.int32)) > 0):
-        score, expected = _expect(trial, table + 3 * first_bin, bins, THREADS // FITS, CONTINUOUS)
-        better, gains = running & (score > best), (score - best > tolerance) | (steps == 0)
-        best = tl.where(better, score, best)
-        running &= gains | (streak > 0)
-        steps += running.to(tl.int32)
-        streak = tl.where(gains & (step >= plain_steps), streak + 1, 0)
-        momentum = streak / (streak + 3)
-        next_trial, next_stepped = (), ()
+        proposed += (tl.load(totals_at + i),)
+    latest = proposed
+    progress = Progress(
+        best_score=tl.full([STARTS_AT_ONCE], float("-inf"), tl.float64),
+        improved=exists,
+        running=exists,
+        iterations=tl.zeros([STARTS_AT_ONCE], tl.int32),
+        streak=tl.zeros([STARTS_AT_ONCE], tl.float64),
+    )
+    # The first pass only scores the start.
+    passes = 0
+    while (passes <= iterations) & _any(progress.running):
+        coefficients = _coefficients(proposed, CONTINUOUS)
+        score, expected = _e_step(coefficients, bins_at, bins, BINS_AT_ONCE)
+        progress = judge(progress, score, settings)
+        # A tuple cannot be changed in place, so the next ones are built beside it.
+        next_latest = ()
+        next_proposed = ()
         for i in tl.static_range(3 * SPECIES):
-            tl.store(state + fit * 3 * SPECIES + i, trial[i], better)
-            latest = tl.where(better, tl.maximum(expected[i], FEWEST), stepped[i])
-            next_trial = next_trial + (tl.maximum(latest + momentum * (latest - stepped[i]), latest * 0.5),)
-            next_stepped = next_stepped + (latest,)
-        trial, stepped = next_trial, next_stepped
-        step += 1
-    tl.store(score_out + fit, best, exists)
-    tl.store(steps_out + fit, steps, exists)
+            tl.store(totals_at + i, proposed[i], progress.improved)
+            one_latest, one_proposed = advance(progress, expected[i], latest[i])
+            next_latest += (one_latest,)
+            next_proposed += (one_proposed,)
+        latest = next_latest
+        proposed = next_proposed
+        passes += 1
+    tl.store(arrays.score + start, progress.best_score, exists)
+    tl.store(arrays.iterations + start, progress.iterations, exists)
 
 
 @triton.jit
-def _expect(
-    state: tl.tuple, table: tl.tensor, bins: tl.tensor, BINS: tl.constexpr, CONTINUOUS: tl.constexpr
-) -> tl.tuple:
-    """The E-step, BINS bins at a time: the log-likelihood of this state, and the next state."""
-    SPECIES: tl.constexpr = len(state) // 3
-    particles = state[0]
+def _any(mask: tl.tensor) -> tl.tensor:
+    return tl.max(mask.to(tl.int32)) > 0
+
+
+@triton.jit
+def _coefficients(totals: tl.tuple, CONTINUOUS: tl.constexpr) -> Coefficients:
+    """The M-step, from `Totals` that lie field after field. Each coefficient is a tuple over the species."""
+    SPECIES: tl.constexpr = len(totals) // 3
+    all_particles = totals[0]
     for k in tl.static_range(1, SPECIES):
-        particles += state[k]
-    # A species' log-weight is linear in the hops and the failures.
-    coefficients = ()
+        all_particles += totals[k]
+    constant = ()
+    per_hop = ()
+    per_failure = ()
     for k in tl.static_range(SPECIES):
-        odds = state[2 * SPECIES + k] / state[SPECIES + k]
-        log_mix = tl.log(state[k] / particles)
+        species = Totals(totals[k], totals[SPECIES + k], totals[2 * SPECIES + k])
+        odds = species.failures / species.hops
+        constant += (tl.log(species.particles / all_particles),)
         if CONTINUOUS:
-            coefficients = coefficients + (log_mix, -tl.log(odds), -1 / odds)
+            per_hop += (-tl.log(odds),)
+            per_failure += (-1 / odds,)
         else:
-            coefficients = coefficients + (log_mix, -log1p(odds), -log1p(1 / odds))
-    score = tl.zeros([BINS * particles.shape[0]], tl.float64)
-    expected = (score,) * (3 * SPECIES)
-    for first in range(0, bins, BINS):
-        at = first + tl.arange(0, BINS)
-        hops, failed = tl.load(table + 3 * at, at < bins, 0), tl.load(table + 3 * at + 1, at < bins, 0)
-        count, logs = tl.load(table + 3 * at + 2, at < bins, 0), ()
-        for k in tl.static_range(SPECIES):
-            logs = logs + (coefficients[3 * k] + coefficients[3 * k + 1] * hops + coefficients[3 * k + 2] * failed,)
-        top = logs[0]
-        for k in tl.static_range(1, SPECIES):
-            top = tl.maximum(top, logs[k])
-        weights, total = (), tl.zeros_like(top)
-        for k in tl.static_range(SPECIES):
-            weights = weights + (tl.exp(tl.maximum(logs[k] - top, LOWEST_LOG_WEIGHT)),)
-            total += weights[k]
-        score += (top + tl.log(total)) * count
-        share = count / total
-        amounts, added = (share, share * hops, share * failed), ()
-        for i in tl.static_range(3 * SPECIES):
-            added = added + (expected[i] + weights[i % SPECIES] * amounts[i // SPECIES],)
-        expected = added
-    if BINS > 1:
+            per_hop += (-log1p(odds),)
+            per_failure += (-log1p(1 / odds),)
+    return Coefficients(constant, per_hop, per_failure)
+
+
+@triton.jit
+def _e_step(coefficients: Coefficients, bins_at: tl.tensor, bins: tl.tensor, BINS_AT_ONCE: tl.constexpr) -> tl.tuple:
+    """Share the particles among the species. Gives the score of the coefficients, and the expected totals."""
+    SPECIES: tl.constexpr = len(coefficients.constant)
+    zero = tl.zeros([BINS_AT_ONCE * bins_at.shape[0]], tl.float64)
+    score = zero
+    expected = (zero,) * (3 * SPECIES)
+    for first in range(0, bins, BINS_AT_ONCE):
+        index = first + tl.arange(0, BINS_AT_ONCE)
+        exists = index < bins
+        hops = tl.load(bins_at + 3 * index, exists, 0)
+        failures = tl.load(bins_at + 3 * index + 1, exists, 0)
+        count = tl.load(bins_at + 3 * index + 2, exists, 0)
+        log_weights = _log_weights(coefficients, hops, failures)
+        largest = _largest(log_weights)
+        weights, total = _relative_weights(log_weights, largest)
+        score += (largest + tl.log(total)) * count
+        particles_per_weight = count / total
+        per_weight = Totals(particles_per_weight, particles_per_weight * hops, particles_per_weight * failures)
+        expected = _add_weighted(expected, weights, per_weight)
+    if BINS_AT_ONCE > 1:
         score = tl.sum(score, 0, keep_dims=True)
-        expected = [tl.sum(part, 0, keep_dims=True) for part in expected]
+        expected = [tl.sum(by_thread, 0, keep_dims=True) for by_thread in expected]
     return score, expected
+
+
+@triton.jit
+def _log_weights(coefficients: Coefficients, hops: tl.tensor, failures: tl.tensor) -> tl.tuple:
+    """Of each species, for one bin."""
+    log_weights = ()
+    for k in tl.static_range(len(coefficients.constant)):
+        with_hops = coefficients.constant[k] + coefficients.per_hop[k] * hops
+        log_weights += (with_hops + coefficients.per_failure[k] * failures,)
+    return log_weights
+
+
+@triton.jit
+def _largest(log_weights: tl.tuple) -> tl.tensor:
+    largest = log_weights[0]
+    for k in tl.static_range(1, len(log_weights)):
+        largest = tl.maximum(largest, log_weights[k])
+    return largest
+
+
+@triton.jit
+def _relative_weights(log_weights: tl.tuple, largest: tl.tensor) -> tl.tuple:
+    """Each weight as a share of the largest, and their sum."""
+    weights = ()
+    total = tl.zeros_like(largest)
+    for k in tl.static_range(len(log_weights)):
+        weights += (tl.exp(tl.maximum(log_weights[k] - largest, _LOWEST_LOG_WEIGHT)),)
+        total += weights[k]
+    return weights, total
+
+
+@triton.jit
+def _add_weighted(totals: tl.tuple, weights: tl.tuple, amounts: Totals) -> tl.tuple:
+    """The totals, after each species has gained these amounts times its weight."""
+    SPECIES: tl.constexpr = len(weights)
+    added = ()
+    for field in tl.static_range(3):
+        for k in tl.static_range(SPECIES):
+            added += (totals[field * SPECIES + k] + weights[k] * amounts[field],)
+    return added

@@ -1,4 +1,10 @@
-"""Where EM starts: at particles that lie far from the species placed so far, as in k-means++."""
+"""Where EM starts: at particles that lie far from the species placed so far, as in k-means++.
+
+Distances are taken between *positions*. That is the law's variance-stabilising scale, on which the particles of every
+species have the same spread.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -7,98 +13,152 @@ from ...core.devices import slices
 from ..histogram import Histogram
 
 # k-means++ picks by squared distance, under which a common species' own spread outweighs a rare species' distance.
-# Higher powers of it seek out rare species, and lower ones suit species that overlap, so the starts take turns.
-_POWERS = (1, 4, 2, 8)
+# Higher powers of it seek out rare species, and lower ones suit species that overlap, so the starts take turns to raise
+# it to the powers 1, 4, 2 and 8. Squaring is far quicker than `pow`.
+_SQUARINGS = (0, 2, 1, 3)
 
 # Of the fourth power of a standard normal.
-_MEAN_FOURTH = 3
-_VARIANCE_OF_FOURTH = 96
-_SUSPECT = 3  # standard errors; a false suspicion costs only time
+_MEAN_OF_FOURTH_POWER = 3
+_VARIANCE_OF_FOURTH_POWER = 96
+_SUSPICIOUS_EXCESS = 3  # standard errors; a false suspicion costs only time
+
+_SPARE_FAILURES = 0.5  # keep a start away from hop = 1, which EM could never leave
+_SPARE_HOPS = 0.01  # let a particle that made no hops be picked
+_SMALLEST_SHARE = 1e-300  # keeps two empty species from giving 0 / 0
+
+
+class _Nearest(NamedTuple):
+    """The species that is nearest to each bin, [sets, bins]."""
+
+    rank: torch.Tensor  # by speed, fastest first
+    squared_distance: torch.Tensor  # in standard deviations of that bin's particles
 
 
 def spread_starts(data: Histogram, species: int, starts: int, random: np.random.Generator) -> torch.Tensor:
-    """Odds, [sets, starts, species]."""
+    """[sets, starts, species], the odds of random starts. Each species is placed on one particle."""
     sets, bins = data.counts.shape
     device = data.counts.device
-    draws = torch.from_numpy(1 - random.random((starts, species))).to(device)
-    odds = _own_odds(data)
+    uniforms = _uniforms(random, (starts, species), device)
+    odds = _odds_of_bins(data)
     picks = torch.empty(sets, starts, species, dtype=torch.int64, device=device)
     for part in slices(sets, starts * bins, device):
-        places = data.law.position(odds[part, None]).expand(-1, starts, -1)
+        positions = data.law.position(odds[part, None]).expand(-1, starts, -1)
         precision = _precision(data.hops[part, None])
         counts = data.counts[part, None].double()
-        weights = (counts * precision).expand_as(places)
-        nearest = None
-        for k in range(species):
-            pick = _pick(weights, draws[:, k])
-            picks[part, :, k : k + 1] = pick
-            if k + 1 < species:
-                distance = (places - places.gather(-1, pick)).square_().mul_(precision)
-                nearest = distance if nearest is None else torch.minimum(nearest, distance)
-                # Of only two species, EM itself draws one to the rare particles.
-                weights = (_raised(nearest) if species > 2 else nearest) * counts
+        picks[part] = _k_means_plus_plus(positions, precision, counts, uniforms)
     return odds.gather(1, picks.flatten(1)).view_as(picks)
 
 
 def has_stray_particles(data: Histogram, odds: torch.Tensor) -> torch.Tensor:
-    """[sets], whether the particles nearest to one of these species, [sets, species], lie too far out to be its own."""
-    distance, species = _nearest(data, odds)
-    sizes = torch.zeros_like(odds).scatter_add_(1, species, data.counts.double())
-    excess = torch.zeros_like(odds).scatter_add_(1, species, data.counts * (distance.square() - _MEAN_FOURTH))
-    return (excess > _SUSPECT * (_VARIANCE_OF_FOURTH * sizes).sqrt()).any(1)
+    """[sets], whether the particles nearest to one of these species, [sets, species], lie too far out to be its own.
+
+    It tests their fourth moment about the species against that of a normal distribution.
+    """
+    nearest = _nearest_species(data, odds)
+    excess_by_bin = data.counts * (nearest.squared_distance.square() - _MEAN_OF_FOURTH_POWER)
+    excess = torch.zeros_like(odds).scatter_add_(1, nearest.rank, excess_by_bin)
+    particles = torch.zeros_like(odds).scatter_add_(1, nearest.rank, data.counts.double())
+    standard_error = (_VARIANCE_OF_FOURTH_POWER * particles).sqrt()
+    return (excess > _SUSPICIOUS_EXCESS * standard_error).any(1)
 
 
-def moved_starts(
+def split_and_merge_starts(
     data: Histogram, mix: torch.Tensor, odds: torch.Tensor, starts: int, random: np.random.Generator
 ) -> torch.Tensor:
-    """Odds, [sets, starts, species]: these, [sets, species], with one that is easily spared moved to a far particle."""
-    device = odds.device
+    """[sets, starts, species], these odds, [sets, species], with a spare species moved to a distant particle."""
     odds, order = odds.sort()
-    mix = mix.gather(1, order)
-    # Ward's cost of merging each species with the next. The smaller of the two gives way.
-    pooled = mix[:, :-1] * mix[:, 1:] / (mix[:, :-1] + mix[:, 1:]).clamp(min=1e-300)
-    pairs = (pooled * data.law.position(odds).diff().square()).argsort(stable=True)
-    spare = torch.where(mix.gather(1, pairs) < mix.gather(1, pairs + 1), pairs, pairs + 1)
-    turns = (torch.arange(starts, device=device) // len(_POWERS)) % spare.shape[1]
-
-    draws = torch.from_numpy(1 - random.random(starts)).to(device)
-    distance, _ = _nearest(data, odds)
-    picks = [
-        _pick(_raised(distance[part, None].expand(-1, starts, -1)) * data.counts[part, None], draws)
-        for part in slices(len(odds), starts * distance.shape[1], device)
-    ]
-    far = _own_odds(data).gather(1, torch.cat(picks)[..., 0])
-    return odds[:, None].repeat(1, starts, 1).scatter_(2, spare[:, turns, None], far[..., None])
+    spare = _easiest_to_spare(mix.gather(1, order), data.law.position(odds))
+    # One spare species is tried with every power of the distance, and then the next.
+    turns = (torch.arange(starts, device=odds.device) // len(_SQUARINGS)) % spare.shape[1]
+    moved_species = spare[:, turns]
+    new_odds = _odds_of_bins(data).gather(1, _pick_distant_bins(data, odds, starts, random))
+    unmoved = odds[:, None].repeat(1, starts, 1)
+    return unmoved.scatter_(2, moved_species[..., None], new_odds[..., None])
 
 
-def _own_odds(data: Histogram) -> torch.Tensor:
-    # Half a failure keeps a start away from hop = 1, which EM could never leave.
-    return (data.failures.double() + 0.5) / data.hops.clamp(min=1)
+def _k_means_plus_plus(
+    positions: torch.Tensor, precision: torch.Tensor, counts: torch.Tensor, uniforms: torch.Tensor
+) -> torch.Tensor:
+    """[sets, starts, species], a bin for each species, which is likelier the further it lies from those before it.
+
+    Args:
+        positions: [sets, starts, bins]
+        precision: [sets, 1, bins], of the positions.
+        counts: [sets, 1, bins]
+        uniforms: [starts, species]
+    """
+    species = uniforms.shape[1]
+    picks = [_pick((counts * precision).expand_as(positions), uniforms[:, 0])]
+    to_nearest = None
+    for k in range(1, species):
+        to_latest = (positions - positions.gather(-1, picks[-1])).square_().mul_(precision)
+        to_nearest = to_latest if to_nearest is None else torch.minimum(to_nearest, to_latest)
+        # Of only two species, EM itself draws one to the rare particles.
+        weights = _raised_to_powers(to_nearest) if species > 2 else to_nearest
+        picks.append(_pick(weights * counts, uniforms[:, k]))
+    return torch.cat(picks, -1)
+
+
+def _easiest_to_spare(mix: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    """[sets, species − 1], the smaller of each two neighbouring species, in order of Ward's cost of merging them.
+
+    The species must be in order of position.
+    """
+    faster = mix[:, :-1]
+    slower = mix[:, 1:]
+    reduced_share = faster * slower / (faster + slower).clamp(min=_SMALLEST_SHARE)
+    cost = reduced_share * positions.diff().square()
+    pairs = cost.argsort(stable=True)
+    faster_is_smaller = (faster < slower).gather(1, pairs)
+    return torch.where(faster_is_smaller, pairs, pairs + 1)
+
+
+def _pick_distant_bins(data: Histogram, odds: torch.Tensor, starts: int, random: np.random.Generator) -> torch.Tensor:
+    """[sets, starts], a bin for each start, which is likelier the further it lies from these species."""
+    sets, bins = data.counts.shape
+    uniforms = _uniforms(random, (starts,), odds.device)
+    squared_distance = _nearest_species(data, odds).squared_distance
+    picks = []
+    for part in slices(sets, starts * bins, odds.device):
+        weights = _raised_to_powers(squared_distance[part, None].expand(-1, starts, -1))
+        picks.append(_pick(weights * data.counts[part, None], uniforms))
+    return torch.cat(picks)[..., 0]
+
+
+def _nearest_species(data: Histogram, odds: torch.Tensor) -> _Nearest:
+    centres = data.law.position(odds).sort().values
+    midpoints = (centres[:, :-1] + centres[:, 1:]) / 2
+    positions = data.law.position(_odds_of_bins(data))
+    rank = torch.searchsorted(midpoints, positions)
+    squared_distance = (positions - centres.gather(1, rank)).square() * _precision(data.hops)
+    return _Nearest(rank, squared_distance)
+
+
+def _odds_of_bins(data: Histogram) -> torch.Tensor:
+    """[sets, bins], the odds of a species that is placed on each bin."""
+    return (data.failures.double() + _SPARE_FAILURES) / data.hops.clamp(min=1)
 
 
 def _precision(hops: torch.Tensor) -> torch.Tensor:
-    """Of a particle's position. A little is added, so that a particle with no hops can still be picked."""
-    return 4 * (hops.double() + 0.01)
+    """Of a particle's position, whose standard deviation is 1 / (2 √hops)."""
+    return 4 * (hops.double() + _SPARE_HOPS)
 
 
-def _nearest(data: Histogram, odds: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each bin's squared distance from the nearest species, in its own sds, and that species' rank by speed."""
-    centres = data.law.position(odds).sort().values
-    places = data.law.position(_own_odds(data))
-    species = torch.searchsorted((centres[:, :-1] + centres[:, 1:]) / 2, places)
-    return (places - centres.gather(1, species)).square() * _precision(data.hops), species
+def _uniforms(random: np.random.Generator, shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
+    """In (0, 1], so that a bin of no weight is never picked."""
+    return torch.from_numpy(1 - random.random(shape)).to(device)
 
 
-def _pick(weights: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
-    """[sets, starts, 1], a bin by the weights [sets, starts, bins], for each start's uniform draw."""
-    running = weights.cumsum(-1)
-    return torch.searchsorted(running, draws[:, None] * running[..., -1:])
+def _pick(weights: torch.Tensor, uniforms: torch.Tensor) -> torch.Tensor:
+    """[sets, starts, 1], a bin that is drawn by the weights [sets, starts, bins], with each start's uniform number."""
+    cumulative = weights.cumsum(-1)
+    return torch.searchsorted(cumulative, uniforms[:, None] * cumulative[..., -1:])
 
 
-def _raised(distances: torch.Tensor) -> torch.Tensor:
-    """[sets, starts, bins], each start's to its power."""
-    raised = distances.clone(memory_format=torch.contiguous_format)
-    for first, power in enumerate(_POWERS):
-        for _ in range(power.bit_length() - 1):  # squaring is far quicker than pow
-            raised[:, first :: len(_POWERS)].square_()
+def _raised_to_powers(squared_distance: torch.Tensor) -> torch.Tensor:
+    """[sets, starts, bins], with each start's raised to that start's power."""
+    raised = squared_distance.clone(memory_format=torch.contiguous_format)
+    for first_start, squarings in enumerate(_SQUARINGS):
+        for _ in range(squarings):
+            raised[:, first_start :: len(_SQUARINGS)].square_()
     return raised

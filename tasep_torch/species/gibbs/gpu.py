@@ -1,57 +1,76 @@
-"""The collapsed Gibbs sampler in Triton, with the weights of `gibbs_rules`. Each thread is one chain."""
+"""The collapsed Gibbs sampler in Triton, with the weights of `weights`.
+
+Each thread runs one chain, and keeps its totals in registers, as a tuple that holds `Totals` field after field.
+"""
 
 import torch
 import triton
 import triton.language as tl
 
-from ...core import random as seeds
-from ...kernels.gpu.elementary import log32, polynomial
+from ...core import random
 from ...kernels.gpu.launch import launch
 from ...kernels.gpu.streams import next_word, open_stream
-from . import weights as gibbs_rules
+from ...kernels.gpu.translate import to_triton
+from ..em.totals import Totals
+from . import back_ends, weights
+from .back_ends import Arrays, Settings
+from .weights import Particle
 
-GIBBS_STREAMS = tl.constexpr(seeds.GIBBS_STREAMS)
-STIRLING_REMAINDER = tl.constexpr(gibbs_rules.STIRLING_REMAINDER)
 
-_THREADS = 64
+@triton.jit
+def _unchanged(inverse: tl.tensor) -> tl.tensor:
+    """Subnormal numbers cost a GPU nothing."""
+    return inverse
 
 
-def sample(
-    counts: torch.Tensor,
-    prior_failures: torch.Tensor,
-    labels: torch.Tensor,
-    totals: torch.Tensor,
-    sweeps: range,
-    settings: gibbs_rules.Settings,
-) -> None:
-    """As `gibbs_cpu.sample`."""
-    sets, chains, records, width = totals.shape
+log_weight = to_triton(weights.log_weight, avoid_subnormal_square=_unchanged)
+to_uniform = to_triton(weights.to_uniform)
+to_uniform_label = to_triton(weights.to_uniform_label)
+
+_GIBBS_STREAMS = tl.constexpr(random.GIBBS_STREAMS)
+_NO_LABEL = tl.constexpr(back_ends.NO_LABEL)
+
+_WARP = 32  # threads
+_THREADS = 64  # in a program; small programs spread a few thousand chains over the whole GPU
+
+
+def sample(arrays: Arrays[torch.Tensor], prior_failures: torch.Tensor, sweeps: range, settings: Settings) -> None:
+    """As `back_ends.Kernels.sample`."""
+    sets, chains, records, width = arrays.totals.shape
     launch(
         _sample,
         triton.cdiv(sets * chains, _THREADS),
-        *(counts, prior_failures, labels, totals),
-        *(sets, chains, len(counts), sweeps.start, sweeps.stop, records, settings.thinning),
-        *(settings.eta_mix, settings.eta_hop, int(settings.seed)),
+        prior_failures,
+        arrays,
+        sets=sets,
+        chains=chains,
+        particles=len(arrays.particles),
+        records=records,
+        first_sweep=sweeps.start,
+        end_sweep=sweeps.stop,
+        thinning=settings.thinning,
+        eta_mix=settings.eta_mix,
+        eta_hop=settings.eta_hop,
+        seed=int(settings.seed),
         SPECIES=width // 3,
         THREADS=_THREADS,
-        num_warps=_THREADS // 32,
+        num_warps=_THREADS // _WARP,
     )
 
 
+# Triton compiles anew for an integer that is 1 or a multiple of 16. That can be turned off only outside a tuple.
 @triton.jit(
-    do_not_specialize=["sets", "chains", "particles", "first_sweep", "end_sweep", "records", "thinning", "seed"]
+    do_not_specialize=["sets", "chains", "particles", "records", "first_sweep", "end_sweep", "thinning", "seed"]
 )
 def _sample(
-    counts: tl.tensor,
     prior_failures: tl.tensor,
-    labels: tl.tensor,
-    out: tl.tensor,
+    arrays: Arrays,
     sets: tl.int64,
     chains: tl.tensor,
     particles: tl.tensor,
+    records: tl.tensor,
     first_sweep: tl.tensor,
     end_sweep: tl.tensor,
-    records: tl.tensor,
     thinning: tl.tensor,
     eta_mix: tl.tensor,
     eta_hop: tl.tensor,
@@ -59,88 +78,74 @@ def _sample(
     SPECIES: tl.constexpr,
     THREADS: tl.constexpr,
 ) -> None:
-    chain = tl.program_id(0) * THREADS + tl.arange(0, THREADS)
+    chain = tl.program_id(0) * THREADS + tl.arange(0, THREADS)  # numbered through all the data sets
     exists = chain < sets * chains
-    prior = eta_mix, eta_hop, tl.load(prior_failures + chain // chains, exists, 1)
-    totals = (tl.zeros([THREADS], tl.int32),) * SPECIES + (tl.zeros([THREADS], tl.int64),) * (2 * SPECIES)
-    # The pass before the first sweep deals and counts the labels.
+    data_set = chain // chains
+    prior = Totals(eta_mix, eta_hop, tl.load(prior_failures + data_set, exists, 1))
+    no_particles = (tl.zeros([THREADS], tl.int32),) * SPECIES
+    no_hops_or_failures = (tl.zeros([THREADS], tl.int64),) * (2 * SPECIES)
+    totals = no_particles + no_hops_or_failures
+    # The first pass counts as the sweep before the first, so that the loop over the particles is compiled once.
     for sweep in range(first_sweep - 1, end_sweep):
-        stream = open_stream(seed, chain, sweep + 1, 0, GIBBS_STREAMS)
-        counts_at, label_at = counts + chain // chains, labels + chain
+        stream = open_stream(seed, chain, sweep + 1, 0, _GIBBS_STREAMS)
+        particle_at = arrays.particles + data_set
+        label_at = arrays.labels + chain
         for _ in range(particles):
-            hops, failed = tl.load(counts_at, exists, 0), tl.load(counts_at + sets, exists, 0)
-            label = tl.load(label_at, exists, -1).to(tl.int32)
+            particle = Particle(hops=tl.load(particle_at, exists, 0), failures=tl.load(particle_at + sets, exists, 0))
+            label = tl.load(label_at, exists, _NO_LABEL).to(tl.int32)
             word, stream = next_word(stream)
             if sweep < first_sweep:
-                label = tl.where(label < 0, (((word >> 8) * SPECIES) >> 24).to(tl.int32), label)
+                label = tl.where(label < 0, to_uniform_label(word, SPECIES), label)
             else:
-                totals = _add(totals, label, (-1, -hops, -failed))
-                weights = ()
-                for k in tl.static_range(SPECIES):
-                    species = totals[k], totals[SPECIES + k], totals[2 * SPECIES + k]
-                    weights = weights + (log_weight(species, hops, failed, prior),)
-                label = _choose(weights, word)
-            label = tl.where(hops + failed > 0, label, -1)
-            totals = _add(totals, label, (1, hops, failed))
+                totals = _add(totals, label, Totals(-1, -particle.hops, -particle.failures))
+                label = _draw_label(_weigh(totals, particle, prior), word)
+            has_trials = particle.hops + particle.failures > 0
+            label = tl.where(has_trials, label, _NO_LABEL)
+            totals = _add(totals, label, Totals(1, particle.hops, particle.failures))
             tl.store(label_at, label, exists)
-            counts_at += 2 * sets
+            particle_at += 2 * sets
             label_at += sets * chains
         if sweep >= first_sweep:
             record = chain.to(tl.int64) * records + sweep // thinning
             for i in tl.static_range(3 * SPECIES):
-                tl.store(out + record * 3 * SPECIES + i, totals[i], exists)
+                tl.store(arrays.totals + record * 3 * SPECIES + i, totals[i], exists)
 
 
 @triton.jit
-def _add(totals: tl.tuple, label: tl.tensor, amounts: tl.tuple) -> tl.tuple:
+def _add(totals: tl.tuple, label: tl.tensor, amounts: Totals) -> tl.tuple:
+    """The totals, with these amounts added to the species that each thread's label names."""
     SPECIES: tl.constexpr = len(totals) // 3
     added = ()
-    for i in tl.static_range(3 * SPECIES):
-        added = added + (tl.where(label == i % SPECIES, totals[i] + amounts[i // SPECIES], totals[i]),)
+    for field in tl.static_range(3):
+        for k in tl.static_range(SPECIES):
+            old = totals[field * SPECIES + k]
+            added += (tl.where(label == k, old + amounts[field], old),)
     return added
 
 
 @triton.jit
-def _choose(weights: tl.tuple, word: tl.tensor) -> tl.tensor:
-    """Draw by log-weights."""
-    top, total, label = weights[0], tl.zeros(word.shape, tl.float32), tl.zeros(word.shape, tl.int32)
-    for k in tl.static_range(1, len(weights)):
-        top = tl.maximum(top, weights[k])
-    running = ()
-    for k in tl.static_range(len(weights)):
-        total += tl.exp(weights[k] - top)
-        running = running + (total,)
-    mark = ((word >> 9).to(tl.float32) + 0.5) * 2.0**-23 * total
-    for k in tl.static_range(len(weights) - 1):
-        label += (running[k] < mark).to(tl.int32)
+def _weigh(totals: tl.tuple, particle: Particle, prior: Totals) -> tl.tuple:
+    """Every species' log-weight."""
+    SPECIES: tl.constexpr = len(totals) // 3
+    log_weights = ()
+    for k in tl.static_range(SPECIES):
+        species = Totals(totals[k], totals[SPECIES + k], totals[2 * SPECIES + k])
+        log_weights += (log_weight(species, particle, prior),)
+    return log_weights
+
+
+@triton.jit
+def _draw_label(log_weights: tl.tuple, word: tl.tensor) -> tl.tensor:
+    largest = log_weights[0]
+    for k in tl.static_range(1, len(log_weights)):
+        largest = tl.maximum(largest, log_weights[k])
+    total = tl.zeros(word.shape, tl.float32)
+    cumulative = ()
+    for k in tl.static_range(len(log_weights)):
+        total += tl.exp(log_weights[k] - largest)
+        cumulative += (total,)
+    threshold = to_uniform(word) * total
+    label = tl.zeros(word.shape, tl.int32)
+    for k in tl.static_range(len(log_weights) - 1):
+        label = tl.where(cumulative[k] < threshold, label + 1, label)
     return label
-
-
-@triton.jit
-def log_weight(species: tl.tuple, hops: tl.tensor, failures: tl.tensor, prior: tl.tuple) -> tl.tensor:
-    eta_mix, prior_hops, prior_failures = prior
-    n, L, f = species[0].to(tl.float32), hops.to(tl.float32), failures.to(tl.float32)
-    h = species[1].to(tl.float32) + prior_hops
-    g = species[2].to(tl.float32) + prior_failures
-    H, G, t, x = h + 1, g + 1, h + g, f + L
-    per_H, per_G, per_T = 1 / H, 1 / G, 1 / (t + 2)
-    per_new_H, per_new_G, per_new_T = 1 / (H + L), 1 / (G + f), 1 / (t + 2 + x)
-    d = (G * L - f * H) * per_new_T
-    new_p, new_q = (H + L) * per_new_T, (G + f) * per_new_T
-    per_L, per_f = 1 / tl.maximum(L, 1.0), 1 / tl.maximum(f, 1.0)
-    fit = (
-        H * log32(new_p * (t + 2) * per_H, d * per_H)
-        + G * log32(new_q * (t + 2) * per_G, -d * per_G)
-        + L * log32(new_p * x * per_L, -d * per_L)
-        + f * log32(new_q * x * per_f, d * per_f)
-    )
-    shift = (h / t) * ((t + x) / (h + L)) * (g / (t + 1) * ((t + x + 1) / (g + f)))
-    factor = (n + eta_mix) * (shift * tl.sqrt(H * per_T * G * per_new_H * (t + 2 + x) * per_new_G))
-    gained = _remainder(per_new_H) + _remainder(per_new_G) + _remainder(per_T)
-    lost = _remainder(per_H) + _remainder(per_G) + _remainder(per_new_T)
-    return fit + log32(factor, factor - 1) + (gained - lost)
-
-
-@triton.jit
-def _remainder(inverse: tl.tensor) -> tl.tensor:
-    return inverse * polynomial(inverse * inverse, STIRLING_REMAINDER)

@@ -1,64 +1,88 @@
-"""Undo label switching: give each species one number in every sweep of every chain."""
+"""Undo label switching by pivotal reordering: give each species one number in every draw of every chain.
+
+Ordering by speed alone would renumber the species whenever a stray particle opened one of its own, or a rare one
+emptied. So the draws that have the usual number of species give a *pivot*: the median size and position of the fastest
+species, of the next, and so on. A draw that departs from the pivot is matched to it, greedily.
+"""
+
+from typing import NamedTuple
 
 import torch
 
 from ...core.devices import slices
 
-_DISPLACED = 2  # sds of a particle from its usual place, beyond which a species may be another one
-_LAST_RESORT = -1e30  # the log-overlap of a species with no particles
+_DISPLACED = 2  # sds of a particle from the pivot's position, beyond which a species may be another one
+_LOG_OVERLAP_OF_EMPTY = -1e30  # a species with no particles is matched last, but it is matched
 
 
-def align(sizes: torch.Tensor, places: torch.Tensor, hops: torch.Tensor) -> torch.Tensor:
-    """The order in which to take each sweep's species.
+class _Species(NamedTuple):
+    """Each [..., species], in order of speed. Empty species come last, at an infinite position."""
 
-    Ordering by speed alone would renumber the species whenever a stray particle opened one of its own, or a rare one
-    emptied. So the sweeps with the usual number of species give a pivot: the median size and place of the fastest, of
-    the next, and so on. A sweep that departs from the pivot is matched to it, and its other species follow.
+    sizes: torch.Tensor
+    positions: torch.Tensor
+
+
+def align(sizes: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    """[sets, draws, species], the order in which to take each draw's species.
 
     Args:
-        sizes: [sets, sweeps, species]
-        places: The same, as `Law.position` gives them.
-        hops: [sets, 1, 1], the particles' mean.
+        sizes: [sets, draws, species], the particles in each species.
+        positions: [sets, draws, species], on the law's variance-stabilising scale, in sds of one particle.
     """
-    in_sds = places * 2 * hops.sqrt()
-    places, order = torch.where(sizes > 0, in_sds, torch.inf).sort(stable=True)
+    positions, order = torch.where(sizes > 0, positions, torch.inf).sort(stable=True)
     sizes = sizes.gather(-1, order)
-    occupied = sizes.count_nonzero(-1)[..., None]
-    usual = occupied.mode(1, keepdim=True).values
-    typical = occupied == usual
-    pivot_sizes = torch.where(typical, sizes, torch.nan).nanmedian(1).values
-    pivot_places = torch.where(typical, places, torch.nan).nanmedian(1).values
 
-    displaced = (places - pivot_places[:, None]).abs() > _DISPLACED
-    sets, sweeps = (displaced | ~typical).any(-1).nonzero(as_tuple=True)
-    width = int(usual.max())
-    for part in slices(len(sets), width * sizes.shape[-1], sizes.device):
-        data_set = sets[part]
-        at = data_set, sweeps[part]
-        matched = _match(sizes[at], places[at], pivot_sizes[data_set, :width], pivot_places[data_set, :width])
-        order[at] = order[at].gather(1, matched)
+    occupied = sizes.count_nonzero(-1)[..., None]
+    usually_occupied = occupied.mode(1, keepdim=True).values
+    is_usual = occupied == usually_occupied
+    pivot = _Species(sizes=_median(sizes, is_usual), positions=_median(positions, is_usual))
+
+    is_displaced = (positions - pivot.positions[:, None]).abs() > _DISPLACED
+    departs = (is_displaced | ~is_usual).any(-1)
+    departing_sets, departing_draws = departs.nonzero(as_tuple=True)
+    pivot_species = int(usually_occupied.max())
+    for part in slices(len(departing_sets), pivot_species * sizes.shape[-1], sizes.device):
+        sets = departing_sets[part]
+        draws = departing_draws[part]
+        departing = _Species(sizes[sets, draws], positions[sets, draws])
+        their_pivots = _Species(pivot.sizes[sets, :pivot_species], pivot.positions[sets, :pivot_species])
+        matched = _match_greedily(_log_overlap(departing, their_pivots))
+        order[sets, draws] = order[sets, draws].gather(1, matched)
     return order
 
 
-def _match(
-    sizes: torch.Tensor, places: torch.Tensor, pivot_sizes: torch.Tensor, pivot_places: torch.Tensor
-) -> torch.Tensor:
-    """[sweeps, species], the species that takes each number. The pairs that overlap most are matched first."""
-    sweeps, species = sizes.shape
-    width = pivot_sizes.shape[1]
-    # The log of the particles that two species could share, by their Bhattacharyya coefficient.
-    apart = (places[:, :, None] - pivot_places[:, None]).square() / 8
-    overlap = torch.minimum(sizes.log()[:, :, None], pivot_sizes.log()[:, None]) - apart
-    overlap.masked_fill_(sizes[:, :, None] == 0, _LAST_RESORT)
-    overlap.masked_fill_(pivot_sizes[:, None] == 0, -torch.inf)
+def _median(values: torch.Tensor, is_counted: torch.Tensor) -> torch.Tensor:
+    """[sets, species], over the draws that are counted."""
+    return torch.where(is_counted, values, torch.nan).nanmedian(1).values
 
-    rows = torch.arange(sweeps, device=sizes.device)
-    numbers = (width + torch.arange(species, device=sizes.device)).repeat(sweeps, 1)  # after the pivot's, by speed
-    for _ in range(width):
-        best, pair = overlap.flatten(1).max(1)
-        chosen = pair // width
-        number = pair % width
-        numbers[rows, chosen] = torch.where(best > -torch.inf, number, numbers[rows, chosen])
-        overlap[rows, chosen] = -torch.inf
-        overlap[rows, :, number] = -torch.inf
+
+def _log_overlap(draws: _Species, pivots: _Species) -> torch.Tensor:
+    """[draws, species, pivot's species], the logarithm of the number of particles that each pair could share.
+
+    It is the smaller one's size, times the Bhattacharyya coefficient of two unit normals, exp(−distance² / 8).
+    """
+    sizes = draws.sizes[:, :, None]
+    pivot_sizes = pivots.sizes[:, None]
+    distance = draws.positions[:, :, None] - pivots.positions[:, None]
+    log_overlap = torch.minimum(sizes.log(), pivot_sizes.log()) - distance.square() / 8
+    log_overlap.masked_fill_(sizes == 0, _LOG_OVERLAP_OF_EMPTY)
+    log_overlap.masked_fill_(pivot_sizes == 0, -torch.inf)
+    return log_overlap
+
+
+def _match_greedily(log_overlap: torch.Tensor) -> torch.Tensor:
+    """[draws, species], the species that takes each number. The pairs that overlap most are matched first."""
+    draws, species, pivot_species = log_overlap.shape
+    device = log_overlap.device
+    each_draw = torch.arange(draws, device=device)
+    # A species that stays unmatched comes after the pivot's, in order of speed.
+    numbers = (pivot_species + torch.arange(species, device=device)).repeat(draws, 1)
+    for _ in range(pivot_species):
+        largest, pair = log_overlap.flatten(1).max(1)
+        chosen = pair // pivot_species
+        number = pair % pivot_species
+        is_match = largest > -torch.inf
+        numbers[each_draw, chosen] = torch.where(is_match, number, numbers[each_draw, chosen])
+        log_overlap[each_draw, chosen] = -torch.inf
+        log_overlap[each_draw, :, number] = -torch.inf
     return numbers.argsort(stable=True)
