@@ -50,7 +50,7 @@ def load(path: PathLike, *, lattices: range | None = None, device: Device = None
     path = Path(path)
     device = choose_device(device)
     if path.is_dir():
-        from .lattice.storage.streaming import load_run
+        from .lattice.storage.reading import load_run
 
         return load_run(path, lattices, device)
     if not path.exists():

@@ -32,9 +32,10 @@ class Fault(Enum):
     FOREIGN = "belongs to another run"
 
 
-def columns_of(out: Particles) -> Columns:
-    trials, entry_time, exit_time = out.times.cpu().numpy()
-    return {"trials": trials, "species": out.species.cpu().numpy(), "entry_time": entry_time, "exit_time": exit_time}
+def columns_of(particles: Particles) -> Columns:
+    trials, entry_time, exit_time = particles.times.cpu().numpy()
+    species = particles.species.cpu().numpy()
+    return {"trials": trials, "species": species, "entry_time": entry_time, "exit_time": exit_time}
 
 
 def counters(lattices: range, particles: int) -> dict[str, np.ndarray]:

@@ -6,8 +6,9 @@ from pathlib import Path
 import torch
 
 from .chunks import Columns, Fault, fault_by_footer, read_columns
-from .folders import SETTINGS, Settings, chunk_path
+from .folders import chunk_path
 from .replay_check import ReplayCheck
+from .settings import SETTINGS, Settings
 
 
 class Inspector:

@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from ..models import Ring
 from ..run import FIELDS, members_of
 from ..simulate import Job, Simulator
 from .chunks import Columns, Fault, columns_in, columns_of, counters
@@ -86,15 +85,16 @@ class ReplayCheck:
         if count * job.rows * self._whole.width <= _CHEAP_WAITS:
             return []
         spread = np.linspace(0, count - 1, math.ceil(count * _SAMPLED_SHARE), dtype=np.int64)
-        if isinstance(job.model, Ring):
+        if job.model.row_argument == "hops":
             # A ring's results are totals over all its hops, so it can only be replayed to the end.
             members = members_of(job.model, job.shape, np.arange(lattices.start, lattices.stop))
             _, one_of_each = np.unique(members, return_index=True)
             positions = np.union1d(spread, one_of_each)
             return [_Sample(positions, job.rows)] if len(positions) < count else []
-        # A lane's first particles do not depend on those that follow.
+        # An open lattice's first particles do not depend on those that follow.
         first_particles = _Sample(np.arange(count), math.ceil(job.rows * _SAMPLED_SHARE))
-        if count == 1 and not getattr(job.model, "mix_step", None):
+        mix_changes_in_time = getattr(job.model, "mix_step", None) is not None
+        if count == 1 and not mix_changes_in_time:
             return [first_particles]
         return [first_particles, _Sample(spread, job.rows)]
 
