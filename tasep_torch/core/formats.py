@@ -27,7 +27,8 @@ class Format(NamedTuple):
 
     def damaged(self, path: Path) -> ValueError:
         return ValueError(
-            f"{path} is damaged, or is not {self.description}; pass a file that {self.writer} wrote, or a copy of it."
+            f"{path} is damaged, or is not {self.description}; "
+            f"pass a file that {self.writer} wrote, or restore it from a copy."
         )
 
 
