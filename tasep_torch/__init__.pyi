@@ -23,6 +23,7 @@ from .ode.fit import fit_ode as fit_ode
 from .ode.gradient_matching.density import PosterDensity as PosterDensity
 from .ode.result import ConvergenceError as ConvergenceError
 from .ode.result import ODEFit as ODEFit
+from .ode.result import SamplerReport as SamplerReport
 from .ode.solve import solve_ode as solve_ode
 from .ode.systems import competitive_lotka_volterra as competitive_lotka_volterra
 from .ode.systems import constant_growth as constant_growth

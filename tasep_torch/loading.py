@@ -24,6 +24,7 @@ _HOMES = {
     "Identification": "species.count.result",
     "TrackLabels": "tracks.result",
     "ODEFit": "ode.result",
+    "SamplerReport": "ode.result",
     "ODEMixtureFit": "dynamic.result",
 }
 

@@ -1,17 +1,20 @@
-"""Summaries of draws, [..., chains, draws, parameters].
+"""Summaries of MCMC draws, which are [..., chains, draws, parameters].
 
-R-hat and ESS follow Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), as ArviZ's do. These take a whole
-batch at once, on its device, where ArviZ loops over it in Python. With under four draws they are NaN.
+Split R-hat and the effective sample size follow Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), as ArviZ's
+do, and suit a few long chains. With under four draws they are NaN. Nested R-hat suits many short ones. All take a
+whole batch at once, on its device, where ArviZ loops over it in Python.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch.nn.functional import pad
 
 from .checks import number
 
-_FEWEST_DRAWS = 4
+_FEWEST_DRAWS = 4  # each half of a chain needs two for its variance
+_LARGEST_SCORE = 4  # sds. Unclipped, one far draw could hide any disagreement in the variance that it adds.
 
 
 def interval(draws: torch.Tensor, level: float) -> torch.Tensor:
@@ -22,49 +25,67 @@ def interval(draws: torch.Tensor, level: float) -> torch.Tensor:
 
 def r_hat(draws: torch.Tensor) -> torch.Tensor:
     """[..., parameters], rank-normalised split R-hat: the higher of the draws' and the folded draws'."""
-    halves = _halves(draws)
+    halves = _split_chains(draws)
     if draws.shape[-2] < _FEWEST_DRAWS:
         return halves.new_full(halves.shape[:-2], torch.nan)
-    folded = (halves - quantiles(halves.flatten(-2), 0.5)[..., None]).abs()
-    ratios = []
-    for values in (halves, folded):
-        within, pooled = _variances(_normal_scores(values))
-        ratios.append(torch.where(pooled > 0, pooled / within, 1))
-    return torch.maximum(*ratios).sqrt()
+    median = quantiles(halves.flatten(-2), 0.5)[..., None]
+    folded = (halves - median).abs()
+    return torch.maximum(_variance_ratio(halves), _variance_ratio(folded)).sqrt()
+
+
+def nested_r_hat(draws: torch.Tensor, superchains: int) -> torch.Tensor:
+    """[..., parameters], nested R-hat (Margossian and others, 2024): the higher of the draws' and the folded draws'.
+
+    Consecutive chains form superchains, each of which started from one point. It sets the variance of their means
+    against the variance within them. So it falls as the chains forget their start and as draws pile up, however short
+    each chain is.
+    """
+    chains = draws.movedim(-1, -3)
+    groups = chains.reshape(*chains.shape[:-2], superchains, -1)
+    sd, mean = torch.std_mean(groups, (-2, -1), keepdim=True)
+    scores = ((groups - mean) / sd).clamp_(-_LARGEST_SCORE, _LARGEST_SCORE)
+    ratio = torch.maximum(_between_over_within(scores), _between_over_within(scores.abs()))
+    return (1 + ratio).sqrt().nan_to_num(nan=math.inf, posinf=math.inf)
 
 
 def ess(draws: torch.Tensor) -> torch.Tensor:
     """[..., parameters], the bulk effective sample size."""
-    halves = _halves(draws)
+    halves = _split_chains(draws)
     if draws.shape[-2] < _FEWEST_DRAWS:
         return halves.new_full(halves.shape[:-2], torch.nan)
     scores = _normal_scores(halves)
     chains, length = scores.shape[-2:]
-    within, pooled = (variance[..., None] for variance in _variances(scores))
+    variances = _variances(scores)
     power = torch.fft.rfft(scores - scores.mean(-1, keepdim=True), 2 * length).abs().square().mean(-2)
-    correlation = 1 - (within - torch.fft.irfft(power)[..., :length] / length) / pooled
+    autocovariance = torch.fft.irfft(power)[..., :length] / length
+    correlation = 1 - (variances.within[..., None] - autocovariance) / variances.pooled[..., None]
     correlation[..., 0] = 1
+
     # Geyer's sequence: sums of pairs of lags are positive and falling, and beyond that there is only noise.
     pairs = correlation[..., : length // 2 * 2].unflatten(-1, (-1, 2)).sum(-1)
-    time = 2 * pairs.cummin(-1).values.clamp(min=0).sum(-1) - 1
+    correlation_time = 2 * pairs.cummin(-1).values.clamp(min=0).sum(-1) - 1
     total = chains * length
-    return torch.where(pooled[..., 0] > 0, total / time.clamp(min=1 / math.log10(total)), total)
+    shortest_time = 1 / math.log10(total)  # Stan's limit for antithetic chains
+    return torch.where(variances.pooled > 0, total / correlation_time.clamp(min=shortest_time), total)
 
 
 def quantiles(values: torch.Tensor, *levels: float) -> torch.Tensor:
-    """Over the last dimension. `torch.quantile` refuses large tensors."""
-    ascending = _sort(values)[0]
+    """[..., levels], over the last dimension. `torch.quantile` refuses large tensors."""
+    ascending, _ = _sort(values)
     place = values.new_tensor(levels) * (values.shape[-1] - 1)
     return torch.lerp(ascending[..., place.floor().long()], ascending[..., place.ceil().long()], place.frac())
 
 
-def _halves(draws: torch.Tensor) -> torch.Tensor:
-    """[..., parameters, 2 chains, draws // 2]"""
-    chains, half = draws.movedim(-1, -3), draws.shape[-2] // 2
-    return torch.cat([chains[..., :half], chains[..., draws.shape[-2] - half :]], -2)
+def _split_chains(draws: torch.Tensor) -> torch.Tensor:
+    """[..., parameters, 2 × chains, draws // 2], with each half of a chain as a chain."""
+    chains = draws.movedim(-1, -3)
+    length = draws.shape[-2]
+    half = length // 2
+    return torch.cat([chains[..., :half], chains[..., length - half :]], -2)
 
 
 def _normal_scores(chains: torch.Tensor) -> torch.Tensor:
+    """Each value replaced by the normal quantile of its rank among all the chains' values, with Blom's offset."""
     ascending, order = _sort(chains.flatten(-2).contiguous())
     count = order.shape[-1]
     # Ties share their mean rank, so every rank is a multiple of a half, and one table holds all their scores.
@@ -86,7 +107,24 @@ def _sort(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return values.gather(-1, order), order
 
 
-def _variances(chains: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Within chains, and of the whole posterior."""
-    within, length = chains.var(-1).mean(-1), chains.shape[-1]
-    return within, within * (length - 1) / length + chains.mean(-1).var(-1)
+class _Variances(NamedTuple):
+    within: torch.Tensor  # the mean of the chains' own
+    pooled: torch.Tensor  # the estimate of the whole posterior's
+
+
+def _variances(chains: torch.Tensor) -> _Variances:
+    length = chains.shape[-1]
+    within = chains.var(-1).mean(-1)
+    between = chains.mean(-1).var(-1)
+    return _Variances(within, pooled=within * (length - 1) / length + between)
+
+
+def _variance_ratio(chains: torch.Tensor) -> torch.Tensor:
+    """The square of R-hat for the normal scores, which is one for a constant."""
+    variances = _variances(_normal_scores(chains))
+    return torch.where(variances.pooled > 0, variances.pooled / variances.within, 1)
+
+
+def _between_over_within(groups: torch.Tensor) -> torch.Tensor:
+    variances, means = torch.var_mean(groups, -1)
+    return means.var(-1) / variances.mean(-1)

@@ -1,92 +1,110 @@
-"""Find the components, which of them belongs to which state, and the mode that goes with that."""
+"""Decide which component belongs to which state of the ODE.
+
+The items alone cannot say, but the ODE and the priors may. So each order of the components is given a posterior and a
+multistart search of its own, and the order that reaches the lowest energy wins.
+"""
 
 import itertools
 from collections.abc import Callable
-from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import torch
 
 from ..core.random import Random
-from ..ode.inference.multistart import explore
+from ..ode.inference.multistart import multistart
 from ..ode.inference.posterior import Posterior
-from .items import Parameters
-from .laplace import Mixture
-from .likelihood import MixedStates
-from .links import helmert_basis
+from .free_weights import FreeFit
+from .likelihood import LaplaceSurrogate
 
-_EVERY_ORDER_UP_TO = 4  # components; beyond, pairs are swapped while that helps
+_EVERY_ORDER_UP_TO = 4  # components, which have 24 orders. Beyond, pairs are swapped while that helps.
 _TIE = 2.0  # nats, within which the search cannot tell two orders apart
 
-# From the components in an order, their contrasts, their parameters' point, and that order.
-Build = Callable[[Mixture, torch.Tensor, torch.Tensor, tuple[int, ...]], Posterior]
+_STARTS = 40  # for each order
+_INFORMED_STARTS = 24  # of those take the differences between their initial states from the first items
+_LEVEL_SD = 0.7  # of the draws that give those their common level, in widths of the prior
+_NOISE_GUESS = 0.5  # in widths of its prior above the middle. A larger noise smooths the search.
+
+Order: TypeAlias = tuple[int, ...]
+"""The component of each state."""
 
 
-def find_components(mixture: Mixture, random: Random) -> tuple[torch.Tensor, Parameters]:
-    """Each cell's log-weights and the parameters, by maximum likelihood with no ODE, in the components' own order."""
-    items = mixture.items
-    few = items.subsample(random.host)
-    small = replace(mixture, items=few)
-    tries = []
-    for start in few.starts(random):
-        tried, point = (small, random.normal(mixture.prior.size)) if start is None else small.locate(start)
-        tries.append((*tried.fit_free_weights(point), tried))
-    contrasts, point, energy, best = min(tries, key=lambda found: found[2])
-    if not energy < torch.inf:
-        raise ValueError("The items have no finite likelihood under these components; check the data and log_density.")
-    mixture = replace(best, items=mixture.items)
-    if len(few.rows) < len(items.rows):
-        contrasts, point, _ = mixture.fit_free_weights(point)
-    parameters = {name: values[0] for name, values in mixture.parameters(point[:, None]).items()}
-    order = items.default_order(parameters)
-    scores = contrasts @ helmert_basis(mixture.count, point.device)
-    return scores[:, order], {name: values[order] for name, values in parameters.items()}
+class Candidate(NamedTuple):
+    """One order of the components, after its search."""
+
+    posterior: Posterior[LaplaceSurrogate]
+    starts: torch.Tensor  # [starts, coordinates], near its modes, best first
+    energy: float  # at the best
 
 
-def assign(
-    build: Build, mixture: Mixture, scores: torch.Tensor, parameters: Parameters, random: Random
-) -> tuple[Posterior, torch.Tensor]:
-    """The posterior with the components in their best order, and points near its modes. Ties keep the given order."""
-    count, tried = mixture.count, {}
+def assign_components(
+    posterior_for: Callable[[Order], Posterior[LaplaceSurrogate]], free_fit: FreeFit, random: Random
+) -> Candidate:
+    """The best order of the components of `free_fit`. Of those that tie, the first in lexical order is taken."""
+    candidates: dict[Order, Candidate] = {}
 
-    def attempt(order: tuple[int, ...]) -> float:
-        if order not in tried:
-            ordered, point = mixture.locate({name: values[list(order)] for name, values in parameters.items()})
-            posterior = build(ordered, scores[:, order] @ helmert_basis(count, point.device).T, point, order)
-            points = explore(posterior, _guesses(posterior, scores[:, order], point, random), random)
-            tried[order] = float(posterior.evaluate(points[:1].T).energy), posterior, points
-        return tried[order][0]
+    def energy_of(order: Order) -> float:
+        if order not in candidates:
+            candidates[order] = _search(posterior_for(order), free_fit.scores[:, order], random)
+        return candidates[order].energy
 
-    best = given = tuple(range(count))
-    if parameters and count <= _EVERY_ORDER_UP_TO:
-        best = min(itertools.permutations(given), key=attempt)
-    while parameters and count > _EVERY_ORDER_UP_TO:
-        swapped = min((_swap(best, *pair) for pair in itertools.combinations(given, 2)), key=attempt)
-        if not attempt(swapped) < attempt(best) - _TIE:
-            break
-        best = swapped
-    threshold = attempt(best) + _TIE
-    return tried[min((order for order in tried if attempt(order) <= threshold), default=given)][1:]
+    given = tuple(range(free_fit.scores.shape[1]))
+    if not free_fit.parameters:  # counts, whose columns are the states
+        best = given
+    elif len(given) <= _EVERY_ORDER_UP_TO:
+        best = min(itertools.permutations(given), key=energy_of)
+    else:
+        best = _swap_while_it_helps(given, energy_of)
+    highest_tied = energy_of(best) + _TIE
+    tied = [order for order, candidate in candidates.items() if candidate.energy <= highest_tied]
+    return candidates[min(tied, default=given)]
 
 
-def _swap(order: tuple[int, ...], first: int, second: int) -> tuple[int, ...]:
-    return tuple(second if k == first else first if k == second else k for k in order)
+def _swap_while_it_helps(order: Order, energy_of: Callable[[Order], float]) -> Order:
+    pairs = list(itertools.combinations(order, 2))
+    while True:
+        best_swap = min([_swapped(order, first, second) for first, second in pairs], key=energy_of)
+        if not energy_of(best_swap) < energy_of(order) - _TIE:
+            return order
+        order = best_swap
 
 
-def _guesses(posterior: Posterior, scores: torch.Tensor, point: torch.Tensor, random: Random) -> torch.Tensor:
-    """Starts whose initial states have the differences seen in the first items, at several levels."""
-    states = posterior.observations
-    assert isinstance(states, MixedStates)
-    seen = (states.mixture.items.group_sizes > 0).view(-1, posterior.series).long().argmax(0)
-    first = scores.view(-1, posterior.series, scores.shape[1])[seen, torch.arange(posterior.series, device=seen.device)]
-    guesses = point.new_full((40, posterior.prior.size), torch.nan)
-    guesses[:, posterior.solved :] = torch.cat([point.new_full((states.noise.size,), 0.5), point])
-    drawn = posterior.initial.values(0.7 * random.normal(posterior.initial.size, 24)).T.reshape(24, *first.shape)
-    for row, initial in enumerate(drawn):
-        if states.logarithmic:
-            initial = first.softmax(1) * initial.sum(1, keepdim=True)
-        elif row % 2:
-            initial = first + initial.mean(1, keepdim=True)
+def _swapped(order: Order, first: int, second: int) -> Order:
+    partner = {first: second, second: first}
+    return tuple(partner.get(component, component) for component in order)
+
+
+def _search(posterior: Posterior[LaplaceSurrogate], scores: torch.Tensor, random: Random) -> Candidate:
+    posterior, starts = multistart(posterior, _guesses(posterior, scores, random), random)
+    return Candidate(posterior, starts, energy=float(posterior.evaluate(starts[:1].T).energy))
+
+
+def _guesses(posterior: Posterior[LaplaceSurrogate], scores: torch.Tensor, random: Random) -> torch.Tensor:
+    """[starts, coordinates], with NaN for what is to be drawn from the prior."""
+    layout = posterior.layout
+    surrogate = posterior.likelihood
+    guesses = scores.new_full((_STARTS, posterior.prior.size), torch.nan)
+    guesses[:, layout.noise] = _NOISE_GUESS
+    guesses[:, layout.other_nuisance] = surrogate.centre_point
+
+    # The items show only the differences between the scores. Their common level comes from the prior.
+    first_scores = _first_scores(scores, surrogate.model.mixture.items.group_sizes, posterior.series)
+    prior = posterior.initial_prior
+    drawn = prior.values(_LEVEL_SD * random.normal(prior.size, _INFORMED_STARTS))
+    for index, level in enumerate(drawn.T.reshape(_INFORMED_STARTS, *first_scores.shape)):
+        if surrogate.model.logarithmic:
+            initial = first_scores.softmax(1) * level.sum(1, keepdim=True)
+        elif index % 2:
+            initial = first_scores + level.mean(1, keepdim=True)
         else:  # just positive, as abundances are
-            initial = first - first.amin(1, keepdim=True) + initial.abs().amin(1, keepdim=True) / 2
-        guesses[row * 5 // 3, posterior.theta.size : posterior.solved] = posterior.initial.locate(initial.flatten())
+            initial = first_scores - first_scores.amin(1, keepdim=True) + level.abs().amin(1, keepdim=True) / 2
+        start = index * _STARTS // _INFORMED_STARTS  # spread evenly among the others
+        guesses[start, layout.initial] = prior.locate(initial.flatten())
     return guesses
+
+
+def _first_scores(scores: torch.Tensor, group_sizes: torch.Tensor, series: int) -> torch.Tensor:
+    """[series, components], at the first time at which each series has items."""
+    has_items = (group_sizes > 0).view(-1, series)
+    first_time = has_items.long().argmax(0)
+    by_time = scores.view(-1, series, scores.shape[1])
+    return by_time[first_time, torch.arange(series, device=scores.device)]

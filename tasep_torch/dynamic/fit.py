@@ -1,34 +1,40 @@
-"""Infer an ODE from a mixture whose weights it drives."""
+"""Infer an ODE from a mixture whose weights it drives.
+
+`free_weights` first fits the mixture with no ODE, and `assignment` gives each component its state. From there the
+driver is that of `fit_ode`. Its likelihood is a Laplace surrogate, which delayed acceptance makes exact: see
+`likelihood`.
+"""
 
 import math
-from typing import Any
 
 import torch
-from torch.distributions import Distribution, LogNormal
+from torch.distributions import LogNormal
 
 from ..core.checks import Data
-from ..core.devices import Device, choose_device, require_memory, slices
+from ..core.devices import Device, choose_device, require_memory
 from ..core.random import Random, choose_seed
-from ..mcmc.run import Draws
-from ..ode.dynamics import Dynamics
-from ..ode.grids import Interpolation
-from ..ode.inference.driver import read_prior, read_times, report_solved, require_use
-from ..ode.inference.multistart import settle
+from ..ode.inference.arguments import read_effort, read_prior, read_times
+from ..ode.inference.driver import build_posterior, infer
 from ..ode.inference.posterior import Posterior
-from ..ode.inference.sample import Effort, sample
-from ..ode.priors import Prior, PriorLike, limit_unknowns, noise_prior_of, part_of, prior_of
+from ..ode.inference.report import as_fit
+from ..ode.priors import Prior, PriorLike, limit_unknowns, noise_prior_of, prior_of
 from ..ode.systems import RightHandSide
-from .assignment import assign, find_components
+from .assignment import Order, assign_components
 from .components.base import Family, require_family
+from .free_weights import FreeFit, fit_free_weights
 from .groups import group_rows, number_series
-from .items import Items
-from .laplace import Mixture
+from .items import Parameters
 from .late_arrivals import first_log_shares, weak_initial_prior
-from .likelihood import MixedStates
-from .links import Link, NoiseAveragedSoftmax, is_logarithmic
+from .likelihood import LaplaceSurrogate, MixtureModel
+from .links import Link, NoiseAveragedSoftmax, helmert_basis, is_logarithmic
+from .mixture import Mixture
+from .report import report_mixture
 from .result import ODEMixtureFit
 
-_DRAWS_FOR_LABELS = 128
+# The default prior of σ is log-normal. Its median, 0.14, shakes each weight by about that share of itself.
+_MEAN_LOG_SIGMA = -2
+_SD_LOG_SIGMA = 1
+_COPIES_OF_COMPONENTS = 3000  # roughly, in the chains and the snapshots of a run
 
 
 @torch.inference_mode(False)
@@ -49,114 +55,119 @@ def fit_ode_mixture(
     seed: int | None = None,
     device: Device = None,
 ) -> ODEMixtureFit:
-    """Draw from the posterior of θ, where dx/dt = f(t, x, θ), y(t) ~ N(x(t), σ²) and the weights are softmax(y(t)).
+    """Draw from the posterior of θ, where dx/dt = f(t, x, θ) drives the weights of a mixture.
+
+    The weights at time t are softmax(y), with y ~ N(x(t), σ²). The components' parameters are inferred too. MCMC runs
+    as in `fit_ode`, on a Laplace approximation of the items' likelihood, and delayed acceptance makes its draws exact.
 
     Args:
         f: As for `fit_ode`, with one state for each component.
-        times: [rows], in any order. Rows of one time and series share their y.
+        times: [rows], in any order. Rows of one time and series share their y. If most items have a time to
+            themselves, neighbouring times are pooled into windows, which is an approximation.
         data: [rows, ...], as the components take it.
         components: `Counts()`, `Gaussians(k)`, `Topics(k)`, `Species(k, hops)`, or your own `Components`.
-        prior: As for `fit_ode`.
+        prior: Of θ, as for `fit_ode`.
         series: [rows], names or numbers. Series share θ, and are numbered in the sorted order of their names.
         initial_prior: Of the states at the first time, [states] or [series, states]. Weak if left out.
         link: "softmax", or "proportional" for weights in proportion to the states, with the noise on their logarithms.
         sigma: The noise's sd: a number or a prior. LogNormal(−2, 1) if left out.
-        chains: As for `fit_ode`.
-        extensions: As for `fit_ode`.
+        chains: A multiple of 32. Chosen for the sampler and the device if left out.
+        extensions: How often a run that has not converged is lengthened, by about a third each time. At most 30.
         seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
         device: Where to work. The GPU if there is one.
 
+    Returns:
+        The draws of θ, the initial states, σ and the components, with each row's weights and likeliest component.
+
     Raises:
         ConvergenceError: If the chains still disagree. Its `fit` holds the draws.
+        ValueError: If the data do not suit the components, or for the reasons that `fit_ode` has.
+
+    Example:
+        >>> from torch.distributions import Normal
+        >>> counts = [[900, 100], [770, 230], [550, 450], [310, 690]]
+        >>> fit = tt.fit_ode_mixture(
+        ...     tt.constant_growth, [0, 1, 2, 3], counts, components=tt.Counts(), prior=Normal(0, 2), sigma=0.05
+        ... )
+        >>> round(fit.theta.mean().item(), 1)
+        1.0
+        >>> fit.weights.shape
+        torch.Size([4, 2])
     """
-    seed, device, effort = choose_seed(seed), choose_device(device), Effort.of(chains, extensions)
+    seed = choose_seed(seed)
+    device = choose_device(device)
+    effort = read_effort(chains, extensions)
     require_family(components)
-    logarithmic, random = is_logarithmic(link), Random(seed, device)
+    logarithmic = is_logarithmic(link)
     rows = components.read(data).to(device)
-    clock = read_times(times, len(rows), "data", device)
-    groups = group_rows(clock, number_series(series, len(rows), device), components.count_items(rows))
+    row_times = read_times(times, len(rows), "data", device)
+    groups = group_rows(row_times, number_series(series, len(rows), device), components.count_items(rows))
     items = components.bind(rows, groups)
-    theta, names = read_prior(f, prior, device)
-    noise = noise_prior_of(LogNormal(clock.new_tensor(-2), 1) if sigma is None else sigma, 1, device)
-    shape = groups.series_count, items.component_count
-    given_initial = None if initial_prior is None else prior_of("initial_prior", initial_prior, shape, device)
-    unknowns = theta.size + noise.size + (given_initial.size if given_initial else math.prod(shape))
+
+    theta_prior, names = read_prior(f, prior, device)
+    noise = _read_noise_prior(sigma, row_times)
+    initial_shape = (groups.series_count, items.component_count)
+    given_initial = None if initial_prior is None else prior_of("initial_prior", initial_prior, initial_shape, device)
+    unknowns = theta_prior.size + noise.size + (given_initial.size if given_initial else math.prod(initial_shape))
     limit_unknowns(unknowns)
-    mixture = _mixture_of(items)
+    mixture = Mixture.of(items)
     limit_unknowns(unknowns + mixture.prior.size)
-    average = NoiseAveragedSoftmax(mixture.count, device) if groups.pooled else None
+    average = NoiseAveragedSoftmax(items.component_count, device) if groups.pooled else None
+    model = MixtureModel(mixture=mixture, noise=noise, logarithmic=logarithmic, average=average)
 
-    scores, parameters = find_components(mixture, random)
-    size = 8 * 3000 * sum(values.numel() for values in parameters.values())
-    require_memory(size, device, "The chains' components", "pass fewer components, or a smaller vocabulary")
+    random = Random(seed, device)
+    free_fit = fit_free_weights(mixture, random)
+    _require_room_for(free_fit.parameters, device)
     if given_initial is None:
-        log_shares = first_log_shares(items, parameters)
+        log_shares = first_log_shares(items, free_fit.parameters)
 
-    def build(ordered: Mixture, contrasts: torch.Tensor, point: torch.Tensor, order: tuple[int, ...]) -> Posterior:
-        initial = given_initial or weak_initial_prior(f, logarithmic, log_shares[:, order])
-        states = MixedStates(groups.times, ordered, noise, logarithmic, average, contrasts, point)
-        posterior = Posterior(Dynamics(f, float(clock.min())), theta, initial, groups.series_count, states)
-        require_use(posterior, random)
-        return posterior
+    def posterior_for(order: Order) -> Posterior[LaplaceSurrogate]:
+        return build_posterior(
+            f,
+            row_times,
+            theta_prior=theta_prior,
+            initial_prior=given_initial or weak_initial_prior(f, logarithmic, log_shares[:, order]),
+            series=groups.series_count,
+            likelihood=_surrogate_about(free_fit.in_order(list(order)), model),
+            random=random,
+        )
 
-    posterior, points = assign(build, mixture, scores, parameters, random)
-    draws = sample(posterior, settle(posterior, points), effort, random)
+    best = assign_components(posterior_for, free_fit, random)
+    draws = infer(best.posterior, best.starts, effort, random)
 
-    fields = report_solved(posterior, draws, names)
-    fields |= _report_items(posterior, draws, fields, items, clock - clock.min())
-    return ODEMixtureFit(
-        **fields,
-        times=clock.min() + groups.times,
+    origin = row_times.min()
+    report = report_mixture(draws, elapsed=row_times - origin)
+    ode_fit = as_fit(
+        draws,
+        parameters=names,
+        times=origin + groups.times,
+        data=report.observed_shares,
+        series_given=series is not None,
         seed=seed,
-        _series_given=series is not None,
+    )
+    return ODEMixtureFit(
+        **vars(ode_fit),
+        weights=report.weights,
+        probabilities=report.probabilities,
+        labels=report.probabilities.argmax(1),
+        components=report.components,
         _logarithmic=logarithmic,
     ).checked()
 
 
-def _mixture_of(items: Items) -> Mixture:
-    device = items.rows.device
-    priors, parts = items.priors(), []
-    for name, prior in priors.items():
-        shape = (
-            prior.batch_shape + prior.event_shape if isinstance(prior, Distribution) else torch.as_tensor(prior).shape
-        )
-        parts.append(part_of(f"The prior of {name}", prior, (items.component_count, *shape[1:]), device))
-    return Mixture(items, items.component_count, Prior(parts, device), tuple(priors))
+def _read_noise_prior(sigma: PriorLike | None, times: torch.Tensor) -> Prior:
+    if sigma is None:
+        sigma = LogNormal(times.new_tensor(_MEAN_LOG_SIGMA), _SD_LOG_SIGMA)
+    return noise_prior_of(sigma, 1, times.device)
 
 
-def _report_items(
-    posterior: Posterior,
-    draws: Draws,
-    fields: dict[str, Any],
-    items: Items,
-    since: torch.Tensor,
-) -> dict[str, Any]:
-    """The fields that an `ODEMixtureFit` adds."""
-    groups = items.groups
-    states = posterior.observations
-    assert isinstance(states, MixedStates)
-    misfit, own, _, noise, _, *conjugate = draws.snapshots.extras
-    log_weights = states.noisy_states(misfit, own, noise)[0]
-    weights = log_weights.exp().mean(0).T[groups.of_row]
-    if states.average:
-        paths = fields["_paths"].log() if states.logarithmic else fields["_paths"]
-        curve = states.average(paths, fields["_paths_sigma"]).mean(-1).log()
-        for rows in slices(len(since), 36 + curve[0].numel(), since.device):
-            scores = Interpolation(fields["_nodes"], since[rows])(curve)
-            weights[rows] = scores.take_along_dim(groups.series_of_row[rows, None, None], 2)[..., 0].softmax(1)
+def _require_room_for(parameters: Parameters, device: torch.device) -> None:
+    numbers = sum(values.numel() for values in parameters.values())
+    size = _COPIES_OF_COMPONENTS * numbers * torch.float64.itemsize
+    require_memory(size, device, "The chains' components", "pass fewer components, or a smaller vocabulary")
 
-    some = slice(None, None, max(own.shape[1] // _DRAWS_FOR_LABELS, 1))
-    parameters = states.parameters(own[:, some], tuple(values[..., some] for values in conjugate))
-    probabilities, counts = items.membership(weights, log_weights[some], parameters)
-    seen = groups.sum_rows(counts)
 
-    sampled = states.mixture.parameters(draws.values[posterior.solved + states.noise.size :].flatten(1))
-    sampled = {name: sampled[name].unflatten(0, draws.values.shape[1:]) for name in states.mixture.names}
-    return {
-        "weights": weights,
-        "probabilities": probabilities,
-        "labels": probabilities.argmax(1),
-        "components": {name: values[None] for name, values in states.parameters(own, tuple(conjugate)).items()}
-        | sampled,
-        "_data": (seen / seen.sum(1, keepdim=True)).unflatten(0, (-1, groups.series_count)).transpose(0, 1),
-    }
+def _surrogate_about(free_fit: FreeFit, model: MixtureModel) -> LaplaceSurrogate:
+    mixture, point = model.mixture.locate(free_fit.parameters)
+    contrasts = free_fit.scores @ helmert_basis(mixture.items.component_count, point.device).T
+    return LaplaceSurrogate(model._replace(mixture=mixture), contrasts, point)

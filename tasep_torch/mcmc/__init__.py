@@ -1,5 +1,9 @@
-"""Samplers that run many chains in lock step, and know no model.
+"""Markov chain Monte Carlo that advances many chains in lock step, and knows no model.
 
-An energy is minus a log density. Chains are the last dimension of every tensor, which keeps the arithmetic on one
-coordinate contiguous.
+An energy is minus the logarithm of a density, up to a constant. The chains are the last dimension of every tensor,
+which keeps the arithmetic on one coordinate contiguous.
+
+`base` says what a kernel and a target are. The kernels are `hmc`, `independence` and `pcn`, and `delayed_acceptance`
+wraps any of them. `run` drives a kernel until its chains agree. Which kernel an ODE fit uses is decided in
+`ode/inference/sample.py`.
 """

@@ -1,15 +1,35 @@
-"""Levenberg-Marquardt from many starts at once. Here starts are the first dimension, as linear algebra wants."""
+"""The Levenberg-Marquardt method, which finds the minima of an energy from many starts at once.
+
+Unlike the chains elsewhere in this package, the starts are the first dimension, as linear algebra wants.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch.nn.functional import pad
 
+_TOLERANCE = 0.02  # nats: a start has arrived once its next step promises less than this, to first order
+_DAMPING_FALL = 5  # the divisor after a step that lowered the energy
+_DAMPING_RISE = 4  # the least factor after one that did not
+_JITTER = 1e-13  # of the diagonal, added so that rounding cannot leave a Hessian without a Cholesky factor
+
+
+class BlockCholesky(NamedTuple):
+    """The Cholesky factor of a `Quadratic`'s Hessian, with the blocks eliminated first."""
+
+    blocks: torch.Tensor  # [starts, blocks, size, size]
+    coupling: torch.Tensor  # [starts, blocks, size, shared]
+    shared: torch.Tensor  # [starts, shared, shared], the factor of the Schur complement
+
 
 class Quadratic(NamedTuple):
-    """An energy near some points. The coordinates are the shared ones, then blocks that are coupled only to those."""
+    """An energy to second order about some points.
+
+    The coordinates are the shared ones, and then blocks, each of which is coupled only to the shared ones. The last
+    three fields are the parts of the Hessian.
+    """
 
     energy: torch.Tensor  # [starts]
     gradient: torch.Tensor  # [starts, coordinates]
@@ -19,54 +39,79 @@ class Quadratic(NamedTuple):
 
     @staticmethod
     def dense(energy: torch.Tensor, gradient: torch.Tensor, hessian: torch.Tensor) -> "Quadratic":
+        """With no blocks: every coordinate is shared."""
         starts, size = gradient.shape
-        return Quadratic(
-            energy, gradient, hessian, energy.new_zeros(starts, 0, 1, 1), energy.new_zeros(starts, 0, 1, size)
-        )
+        blocks = energy.new_zeros(starts, 0, 1, 1)
+        coupling = energy.new_zeros(starts, 0, 1, size)
+        return Quadratic(energy, gradient, hessian, blocks, coupling)
 
-    def factors(self, damping: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The Cholesky factor of the damped Hessian, blocks first: their roots, their links, and the shared root."""
-        blocks = _root(self.blocks, damping[:, None, None])
-        links = torch.linalg.solve_triangular(blocks, self.coupling, upper=False)
-        return blocks, links, _root(self.shared - (links.mT @ links).sum(1), damping[:, None])
+    @staticmethod
+    def concatenate(parts: Sequence["Quadratic"]) -> "Quadratic":
+        return Quadratic._make(torch.cat(fields) for fields in zip(*parts, strict=True))
+
+    def take(self, starts: torch.Tensor) -> "Quadratic":
+        return Quadratic._make(field[starts] for field in self)
+
+    def cholesky(self, damping: torch.Tensor) -> BlockCholesky:
+        """Of the Hessian, with `damping`, [starts], added to its diagonal."""
+        blocks = _damped_root(self.blocks, damping[:, None, None])
+        coupling = torch.linalg.solve_triangular(blocks, self.coupling, upper=False)
+        schur_complement = self.shared - (coupling.mT @ coupling).sum(1)
+        return BlockCholesky(blocks, coupling, _damped_root(schur_complement, damping[:, None]))
 
     def newton_step(self, damping: torch.Tensor) -> torch.Tensor:
-        blocks, links, shared = self.factors(damping)
-        size = shared.shape[-1]
-        pull = self.gradient[:, size:].reshape(*links.shape[:3], 1)
-        pull = torch.linalg.solve_triangular(blocks, pull, upper=False)
-        common = torch.cholesky_solve(self.gradient[:, :size, None] - (links.mT @ pull).sum(1), shared)
-        own = torch.linalg.solve_triangular(blocks.mT, pull - links @ common[:, None], upper=True)
-        return -torch.cat([common.flatten(1), own.flatten(1)], 1)
+        """[starts, coordinates], to the minimum of the damped quadratic."""
+        root = self.cholesky(damping)
+        shared_size = root.shared.shape[-1]
+        shared_gradient = self.gradient[:, :shared_size, None]
+        block_gradient = self.gradient[:, shared_size:].reshape(*root.coupling.shape[:3], 1)
+        whitened = torch.linalg.solve_triangular(root.blocks, block_gradient, upper=False)
+        shared = torch.cholesky_solve(shared_gradient - (root.coupling.mT @ whitened).sum(1), root.shared)
+        blocks = torch.linalg.solve_triangular(root.blocks.mT, whitened - root.coupling @ shared[:, None], upper=True)
+        return -torch.cat([shared.flatten(1), blocks.flatten(1)], 1)
 
 
-def _root(matrix: torch.Tensor, damping: torch.Tensor) -> torch.Tensor:
+def _damped_root(matrix: torch.Tensor, damping: torch.Tensor) -> torch.Tensor:
     diagonal = matrix.diagonal(dim1=-2, dim2=-1)
-    return torch.linalg.cholesky_ex(matrix + torch.diag_embed(damping + 1e-13 * diagonal)).L
+    return torch.linalg.cholesky_ex(matrix + torch.diag_embed(damping + _JITTER * diagonal)).L
 
 
-def descend(
-    expand: Callable[[torch.Tensor], Quadratic], starts: torch.Tensor, iterations: int, tolerance: float = 0.02
+def minimise(
+    expand: Callable[[torch.Tensor], Quadratic], starts: torch.Tensor, iterations: int, tolerance: float = _TOLERANCE
 ) -> tuple[torch.Tensor, Quadratic]:
-    """The lowest point reached from each start, and the expansion there. Coordinates should be of order one."""
-    points, local = starts.clone(), expand(starts)
-    damping, running = torch.ones_like(local.energy), local.energy.isfinite()
+    """The lowest point reached from each of `starts`, [starts, coordinates], and the expansion there.
+
+    The coordinates should be of order one.
+    """
+    points = starts.clone()
+    local = expand(starts)
+    damping = torch.ones_like(local.energy)
+    is_running = local.energy.isfinite()
     for _ in range(iterations):
-        step = local.newton_step(damping).nan_to_num(0, 0, 0)
-        running &= -(step * local.gradient).sum(1) > tolerance
-        (active,) = running.nonzero(as_tuple=True)
+        steps = local.newton_step(damping).nan_to_num(nan=0, posinf=0, neginf=0)
+        promised_fall = -(steps * local.gradient).sum(1)
+        is_running &= promised_fall > tolerance
+        (active,) = is_running.nonzero(as_tuple=True)
         if not len(active):
             break
-        # A shared coordinate moves by at most one, or by its distance from zero.
-        reach = (step.abs() / points.abs().clamp(min=1))[active, : local.shared.shape[-1]]
-        reach = pad(reach, (0, 1), value=1).amax(1, keepdim=True)
-        trial = points[active] + step[active] / reach
-        there = expand(trial)
-        better = there.energy.nan_to_num(math.inf, math.inf) < local.energy[active]
-        points[active[better]] = trial[better]
+
+        steps = steps[active]
+        trials = points[active] + _shortened(steps, points[active], shared_size=local.shared.shape[-1])
+        there = expand(trials)
+        is_lower = there.energy.nan_to_num(nan=math.inf, posinf=math.inf) < local.energy[active]
+        improved = active[is_lower]
+        points[improved] = trials[is_lower]
         for old, new in zip(local, there, strict=True):
-            old[active[better]] = new[better]
+            old[improved] = new[is_lower]
+
         # After a failure, damp at least as much as the energy curves along the step, which halves it.
-        curve = -(step * local.gradient).sum(1)[active] / step[active].square().sum(1)
-        damping[active] = torch.where(better, damping[active] / 5, torch.maximum(damping[active] * 4, curve))
+        curvature = promised_fall[active] / steps.square().sum(1)
+        raised = torch.maximum(damping[active] * _DAMPING_RISE, curvature)
+        damping[active] = torch.where(is_lower, damping[active] / _DAMPING_FALL, raised)
     return points, local
+
+
+def _shortened(steps: torch.Tensor, points: torch.Tensor, shared_size: int) -> torch.Tensor:
+    """The steps, scaled so that no shared coordinate moves by more than one, or than its distance from zero."""
+    overshoot = (steps.abs() / points.abs().clamp(min=1))[:, :shared_size]
+    return steps / pad(overshoot, (0, 1), value=1).amax(1, keepdim=True)

@@ -1,163 +1,181 @@
-"""The sturdy sampler: Crank-Nicolson steps in coordinates that are bent to follow a curved ridge.
+"""t-preconditioned Crank-Nicolson (tpCN; Grumitt and others, 2024) under a triangular transport map.
 
-The bend is learnt from the chains themselves. Steps are of every size up to a wholly new draw, and leave a Student-t
-in the bent coordinates unchanged, so only the target's departure from that is ever rejected.
+The map, learnt from the chains themselves, takes a curved ridge to about N(0, I). There the proposal is
+
+    z′ = √(1 − β²) z + β s ξ,        ξ ~ N(0, I)
+
+with a random scale s that makes it leave a Student-t distribution unchanged. So only the target's departure from that
+is ever rejected, and the step size β can be anything up to 1, which is a wholly new draw. No gradient is needed.
+
+A few steps are jumps instead: independence Metropolis from a Student-t mixture, which can cross between modes.
 """
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import torch
 
 from ..core.random import Random
-from .base import Chains, Target
-from .independence import Independent
-from .run import restart_strays
-from .student_mixture import Students
+from .base import Info, Target, has_no_energy
+from .chains import Chains, select, take, without_strays
+from .independence import IndependenceMetropolis
+from .student_mixture import StudentMixture
+from .transport_map import TriangularMap
 
-_MOST_CURVED = 22  # axes whose products shape the later ones
-_REACH = 4.5  # sds, beyond which the bend is not extrapolated
-_FREEDOM = 24
+_DEGREES_OF_FREEDOM = 24  # fewer reach further into the tails, and are rejected more often where the map is good
+_FIRST_STEP_SIZE = 0.5
+_STEP_SIZE_SPREAD = 0.9  # the sd of each step's log size, since no one size suits all of a ridge
+_JUMP_SHARE = 0.05  # of the steps
+_MOST_CURVED_AXES = 22  # the map's features grow as the square of this
+_HISTORY = 32_768  # the most points that the map is fitted to
+
 _WARM_UP_ROUNDS = 24
-_MEMORY = 32_768  # points
-_HEAT = 1.4
-_JUMPS = 0.05  # the share of steps that propose from a mixture, and so can cross between modes
-STEPS_PER_DRAW = 20
+_STEPS_PER_ROUND = 20
+_STEPS_PER_TUNING = 5  # the step size is tuned, and the points are kept for the map, this often
+_TARGET_ACCEPTANCE = 0.3
+# Chains creep outward along a ridge far more slowly than they fall back, so they start too wide, by being hot.
+_HOT_ROUNDS = 16
+_HOT_TEMPERATURE = 1.4
+_AFFINE_ROUNDS = 2  # until then the points are too few to show a curve
+_RESTART_ROUNDS = (0, 1, 2, 3, 4, 5, 21)  # strays are moved early on, and once more after the chains have cooled
+_RETUNE_ROUNDS = range(1, _WARM_UP_ROUNDS, 4)
+_FORGETTING_DIVISOR = 5  # each round drops the oldest fifth of the history, as the chains are still spreading
+
+SomeTarget = TypeVar("SomeTarget", bound=Target)
 
 
-class Bend:
-    """A triangular map to about N(0, I), fitted by regression.
+class PCNState(NamedTuple):
+    chains: Chains
+    reference: torch.Tensor  # [dimensions, chains], the points under the map
+    log_volume: torch.Tensor  # [chains], of the map there
 
-    Along the principal axes, mostly widest first, each coordinate has a mean that is quadratic in those before it,
-    and a log sd that is linear in them.
+
+@dataclass(frozen=True)
+class PCN:
+    """The kernel."""
+
+    transport: TriangularMap
+    jump: IndependenceMetropolis
+    history: torch.Tensor  # [dimensions, points], the chains' latest points, to refit the map to
+    step_size: float = _FIRST_STEP_SIZE  # the median of β
+    temperature: float = 1.0  # above 1 only in warm-up
+
+    name = "t-preconditioned Crank-Nicolson"
+
+    @staticmethod
+    def around(points: torch.Tensor, jump_proposal: StudentMixture) -> "PCN":
+        """Before warm-up: with an affine map, fitted to rough points [dimensions, points]."""
+        transport = TriangularMap.fit(points, curved_axes=0)
+        return PCN(transport, IndependenceMetropolis(jump_proposal), history=points[:, :0])
+
+    def init(self, target: Target, points: torch.Tensor) -> PCNState:
+        return self.state_at(target.evaluate(points))
+
+    def step(self, target: Target, state: PCNState, random: Random) -> tuple[PCNState, Info]:
+        if _jumps_next(random):
+            return self.jump_step(target, state, random)
+        return self.crank_nicolson_step(target, state, random)
+
+    def resume(self, target: Target, state: PCNState, chains: Chains) -> PCNState:
+        return self.state_at(chains)
+
+    def adapt(self, points: torch.Tensor, random: Random, curved_axes: int = _MOST_CURVED_AXES) -> Self:
+        """Refit the map and the jumps' proposal."""
+        history = torch.cat([self.history, points], 1)[:, -_HISTORY:]
+        equal_weights = torch.full_like(points[0], 1 / points.shape[1])
+        jump = IndependenceMetropolis(self.jump.proposal.refitted(points, equal_weights, random))
+        return replace(self, transport=TriangularMap.fit(history, curved_axes), jump=jump, history=history)
+
+    def state_at(self, chains: Chains) -> PCNState:
+        reference, log_volume = self.transport.to_reference(chains.points)
+        return PCNState(chains, reference, log_volume)
+
+    def jump_step(self, target: Target, state: PCNState, random: Random) -> tuple[PCNState, Info]:
+        jumped, info = self.jump.step(target, self.jump.state_at(state.chains), random)
+        return self.state_at(jumped.chains), info
+
+    def crank_nicolson_step(self, target: Target, state: PCNState, random: Random) -> tuple[PCNState, Info]:
+        dimensions, count = state.reference.shape
+        step_size = (self.step_size * (_STEP_SIZE_SPREAD * random.normal(count)).exp()).clamp(max=1)
+        # A Student-t is a normal whose variance is inverse gamma. Draw that variance, given the point.
+        exponent = (_DEGREES_OF_FREEDOM + dimensions) / 2
+        spread = _student_spread(state.reference)
+        scale = (spread / 2 / random.gamma(torch.full_like(spread, exponent))).sqrt()
+        reference = (1 - step_size**2).sqrt() * state.reference + step_size * scale * random.normal(dimensions, count)
+        points, log_volume = self.transport.from_reference(reference)
+        proposed = PCNState(target.evaluate(points), reference, log_volume)
+
+        log_target_ratio = (state.chains.energy - proposed.chains.energy) / self.temperature
+        log_student_ratio = -exponent * (_student_spread(reference) / spread).log()
+        accepted = random.accepts(log_target_ratio + log_volume - state.log_volume - log_student_ratio)
+        return select(accepted, proposed, state), Info(accepted, divergent=has_no_energy(proposed.chains))
+
+
+def _jumps_next(random: Random) -> bool:
+    return random.host.random() < _JUMP_SHARE
+
+
+def _student_spread(reference: torch.Tensor) -> torch.Tensor:
+    """ν + |z|². The Student-t density is this to the power −(ν + dimensions) / 2."""
+    return _DEGREES_OF_FREEDOM + reference.square().sum(0)
+
+
+class WarmedUp(NamedTuple, Generic[SomeTarget]):
+    kernel: PCN
+    target: SomeTarget
+    points: torch.Tensor  # [dimensions, chains]
+
+
+def warm_up(
+    kernel: PCN,
+    target: SomeTarget,
+    points: torch.Tensor,
+    random: Random,
+    retune: Callable[[SomeTarget, torch.Tensor], SomeTarget] | None = None,
+) -> WarmedUp[SomeTarget]:
+    """Spread the chains over the target from these points, in rounds that each tune the step size and refit the map.
+
+    A target that is only accurate near the points it was made for can follow the chains: every few rounds, it is
+    replaced by `retune(target, points)`.
     """
-
-    def __init__(self, points: torch.Tensor, curved: int) -> None:
-        dimensions = len(points)
-        self.curved, self.centre = min(curved, dimensions), points.mean(1, keepdim=True)
-        variances, axes = (part.flip(-1) for part in torch.linalg.eigh(torch.atleast_2d(points.cov())))
-        widths = variances.clamp(min=1e-15 * float(variances[0]) + 1e-300).sqrt()
-        order = _best_order((axes / widths).T @ (points - self.centre)[:, -4096:]) if curved else slice(None)
-        self.out_of_axes, self.into_axes = (axes * widths)[:, order], (axes / widths).T[order]
-        scores = self.into_axes @ (points - self.centre)
-        self.known = _known(dimensions, self.curved)
-        features, linear = _features(scores, self.curved)
-        self.means = _nested_regression(features, scores, self.known)
-        squares = (scores - self.means @ features).square()
-        self.log_sds = points.new_zeros(dimensions, dimensions + 1)
-        self.log_sds[:, 0] = squares.mean(1).clamp(min=1e-12).log() / 2
-        for _ in range(3 if curved else 0):  # Fisher scoring
-            surprise = (squares * (-2 * self.log_sds @ linear).exp()).clamp(max=16) - 1
-            self.log_sds += _nested_regression(linear, surprise, list(range(1, dimensions + 1))) / 2
-
-    def straighten(self, points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The bent coordinates, and the log of the volume that one unit of them stands for."""
-        scores = self.into_axes @ (points - self.centre)
-        features, linear = _features(scores, self.curved)
-        log_sds = self.log_sds @ linear
-        return (scores - self.means @ features) / log_sds.exp(), log_sds.sum(0)
-
-    def restore(self, bent: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The inverse of `straighten`, with the same volume."""
-        features = bent.new_ones(self.means.shape[1], bent.shape[1])
-        linear = bent.new_ones(len(bent) + 1, bent.shape[1])
-        for j, known in enumerate(self.known):
-            spread = (self.log_sds[j, : j + 1] @ linear[: j + 1]).exp_()
-            torch.addcmul(self.means[j, :known] @ features[:known], bent[j], spread, out=features[known])
-            torch.clamp(features[known], -_REACH, _REACH, out=linear[j + 1])
-            if j < self.curved:
-                torch.mul(linear[j + 1], linear[1 : j + 2], out=features[known + 1 : known + j + 2])
-        return self.centre + self.out_of_axes @ features[self.known], self.log_sds.sum(0) @ linear
+    chains = target.evaluate(points)
+    acceptance = 0.0
+    for round_ in range(_WARM_UP_ROUNDS):
+        kernel = replace(kernel, temperature=_HOT_TEMPERATURE if round_ < _HOT_ROUNDS else 1.0)
+        kernel, chains, visited, acceptance = _tune_step_size(kernel, target, chains, acceptance, random)
+        if round_ in _RESTART_ROUNDS:
+            chains = take(chains, without_strays(chains, random))
+        if retune and round_ in _RETUNE_ROUNDS:
+            target = retune(target, chains.points)
+            chains = target.evaluate(chains.points)
+        forgotten = kernel.history.shape[1] // _FORGETTING_DIVISOR
+        kernel = replace(kernel, history=kernel.history[:, forgotten:])
+        kernel = kernel.adapt(visited, random, curved_axes=0 if round_ < _AFFINE_ROUNDS else _MOST_CURVED_AXES)
+    return WarmedUp(kernel, target, chains.points)
 
 
-def _features(scores: torch.Tensor, curved: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """For the means and for the log sds."""
-    near, ones = scores.clamp(-_REACH, _REACH), torch.ones_like(scores[:1])
-    rows = [ones]
-    for j in range(len(scores)):
-        rows += [scores[j : j + 1], near[j] * near[: j + 1 if j < curved else 0]]
-    return torch.cat(rows), torch.cat([ones, near])
+class _Round(NamedTuple):
+    kernel: PCN
+    chains: Chains
+    visited: torch.Tensor  # [dimensions, points]
+    acceptance: float  # of the latest step that was not a jump
 
 
-def _known(dimensions: int, curved: int) -> list[int]:
-    """How many features come before each coordinate's own."""
-    return [1 + j + min(j, curved) * (min(j, curved) + 1) // 2 for j in range(dimensions)]
-
-
-def _best_order(scores: torch.Tensor) -> list[int]:
-    """Bring axes forward while that leaves less unexplained. Along a U, the widest axis follows from a narrower."""
-    leading = min(len(scores), 8)
-
-    def volume(order: list[int]) -> float:
-        features = _features(scores[order], leading)[0]
-        means = _nested_regression(features, scores[order], _known(leading, leading))
-        return float((scores[order] - means @ features).var(1).log().sum())
-
-    order = list(range(leading))
-    for place in range(min(leading - 1, 3)):
-        order = min(
-            ([*order[:place], axis, *(k for k in order[place:] if k != axis)] for axis in order[place : place + 4]),
-            key=volume,
-        )
-    return order + list(range(leading, len(scores)))
-
-
-def _nested_regression(features: torch.Tensor, targets: torch.Tensor, known: list[int]) -> torch.Tensor:
-    """Ridge regression of each target on the first `known` features. One Cholesky factor serves them all."""
-    gram = features @ features.T
-    gram.diagonal().add_(3)
-    root = torch.linalg.cholesky(gram)
-    halfway = torch.linalg.solve_triangular(root, features @ targets.T, upper=False)
-    halfway *= torch.arange(len(features), device=root.device)[:, None] < root.new_tensor(known)
-    return torch.linalg.solve_triangular(root.T, halfway, upper=True).T.contiguous()
-
-
-class BentWalk:
-    def __init__(self, target: Target, points: torch.Tensor, modes: Students) -> None:
-        self.target, self.bend, self.jump = target, Bend(points, 0), Independent(target, modes, 1)
-        self.stride, self.past, self.heat = 0.5, points[:, :0], 1.0
-        self._last: tuple[Chains, torch.Tensor, torch.Tensor] | None = None
-        self._acceptance = points.new_zeros(())
-
-    def step(self, chains: Chains, random: Random) -> Chains:
-        if random.host.random() < _JUMPS:
-            return self.jump.step(chains, random)
-        dimensions, count = chains.points.shape
-        known = self._last and self._last[0] is chains
-        bent, volume = self._last[1:] if self._last and known else self.bend.straighten(chains.points)
-        stride = (self.stride * (0.9 * random.normal(count)).exp()).clamp(max=1)
-        radius = _FREEDOM + bent.square().sum(0)
-        scale = (radius / 2 / random.gamma(torch.full_like(radius, (_FREEDOM + dimensions) / 2))).sqrt()
-        moved = (1 - stride**2).sqrt() * bent + stride * scale * random.normal(dimensions, count)
-        points, new_volume = self.bend.restore(moved)
-        proposed = self.target.evaluate(points)
-        student = (_FREEDOM + dimensions) / 2 * ((_FREEDOM + moved.square().sum(0)) / radius).log()
-        accepted = random.accepts((chains.energy - proposed.energy) / self.heat + new_volume - volume + student)
-        self._acceptance = accepted.double().mean()
-        self._last = (
-            chains.where(accepted, proposed),
-            torch.where(accepted, moved, bent),
-            torch.where(accepted, new_volume, volume),
-        )
-        return self._last[0]
-
-    def warm_up(self, chains: Chains, random: Random) -> Chains:
-        for round_ in range(_WARM_UP_ROUNDS):
-            # Chains creep outward along a ridge far more slowly than they fall back, so start them too wide.
-            self.heat, seen = _HEAT if round_ < 2 * _WARM_UP_ROUNDS // 3 else 1, []
-            for step in range(1, STEPS_PER_DRAW + 1):
-                chains = self.step(chains, random)
-                if step % 5 == 0:
-                    self.stride = min(self.stride * (0.7 + float(self._acceptance)), 1.0)
-                    seen.append(chains.points)
-            if round_ < _WARM_UP_ROUNDS // 4 or round_ == _WARM_UP_ROUNDS - 3:
-                chains = restart_strays(chains, random)
-            if round_ % 4 == 1 and self.target.retune(chains.points):
-                chains = self.target.evaluate(chains.points)
-            # Early rounds are soon forgotten, since the chains are still spreading along the ridge.
-            self.past = self.past[:, self.past.shape[1] // 5 :]
-            self.adapt(torch.cat(seen, 1), random, curved=round_ > 1)
-        return chains
-
-    def adapt(self, points: torch.Tensor, random: Random, curved: bool = True) -> None:
-        self.past = torch.cat([self.past, points], 1)[:, -_MEMORY:]
-        self.bend, self._last = Bend(self.past, _MOST_CURVED * curved), None
-        equal = torch.full_like(points[0], 1 / points.shape[1])
-        self.jump = Independent(self.target, self.jump.proposal.refitted(points, equal, random), 1)
+def _tune_step_size(kernel: PCN, target: Target, chains: Chains, acceptance: float, random: Random) -> _Round:
+    """One round of steps. Jumps say nothing about the step size, so their acceptance is passed over."""
+    state = kernel.state_at(chains)
+    visited = []
+    for _ in range(_STEPS_PER_ROUND // _STEPS_PER_TUNING):
+        latest = None
+        for _ in range(_STEPS_PER_TUNING):
+            if _jumps_next(random):
+                state, _info = kernel.jump_step(target, state, random)
+            else:
+                state, latest = kernel.crank_nicolson_step(target, state, random)
+        if latest is not None:
+            acceptance = float(latest.accepted.double().mean())
+        step_size = kernel.step_size * (1 - _TARGET_ACCEPTANCE + acceptance)
+        kernel = replace(kernel, step_size=min(step_size, 1.0))
+        visited.append(state.chains.points)
+    return _Round(kernel, state.chains, torch.cat(visited, 1), acceptance)

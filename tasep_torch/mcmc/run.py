@@ -1,93 +1,109 @@
-"""Run chains until they agree.
+"""Run the chains of any kernel until they agree.
 
-The chains form superchains, each of which starts from one point. Nested R-hat (Margossian and others, 2024) sets the
-variance of the superchains' means against the variance within them. It falls as the chains forget their start and
-as draws pile up, however short each chain is. With 32 superchains, 1.01 is a Monte Carlo error of 0.025 sd.
+The chains form superchains, each of which starts from one point, and nested R-hat judges whether they have forgotten
+their starts. A run that has not converged is lengthened, after the kernel has had a chance to learn from it.
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 import torch
 
+from ..core.diagnostics import nested_r_hat
+from ..core.progress import progress
 from ..core.random import Random
-from .base import Chains, Latent, Target
+from .base import Info, Kernel, State, Target
+from .chains import Chains, concatenate
 
 SUPERCHAINS = 32
-HIGHEST_R_HAT = 1.01
+HIGHEST_R_HAT = 1.01  # with 32 superchains, this is a Monte Carlo error of 0.025 sd
 
-_SNAPSHOTS = 1024
-
-
-class Move(Protocol):
-    def step(self, chains: Chains, random: Random) -> Chains:
-        """A transition that is reversible under the target's `evaluate`."""
-
-    def adapt(self, points: torch.Tensor, random: Random) -> None:
-        """Learn from points of the run so far."""
+_GROWTH = 1.35  # of the run's length at each extension: more overshoots the need, and less judges more often
+_BURN_IN_DIVISOR = 3  # an extended run drops its first third
+_SNAPSHOTS = 1024  # points kept whole, roughly. Their by-products can be far larger than what is recorded.
 
 
-@dataclass(frozen=True)
-class Draws:
-    values: torch.Tensor  # [recorded, chains, draws]
-    r_hat: torch.Tensor  # [recorded]
-    snapshots: Chains  # whole states from across the run, with the latent state among their extras
+class Schedule(NamedTuple):
+    """The length of a run. One step of the kernel gives one draw."""
+
+    burn_in: int
+    draws: int
+    extensions: int  # how often it may be lengthened
+
+
+class Draws(NamedTuple):
+    """A run, without its burn-in."""
+
+    values: torch.Tensor  # [quantities, chains, draws], as the target records them
+    r_hat: torch.Tensor  # [quantities]
+    snapshots: Chains  # whole points from across the run, side by side
+    kernel_name: str
+    acceptance_rate: float
+    divergences: int
 
     @property
     def converged(self) -> bool:
         return bool((self.r_hat < HIGHEST_R_HAT).all())
 
 
-def nested_r_hat(values: torch.Tensor) -> torch.Tensor:
-    """For [..., chains, draws]: the higher of the values' and of their distances from the mean."""
-    groups = values.reshape(*values.shape[:-2], SUPERCHAINS, -1)
-    spread, mean = torch.std_mean(groups, (-2, -1), keepdim=True)
-    # Without the clamp, one far draw could hide any disagreement in the variance that it adds.
-    scores = ((groups - mean) / spread).clamp_(-4, 4)
-    ratios = []
-    for statistic in (scores, scores.abs()):
-        within, means = torch.var_mean(statistic, -1)
-        ratios.append(means.var(-1) / within.mean(-1))
-    return (1 + torch.maximum(*ratios)).sqrt().nan_to_num(math.inf, math.inf)
+def superchains(chains: int, device: torch.device) -> torch.Tensor:
+    """[chains], each one's superchain. As an index into some starts, it gives each superchain one of its own."""
+    return torch.arange(chains, device=device) // (chains // SUPERCHAINS)
 
 
-def restart_strays(chains: Chains, random: Random) -> Chains:
-    """In warm-up, move chains whose energy is far above the rest onto others."""
-    stray = ~(chains.energy < chains.energy.median() + 3 * math.sqrt(len(chains.points)) + 8)
-    return chains.where(stray, chains.take(random.choice((~stray).double(), len(stray)).clamp(max=len(stray) - 1)))
+def run(kernel: Kernel[State], target: Target, state: State, schedule: Schedule, random: Random) -> Draws:
+    """The first run that converges, or the last that the schedule allows. `state` must start as `superchains` says."""
+    history = _History(schedule)
+    with progress("sampling, runs") as bar:
+        for extension in range(schedule.extensions + 1):
+            while not history.is_full():
+                state, info = kernel.step(target, state, random)
+                history.add(state.chains, target.record(state.chains.points), info)
+            draws = history.draws(kernel.name)
+            bar.set_postfix_str(f"R-hat {draws.r_hat.max():.3f}", refresh=False)
+            bar.update()
+            if draws.converged or extension == schedule.extensions:
+                break
+            kernel = kernel.adapt(draws.snapshots.points, random)
+            state = kernel.resume(target, state, state.chains)
+            history.extend()
+    return draws
 
 
-def run(
-    target: Target, move: Move, starts: Chains, chains: int, random: Random, *, draws: int, thin: int, burn_in: int
-) -> Iterator[Draws]:
-    """Ever longer runs, from the first of `starts`. The caller stops when one is good enough."""
-    state = starts.take(torch.arange(chains, device=random.device) // (chains // SUPERCHAINS))
-    latent: Latent = ()
-    recorded: list[torch.Tensor] = []
-    snapshots: dict[int, Chains] = {}
-    end = burn_in + draws
-    while True:
-        gap = max((end - burn_in) * chains // _SNAPSHOTS, 1)
-        while len(recorded) < end:
-            moved = state
-            for _ in range(thin):
-                moved = move.step(moved, random)
-            state, latent = target.correct(state, moved, latent, random)
-            recorded.append(target.record(state.points))
-            if (end - len(recorded)) % gap == 0:
-                snapshots[len(recorded)] = state._replace(extras=state.extras + latent)
-        snapshots = {draw: snapshot for draw, snapshot in snapshots.items() if draw > burn_in}
-        values = torch.stack(recorded[burn_in:], -1)
-        together = join(list(snapshots.values()))
-        yield Draws(values, nested_r_hat(values), together)
-        move.adapt(together.points, random)
-        end = math.ceil(1.35 * end)
-        burn_in = max(burn_in, end // 3)
+class _History:
+    """What the steps of a run have given so far, and how far it is to go."""
 
+    def __init__(self, schedule: Schedule) -> None:
+        self.burn_in = schedule.burn_in
+        self.length = schedule.burn_in + schedule.draws
+        self.recorded: list[torch.Tensor] = []
+        self.infos: list[Info] = []
+        self.snapshots: dict[int, Chains] = {}  # by the number of steps taken
 
-def join(parts: list[Chains]) -> Chains:
-    fields = zip(*((*part[:2], *part.extras) for part in parts), strict=True)
-    points, energy, *extras = (torch.cat(field, -1) for field in fields)
-    return Chains(points, energy, tuple(extras))
+    def is_full(self) -> bool:
+        return len(self.recorded) == self.length
+
+    def add(self, chains: Chains, recorded: torch.Tensor, info: Info) -> None:
+        self.recorded.append(recorded)
+        self.infos.append(info)
+        steps = len(self.recorded)
+        spacing = max((self.length - self.burn_in) * len(chains.energy) // _SNAPSHOTS, 1)
+        if steps > self.burn_in and (self.length - steps) % spacing == 0:
+            self.snapshots[steps] = chains
+
+    def extend(self) -> None:
+        self.length = math.ceil(_GROWTH * self.length)
+        self.burn_in = max(self.burn_in, self.length // _BURN_IN_DIVISOR)
+        self.snapshots = {steps: chains for steps, chains in self.snapshots.items() if steps > self.burn_in}
+
+    def draws(self, kernel_name: str) -> Draws:
+        values = torch.stack(self.recorded[self.burn_in :], -1)
+        info = Info.stack(self.infos[self.burn_in :])
+        return Draws(
+            values=values,
+            r_hat=nested_r_hat(values.movedim(0, -1), SUPERCHAINS),
+            snapshots=concatenate(list(self.snapshots.values())),
+            kernel_name=kernel_name,
+            acceptance_rate=int(info.accepted.count_nonzero()) / info.accepted.numel(),
+            divergences=int(info.divergent.count_nonzero()),
+        )

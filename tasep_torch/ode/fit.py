@@ -1,30 +1,24 @@
 """Infer an ODE's parameters from noisy observations of its states."""
 
-from typing import Any
+from typing import Literal
 
 import torch
 
 from ..core.checks import Data, as_tensor, one_of
 from ..core.devices import Device, choose_device
 from ..core.random import Random, choose_seed
-from ..mcmc import hmc
-from .dynamics import Dynamics
-from .gradient_matching.density import Matching, PosterDensity
+from .gradient_matching.density import PosterDensity
 from .gradient_matching.gaussian_process import KERNELS
-from .gradient_matching.target import WhitenedMatching
-from .inference.driver import read_prior, read_times, report, report_solved, require_use
-from .inference.multistart import explore, settle
-from .inference.posterior import Posterior
-from .inference.sample import Effort, sample, until_converged
-from .likelihoods import NoisyStates
+from .inference.arguments import FEWEST_TIMES, read_effort, read_prior, read_times
+from .inference.driver import build_posterior, infer
+from .inference.matching import MOST_MATCHING_STEPS, find_starts, infer_by_matching
+from .inference.report import as_fit
+from .likelihoods import LIKELIHOODS, Likelihood, Noise, NoisyStates, SigmaLike
 from .priors import PriorLike, limit_unknowns, prior_of
 from .result import ODEFit
-from .systems import NamedSystem, RightHandSide
+from .systems import RightHandSide, has_positive_states
 
-# Gradient matching costs the cube of its grid.
-_STEPS_TO_FIND_A_MODE = 120
-MOST_MATCHING_STEPS = 320
-MOST_TIMES = 100_000
+MOST_TIMES = 100_000  # the residuals at all of them are held for each point of a batch
 
 
 @torch.inference_mode(False)
@@ -35,122 +29,119 @@ def fit_ode(
     observations: Data,
     *,
     prior: PriorLike,
-    initial_prior: PriorLike = None,
-    noise: str = "normal",
-    sigma: PriorLike = None,
+    initial_prior: PriorLike | None = None,
+    noise: Noise = "normal",
+    sigma: SigmaLike = None,
     solver: bool = True,
     poster: PosterDensity | None = None,
-    kernel: str | None = None,
+    kernel: Literal["matern52", "rbf"] | None = None,
     chains: int | None = None,
     extensions: int = 10,
     seed: int | None = None,
     device: Device = None,
 ) -> ODEFit:
-    """Draw from the posterior of θ in dx/dt = f(t, x, θ).
+    """Draw from the posterior of θ in dx/dt = f(t, x, θ), given noisy observations of the states.
+
+    Gradient matching and a multistart Levenberg-Marquardt search find the modes. MCMC then samples the posterior, with
+    the ODE solved for each proposal: by independence Metropolis, or failing that by t-preconditioned Crank-Nicolson.
 
     Args:
-        f: Plain torch. `t` is a single number, `x` is [..., states] and `theta` is [..., parameters].
+        f: The right-hand side, in plain torch. It takes a single time `t`, `x` of shape [..., states] and `theta` of
+            shape [..., parameters], and returns the slopes in the shape of `x`.
         times: [times], in any order and spacing.
-        observations: [times, states] or [series, times, states], with NaN where there is none. Series share θ.
-        prior: A torch distribution over the parameters, or a list or dict of single ones. A number is a known value.
+        observations: [times], [times, states] or [series, times, states], with NaN where there is none. Series share θ,
+            and have initial states of their own.
+        prior: A torch distribution over θ, [parameters], or a list or dict of single ones. A number is a known value.
         initial_prior: The same for the states at the first time, [states] or [series, states]. Weak if left out.
         noise: "normal", or "lognormal" for normal noise on the logarithms.
         sigma: The noise's sd: a number, a prior, or a list with one for each state. None is unknown, with a weak prior.
-        solver: False samples by gradient matching alone, which never solves the ODE and is an approximation.
-        poster: Sample the poster's density instead, which is far from the true posterior.
-        kernel: Of the Gaussian processes: "matern52", or "rbf", which is the poster's default.
+        solver: False samples by gradient matching alone, with Hamiltonian Monte Carlo. That never solves the ODE, and
+            is an approximation.
+        poster: Sample the poster's form of gradient matching instead, which is far from the true posterior.
+        kernel: Of gradient matching's Gaussian processes: "matern52", or "rbf", which is the default for the poster.
         chains: A multiple of 32. Chosen for the sampler and the device if left out.
-        extensions: How often a run that has not converged is lengthened, by a third each time.
+        extensions: How often a run that has not converged is lengthened, by about a third each time. At most 30.
         seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
         device: Where to work. The GPU if there is one.
 
+    Returns:
+        The draws of θ, the initial states and the noise, with a report of the sampler.
+
     Raises:
         ConvergenceError: If the chains still disagree. Its `fit` holds the draws.
+        ValueError: If `f` does not suit the priors or the data, if every path blows up, or if the ODE is too stiff.
+
+    Example:
+        >>> from torch.distributions import LogNormal
+        >>> def decay(t, x, theta):
+        ...     return -theta * x
+        >>> fit = tt.fit_ode(decay, [0, 1, 2, 3], [2.0, 1.2, 0.7, 0.5], prior={"rate": LogNormal(0, 1)}, sigma=0.05)
+        >>> list(fit.summary().index)
+        ['rate', 'initial[0,0]']
+        >>> round(fit.theta.mean().item(), 1)
+        0.5
     """
-    seed, device, effort = choose_seed(seed), choose_device(device), Effort.of(chains, extensions)
-    logarithmic = one_of("noise", noise, ["normal", "lognormal"]) == "lognormal"
-    kernel = one_of("kernel", kernel or ("rbf" if poster else "matern52"), list(KERNELS))
+    seed = choose_seed(seed)
+    device = choose_device(device)
+    effort = read_effort(chains, extensions)
+    make_likelihood = LIKELIHOODS[one_of("noise", noise, list(LIKELIHOODS))]
+    default_kernel = "rbf" if poster else "matern52"
+    process_kernel = one_of("kernel", kernel or default_kernel, list(KERNELS))
     given = as_tensor("observations", observations).to(device, torch.float64)
-    values = _check_observations(given, logarithmic)
-    clock = read_times(times, values.shape[1], "observations", device)
-    theta, names = read_prior(f, prior, device)
+    data = _by_series(given)
+    series, time_count, state_count = data.shape
+    times = read_times(times, time_count, "observations", device)
+    theta_prior, names = read_prior(f, prior, device)
     if initial_prior is None:
-        limit_unknowns(theta.size + len(values) * values.shape[2])
-    ascending, order = clock.sort(stable=True)
-    data = NoisyStates(ascending - ascending[0], values[:, order].permute(1, 2, 0).contiguous(), logarithmic, sigma)
-    if poster and (data.noise.size or len(clock) > MOST_MATCHING_STEPS):
+        limit_unknowns(theta_prior.size + series * state_count)
+
+    ascending, order = times.sort(stable=True)
+    sorted_data = data[:, order].permute(1, 2, 0).contiguous()
+    likelihood = make_likelihood(ascending - ascending[0], sorted_data, sigma)
+    states = _as_noisy_states(likelihood, sorted_data)
+    if (poster or not solver) and states is not likelihood:
+        raise ValueError(f"Gradient matching alone cannot fit noise={noise!r}; pass solver=True, and no poster.")
+    if poster and (states.noise.size or time_count > MOST_MATCHING_STEPS):
         raise ValueError(f"The poster's density needs sigma as numbers, and at most {MOST_MATCHING_STEPS} times.")
-
     if initial_prior is None:
-        initial = data.initial_prior(positive=isinstance(f, NamedSystem) and f.positive)
+        initial = states.initial_prior(positive=has_positive_states(f))
     else:
-        initial = prior_of("initial_prior", initial_prior, (len(values), values.shape[2]), device)
-    posterior = Posterior(Dynamics(f, float(ascending[0])), theta, initial, len(values), data)
+        initial = prior_of("initial_prior", initial_prior, (series, state_count), device)
+
     random = Random(seed, device)
-    require_use(posterior, random)
+    posterior = build_posterior(
+        f, times, theta_prior=theta_prior, initial_prior=initial, series=series, likelihood=likelihood, random=random
+    )
     if solver and not poster:
-        fields = _by_solver(Matching(posterior, data, kernel, _STEPS_TO_FIND_A_MODE, None), names, effort, random)
+        posterior, starts = find_starts(posterior, states, process_kernel, random)
+        draws = infer(posterior, starts, effort, random)
     else:
-        fields = _by_matching(Matching(posterior, data, kernel, MOST_MATCHING_STEPS, poster), names, effort, random)
-    return ODEFit(**fields, times=clock, seed=seed, _series_given=given.ndim == 3, _data=values).checked()
+        draws = infer_by_matching(posterior, states, process_kernel, poster, effort, random)
+    return as_fit(draws, parameters=names, times=times, data=data, series_given=given.ndim == 3, seed=seed).checked()
 
 
-def _check_observations(given: torch.Tensor, logarithmic: bool) -> torch.Tensor:
-    """As [series, times, states]."""
+def _by_series(given: torch.Tensor) -> torch.Tensor:
+    """The observations, checked, as [series, times, states]."""
     if not 1 <= given.ndim <= 3 or not given.numel():
         raise ValueError(
             f"observations has shape {list(given.shape)}; pass [times, states] or [series, times, states]."
         )
-    values = given if given.ndim == 3 else given.reshape(1, len(given), -1)
-    if values.shape[1] > MOST_TIMES:
+    data = given if given.ndim == 3 else given.reshape(1, len(given), -1)
+    if data.shape[1] > MOST_TIMES:
         raise ValueError(f"observations has over {MOST_TIMES:,} times; average neighbouring ones.")
-    if values.isinf().any():
+    if data.isinf().any():
         raise ValueError("observations holds infinity; mark missing values as NaN.")
-    if logarithmic and (values <= 0).any():
-        raise ValueError(
-            f"observations holds {float(values[values <= 0][0]):g}, but log-normal noise needs positive data; "
-            "pass noise='normal', or mark such values as NaN."
-        )
-    if (~values.isnan()).any(2).any(0).sum() < 3:
-        raise ValueError("There are too few points: observations has values at under 3 times; pass more.")
-    return values
+    time_has_a_value = (~data.isnan()).any(2).any(0)
+    if time_has_a_value.sum() < FEWEST_TIMES:
+        raise ValueError(f"There are too few points: observations has values at under {FEWEST_TIMES} times; pass more.")
+    return data
 
 
-def _by_solver(matching: Matching, names: tuple[str, ...], effort: Effort, random: Random) -> dict[str, Any]:
-    posterior, data = matching.posterior, matching.data
-    smoothed = matching.smoothed(data.times.new_zeros(posterior.theta.size))
-    matched = matching.to_standard(matching.find_mode(smoothed, precise=False)[0])
-    found = settle(posterior, matched[None]).points
-    # Gradient matching may have missed the mode, as when a state is unseen, or found one of several.
-    guess = matching.to_standard(smoothed)
-    guess[: posterior.theta.size] = torch.nan
-    if posterior.initial.size == posterior.initial.count:
-        guess[posterior.theta.size : posterior.solved][~data.seen.any(0).T.flatten()] = torch.nan
-    guess[posterior.solved :] = found[0, posterior.solved :]
-    guesses = guess.repeat(48, 1)
-    guesses[3::4, : posterior.solved] = torch.nan
-    posterior.use_steps(8)
-    modes = settle(posterior, torch.cat([found, explore(posterior, guesses, random)]))
-    return report_solved(posterior, sample(posterior, modes, effort, random), names)
+def _as_noisy_states(likelihood: Likelihood, data: torch.Tensor) -> NoisyStates:
+    """The data as gradient matching and the default initial prior read them.
 
-
-def _by_matching(matching: Matching, names: tuple[str, ...], effort: Effort, random: Random) -> dict[str, Any]:
-    posterior, size = matching.posterior, matching.theta.size
-    starts = random.normal(1 if matching.data.seen.any(0).all() else 6, size)
-    starts[0] = 0
-    rough = [matching.find_mode(matching.smoothed(start), precise=False) for start in starts]
-    mode, local = matching.find_mode(min(rough, key=lambda found: float(found[1].energy))[0], precise=True)
-    if not local.energy.isfinite():
-        raise ValueError("f is not finite near the data; check f, and that prior covers the right values.")
-    target = WhitenedMatching(matching, mode, local, random)
-    chains = effort.chains or (1024 if random.device.type == "cuda" else 64)
-    draws = until_converged(hmc.sample(target, sum(target.sizes), chains, random), effort.extensions)
-    _, initial, noise = draws.values.split([size, posterior.initial.count, target.noise.size])
-    some = draws.snapshots.points
-    theta, _, sigma, _ = target.unwhiten(some)
-    return report(posterior, draws, names, initial.movedim(0, -1), noise) | {
-        "_nodes": matching.nodes,
-        "_paths": target.paths(some).permute(2, 1, 0, 3),
-        "_paths_theta": posterior.theta.values(theta),
-        "_paths_sigma": target.noise.values(sigma),
-    }
+    For any other likelihood, normal noise of unknown size stands in. That only starts the search, so it adds no bias.
+    """
+    if isinstance(likelihood, NoisyStates):
+        return likelihood
+    return NoisyStates(likelihood.times, data, sigma=None, logarithmic=False)

@@ -1,4 +1,4 @@
-"""What a fit of an ODE returns."""
+"""What a fit of an ODE returns, or raises."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,22 +12,30 @@ from ..core.checks import Data, as_tensor
 from ..core.devices import like
 from ..core.results import Result
 from ..core.tables import format_table
-from ..mcmc.run import HIGHEST_R_HAT, nested_r_hat
+from ..mcmc.run import HIGHEST_R_HAT, SUPERCHAINS
 from .dynamics import Dynamics
 from .grids import Interpolation
+from .solvers import solve_to_tolerance
 from .systems import RightHandSide
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_BARELY_MOVED = 0.8  # of the prior's width
+_BARELY_NARROWED = 0.8  # of the prior's width
+_FORECAST_TOLERANCE = 1e-5  # of each state's peak, which is far inside any band
+_PLOTTED_TIMES = 300
+_MOST_NAMED = 12  # unknowns in the message of a ConvergenceError
 
 
 class ConvergenceError(RuntimeError):
-    """The chains did not agree. `fit` holds their draws, which must not be taken for the posterior."""
+    """The chains of a fit did not agree.
 
-    def __init__(self, message: str, fit: Any = None) -> None:
+    Attributes:
+        fit: The `ODEFit` with their draws, which must not be taken for the posterior.
+    """
+
+    def __init__(self, message: str, fit: "ODEFit | None" = None) -> None:
         super().__init__(message)
         self.fit = fit
 
@@ -41,14 +49,43 @@ class Band(NamedTuple):
 
     @staticmethod
     def of(draws: torch.Tensor, level: float) -> "Band":
-        """Over the first dimension."""
+        """Of draws [draws, ...], with an interval that holds `level` of them."""
         ends = diagnostics.interval(draws.flatten(1)[None], level).view(*draws.shape[1:], 2)
-        return Band(draws.nanmean(0), *ends.unbind(-1))
+        return Band(mean=draws.nanmean(0), lower=ends[..., 0], upper=ends[..., 1])
+
+
+@dataclass(frozen=True)
+class SamplerReport:
+    """How the draws of an ODE fit were made. The figures are for the run that was kept, after its burn-in.
+
+    Attributes:
+        kernel: "independence Metropolis", "t-preconditioned Crank-Nicolson" or "Hamiltonian Monte Carlo". For a
+            mixture, " with delayed acceptance" follows.
+        acceptance_rate: The share of the proposals that were accepted. Under delayed acceptance, at both stages.
+        divergences: The number of proposals that were rejected because their energy was NaN or infinite, as when a
+            path blows up, or because the integrator of Hamiltonian Monte Carlo went unstable. Many of the last kind
+            warn that the chains may have missed a part of the posterior.
+        solver_steps: The number of Runge-Kutta steps in each path. None for gradient matching, which solves nothing.
+        fell_back: Whether independence Metropolis failed its checks, so that Crank-Nicolson steps took over.
+    """
+
+    kernel: str
+    acceptance_rate: float
+    divergences: int
+    solver_steps: int | None
+    fell_back: bool
+
+    def __str__(self) -> str:
+        kernel = f"{self.kernel} (the fallback)" if self.fell_back else self.kernel
+        facts = [kernel, f"{self.acceptance_rate:.0%} accepted", f"{self.divergences:,} divergent"]
+        if self.solver_steps is not None:
+            facts.append(f"{self.solver_steps:,} solver steps")
+        return ", ".join(facts)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ODEFit(Result):
-    """Draws from the posterior of an ODE's parameters.
+    """Draws from the posterior of an ODE's parameters, as `fit_ode` returns them.
 
     Attributes:
         theta: [chains, draws, parameters]
@@ -58,8 +95,9 @@ class ODEFit(Result):
         states: The names of the states.
         width_ratio: [parameters], the posterior's width over the prior's, on the unconstrained scale.
         converged: False only for the draws of a `ConvergenceError`.
-        times: The data's.
+        times: [times], the data's.
         seed: The seed that repeats this fit.
+        sampler: The `SamplerReport`: which kernel ran, and how it fared. None if a saved file has none.
     """
 
     theta: torch.Tensor
@@ -71,135 +109,187 @@ class ODEFit(Result):
     converged: bool
     times: torch.Tensor
     seed: int
-    _series_given: bool
+    sampler: SamplerReport | None = None
+    _series_given: bool  # whether paths have a dimension for the series
     _data: torch.Tensor  # [series, times, states], to plot
-    _nodes: torch.Tensor  # counted from the first time
+    _nodes: torch.Tensor  # [nodes], counted from the first time
     _paths: torch.Tensor  # [nodes, states, series, some draws]
-    _paths_theta: torch.Tensor
-    _paths_sigma: torch.Tensor
+    _paths_theta: torch.Tensor  # [parameters, some draws]
+    _paths_sigma: torch.Tensor  # [noises, some draws]
     _f: RightHandSide | None = field(metadata={"saved": False}, default=None)
 
     @property
     def uninformed(self) -> list[str]:
-        """The parameters that the data barely narrowed from their prior."""
-        return [name for name, ratio in zip(self.parameters, self.width_ratio, strict=True) if ratio > _BARELY_MOVED]
+        """The names of the parameters whose posterior is over 0.8 times as wide as their prior."""
+        return [name for name, ratio in zip(self.parameters, self.width_ratio, strict=True) if ratio > _BARELY_NARROWED]
 
     @property
     def r_hat(self) -> torch.Tensor:
         """[parameters], nested R-hat, which suits many short chains."""
-        return nested_r_hat(self.theta.movedim(-1, 0))
+        return diagnostics.nested_r_hat(self.theta, SUPERCHAINS)
 
     @cached_property
     def ess(self) -> torch.Tensor:
         """[parameters], the bulk effective sample size."""
         return diagnostics.ess(self.theta)
 
-    def path_draws(self, times: Data = None, f: RightHandSide | None = None) -> torch.Tensor:
-        """About a thousand paths, [draws, times, states] or [draws, series, times, states].
+    def path_draws(self, times: Data | None = None, f: RightHandSide | None = None) -> torch.Tensor:
+        """The paths of about a thousand of the draws.
 
         Args:
-            times: The data's if left out. Those after the data are forecast, by solving the ODE onward.
+            times: [times]. The data's if left out. Those after the data are forecast, by solving the ODE onward.
             f: The ODE, which a fit loaded from a file needs for a forecast.
+
+        Returns:
+            [draws, times, states], or [draws, series, times, states] if the data had series.
+
+        Raises:
+            ValueError: If a time is before the data, or if a forecast has no `f` or blows up.
         """
         origin = float(self.times.min())
-        wanted = (self.times if times is None else as_tensor("times", times).to(self.times)).reshape(-1) - origin
-        if not (wanted.isfinite() & (wanted >= 0)).all():
+        wanted = self.times if times is None else as_tensor("times", times).to(self.times)
+        elapsed = wanted.reshape(-1) - origin
+        if not (elapsed.isfinite() & (elapsed >= 0)).all():
             raise ValueError(f"times holds NaN or a time before the data; pass times from {origin} on.")
         end = self._nodes[-1:]
-        paths = Interpolation(self._nodes, wanted.clamp(max=end))(self._paths)
-        if (later := wanted > end).any():
-            if (f := f or self._f) is None:
-                raise ValueError("A saved fit holds no code; to forecast, pass the ODE as f.")
-            ahead, order = wanted[later].unique(return_inverse=True)
-            solved = Dynamics(f, origin).solve_closely(
-                torch.cat([end, ahead]), self._paths[-1], self._paths_theta, 1e-5
-            )
-            paths[later] = solved[1:][order]
-        return paths.permute(3, 2, 0, 1) if self._series_given else paths[:, :, 0].permute(2, 0, 1)
+        paths = Interpolation(self._nodes, elapsed.clamp(max=end))(self._paths)
+        is_later = elapsed > end
+        if is_later.any():
+            paths[is_later] = self._forecast(elapsed[is_later], f or self._f)
+        by_draw = paths.permute(3, 2, 0, 1)
+        return by_draw if self._series_given else by_draw[:, 0]
 
-    def paths(self, times: Data = None, level: float = 0.9, f: RightHandSide | None = None) -> Band:
-        """The states' mean and band, each [times, states] or [series, times, states]. See `path_draws`."""
+    def paths(self, times: Data | None = None, level: float = 0.9, f: RightHandSide | None = None) -> Band:
+        """The states in time: their posterior mean and a central band.
+
+        Args:
+            times: [times]. The data's if left out. Those after the data are forecast.
+            level: The share of the posterior that the band holds.
+            f: The ODE, which a fit loaded from a file needs for a forecast.
+
+        Returns:
+            A named tuple of `mean`, `lower` and `upper`, each [times, states] or [series, times, states].
+        """
         return Band.of(self.path_draws(times, f), level)
 
-    def _variables(self) -> dict[str, torch.Tensor]:
-        """Every quantity's draws, [chains, draws, ...]."""
-        return {
-            **dict(zip(self.parameters, self.theta.unbind(-1), strict=True)),
-            "initial": self.initial,
-            "sigma": self.sigma,
-        }
-
-    def _sampled(self) -> tuple[list[str], torch.Tensor]:
-        """The names and draws, [chains, draws, names], of the single numbers that are not known."""
-        names, columns = [], []
-        for name, draws in self._variables().items():
-            for index in np.ndindex(draws.shape[2:]):
-                column = draws[(..., *index)]
-                if (column != column[0, 0]).any() or (not self.converged and name in self.parameters):
-                    names.append(name + (str(list(index)).replace(" ", "") if index else ""))
-                    columns.append(column)
-        return names, torch.stack(columns, -1)
-
     def summary(self, level: float = 0.9) -> "pd.DataFrame":
-        """A row for each unknown: mean, sd, central interval, nested R-hat and bulk ESS."""
+        """A table with a row for each unknown: its mean, sd, central interval, nested R-hat and bulk ESS.
+
+        Args:
+            level: The share of the posterior between the columns `lower` and `upper`.
+        """
         import pandas as pd
 
-        names, draws = self._sampled()
+        names, draws = self._unknowns()
         lower, upper = diagnostics.interval(draws, level).unbind(-1)
-        columns = {"mean": draws.mean((0, 1)), "sd": draws.std((0, 1)), "lower": lower, "upper": upper}
-        columns |= {"r_hat": nested_r_hat(draws.movedim(-1, 0)), "ess": diagnostics.ess(draws).long()}
+        columns = {
+            "mean": draws.mean((0, 1)),
+            "sd": draws.std((0, 1)),
+            "lower": lower,
+            "upper": upper,
+            "r_hat": diagnostics.nested_r_hat(draws, SUPERCHAINS),
+            "ess": diagnostics.ess(draws).long(),
+        }
         return pd.DataFrame({name: column.cpu().numpy() for name, column in columns.items()}, names)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each draw, and a column for each unknown."""
+        """A table with a row for each chain and draw, and a column for each unknown."""
         import pandas as pd
 
-        names, draws = self._sampled()
-        index = pd.MultiIndex.from_product(map(range, draws.shape[:2]), names=["chain", "draw"])
+        names, draws = self._unknowns()
+        chain_count, draw_count, _ = draws.shape
+        index = pd.MultiIndex.from_product([range(chain_count), range(draw_count)], names=["chain", "draw"])
         return pd.DataFrame(draws.flatten(0, 1).cpu().numpy(), index, names)
 
     def to_arviz(self) -> Any:
-        """An `InferenceData` under ArviZ 0.x, and a `DataTree` under 1.x. ArviZ must be installed."""
+        """The draws as an `InferenceData` under ArviZ 0.x, and a `DataTree` under 1.x. ArviZ must be installed."""
         import arviz
 
         posterior = {name: draws.cpu().numpy() for name, draws in self._variables().items()}
         # Each release misreads the other's form without complaint.
-        return (
-            arviz.from_dict(posterior=posterior)
-            if arviz.__version__.startswith("0.")
-            else arviz.from_dict({"posterior": posterior})
-        )
-
-    def _curves(self, times: torch.Tensor, level: float) -> Band:
-        return self.paths(times, level)
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=posterior)
+        return arviz.from_dict({"posterior": posterior})
 
     def plot(self, until: float | None = None, level: float = 0.9) -> "Figure":
-        """Each series' data, with the posterior's mean and band, forecast to `until` if that is later."""
+        """A Matplotlib figure of each series' data, with the posterior's mean and band.
+
+        Args:
+            until: The last time to show. One after the data adds a forecast.
+            level: The share of the posterior that the band holds.
+        """
         from .. import plots
 
-        times = torch.linspace(0, 1, 300, **like(self.times))
-        times = self.times.min() + times * ((self.times.max() if until is None else until) - self.times.min())
-        band = [curve.reshape(-1, *curve.shape[-2:]).cpu().numpy() for curve in self._curves(times, level)]
-        return plots.bands(times.cpu().numpy(), band, self.times.cpu().numpy(), self._data.cpu().numpy(), self.states)
+        first = self.times.min()
+        last = self.times.max() if until is None else until
+        times = first + torch.linspace(0, 1, _PLOTTED_TIMES, **like(self.times)) * (last - first)
+        by_series = [curve.reshape(-1, *curve.shape[-2:]).cpu().numpy() for curve in self._curves(times, level)]
+        data = self._data.cpu().numpy()
+        return plots.bands(times.cpu().numpy(), by_series, self.times.cpu().numpy(), data, self.states)
 
     def checked(self) -> Self:
+        """This fit, if it converged.
+
+        Raises:
+            ConvergenceError: If it did not. The message names the unknowns on which the chains disagree.
+        """
         if self.converged:
             return self
-        names, draws = self._sampled()
-        worst = sorted(zip(nested_r_hat(draws.movedim(-1, 0)).tolist(), names, strict=True), reverse=True)
-        worst = [(r_hat, name) for r_hat, name in worst if r_hat >= HIGHEST_R_HAT] or worst[:1]
+        names, draws = self._unknowns()
+        r_hats = diagnostics.nested_r_hat(draws, SUPERCHAINS).tolist()
+        worst_first = sorted(zip(r_hats, names, strict=True), reverse=True)
+        too_high = sum(r_hat >= HIGHEST_R_HAT for r_hat in r_hats)
+        shown = min(max(too_high, 1), _MOST_NAMED)
+        culprits = ", ".join(f"{name} (R-hat {r_hat:.3f})" for r_hat, name in worst_first[:shown])
         raise ConvergenceError(
-            f"The chains disagree on {', '.join(f'{name} (R-hat {r_hat:.3f})' for r_hat, name in worst[:12])}. "
+            f"The chains disagree on {culprits}. "
             "Narrow the priors, fix what the data cannot tell, or raise extensions. The draws are in this error's fit.",
             self,
         )
 
     def __repr__(self) -> str:
         chains, draws, _ = self.theta.shape
-        table = self.summary()
         lines = [f"{type(self).__name__}: {chains} chains of {draws} draws, with 90% intervals"]
-        lines += [] if self.converged else ["NOT CONVERGED"]
-        lines.append(format_table({"": list(table.index), **{name: column.tolist() for name, column in table.items()}}))
+        if not self.converged:
+            lines.append("NOT CONVERGED")
+        table = self.summary()
+        columns = {name: column.tolist() for name, column in table.items()}
+        lines.append(format_table({"": list(table.index), **columns}))
         if self.uninformed:
             lines.append(f"Barely narrowed from the prior: {', '.join(self.uninformed)}")
+        if self.sampler is not None:
+            lines.append(f"Sampler: {self.sampler}")
         return "\n".join(lines)
+
+    def _forecast(self, elapsed: torch.Tensor, f: RightHandSide | None) -> torch.Tensor:
+        """[times, states, series, draws], at times after the last node."""
+        if f is None:
+            raise ValueError("A saved fit holds no code; to forecast, pass the ODE as f.")
+        distinct, place_of_time = elapsed.unique(return_inverse=True)
+        from_the_end = torch.cat([self._nodes[-1:], distinct])
+        dynamics = Dynamics.starting_at(f, self.times)
+        paths = solve_to_tolerance(dynamics, from_the_end, self._paths[-1], self._paths_theta, _FORECAST_TOLERANCE)
+        return paths[1:][place_of_time]
+
+    def _curves(self, times: torch.Tensor, level: float) -> Band:
+        """What `plot` shows."""
+        return self.paths(times, level)
+
+    def _variables(self) -> dict[str, torch.Tensor]:
+        """Every quantity's draws, [chains, draws, ...]."""
+        theta = dict(zip(self.parameters, self.theta.unbind(-1), strict=True))
+        return theta | {"initial": self.initial, "sigma": self.sigma}
+
+    def _unknowns(self) -> tuple[list[str], torch.Tensor]:
+        """The names and draws, [chains, draws, names], of the single numbers that were sampled."""
+        names = []
+        columns = []
+        for name, draws in self._variables().items():
+            may_be_stuck = not self.converged and name in self.parameters
+            for index in np.ndindex(draws.shape[2:]):
+                column = draws[(..., *index)]
+                varies = (column != column[0, 0]).any()
+                if varies or may_be_stuck:
+                    names.append(f"{name}[{','.join(map(str, index))}]" if index else name)
+                    columns.append(column)
+        return names, torch.stack(columns, -1)

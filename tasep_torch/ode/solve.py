@@ -5,29 +5,50 @@ import torch
 from ..core.checks import Data, as_tensor
 from ..core.devices import Device, choose_device
 from .dynamics import Dynamics
+from .solvers import solve_to_tolerance
 from .systems import RightHandSide
+
+_TOLERANCE = 1e-8  # of each state's peak: far below the noise of any data, and well above rounding
 
 
 @torch.no_grad()
 def solve_ode(f: RightHandSide, times: Data, initial: Data, theta: Data, *, device: Device = None) -> torch.Tensor:
-    """The states at these times, to a relative error of about 1e-8: [times, states] or [series, times, states].
+    """Solve dx/dt = f(t, x, θ) for known parameters.
+
+    The method is fourth-order Runge-Kutta, with the step halved until the estimated error is under 1e-8 of each
+    state's largest value. That needs a smooth `f`: one that jumps in time may be refused.
 
     Args:
-        f: As for `fit_ode`.
+        f: The right-hand side, as for `fit_ode`.
         times: [times], in any order.
         initial: [states] or [series, states], at the earliest time.
         theta: [parameters]
         device: Where to work. The GPU if there is one.
+
+    Returns:
+        The states, [times, states] or [series, times, states].
+
+    Raises:
+        ValueError: If the solution blows up, or is too stiff for 20,000 steps.
+
+    Example:
+        >>> path = tt.solve_ode(lambda t, x, theta: -theta * x, times=[0, 1, 2], initial=[1.0], theta=[0.5])
+        >>> [round(x, 4) for x in path[:, 0].tolist()]
+        [1.0, 0.6065, 0.3679]
     """
     device = choose_device(device)
-    given = {"times": (times, 1), "initial": (initial, 2), "theta": (theta, 1)}
-    clock, start, parameters = (_finite(name, *entry).to(device) for name, entry in given.items())
-    state = start.reshape(-1, start.shape[-1]).T
-    distinct, order = clock.unique(return_inverse=True)
-    dynamics = Dynamics(f, float(distinct[0]))
-    dynamics.check(state, parameters)
-    path = dynamics.solve_closely(distinct - distinct[0], state[..., None], parameters[:, None], 1e-8)[order, ..., 0]
-    return path.permute(2, 0, 1).reshape(*start.shape[:-1], len(clock), -1)
+    times = _finite("times", times, most_dimensions=1).to(device)
+    initial = _finite("initial", initial, most_dimensions=2).to(device)
+    theta = _finite("theta", theta, most_dimensions=1).to(device)
+    state = initial.reshape(-1, initial.shape[-1]).T  # [states, series]
+    dynamics = Dynamics.starting_at(f, times)
+    dynamics.check(state, theta)
+
+    distinct_times, place_of_time = times.unique(return_inverse=True)
+    elapsed = distinct_times - dynamics.origin
+    one_chain = solve_to_tolerance(dynamics, elapsed, state[..., None], theta[:, None], _TOLERANCE)
+    paths = one_chain[place_of_time, ..., 0].permute(2, 0, 1)
+    return paths.reshape(*initial.shape[:-1], len(times), -1)
 
 
 def _finite(name: str, data: Data, most_dimensions: int) -> torch.Tensor:

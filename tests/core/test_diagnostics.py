@@ -39,3 +39,12 @@ def test_too_few_draws_give_nan():
     values = autoregressive(0, 4, 3, 2)
     assert diagnostics.r_hat(values).isnan().all()
     assert diagnostics.ess(values).isnan().all()
+
+
+def test_nested_r_hat_suits_short_chains():
+    random = np.random.default_rng(0)
+    stuck_but_spread = torch.from_numpy(random.standard_normal((8192, 1, 1))).expand(-1, 4, -1)
+    assert diagnostics.nested_r_hat(stuck_but_spread, superchains=32) < 1.01
+    starts = torch.from_numpy(random.standard_normal((32, 1, 1))).repeat_interleave(256, 0)
+    remembers_its_start = stuck_but_spread + 0.3 * starts
+    assert diagnostics.nested_r_hat(remembers_its_start, superchains=32) > 1.02

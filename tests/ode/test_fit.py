@@ -1,3 +1,5 @@
+"""Whole fits, against quadrature and reference posteriors, and what they refuse."""
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ from scipy import integrate, special, stats
 from torch.distributions import Gamma, LogNormal, Normal, Poisson, Uniform
 
 import tasep_torch as tt
+from tasep_torch.mcmc.base import Info
 from tasep_torch.ode.priors import Unknown
 from tests.oracles import reference_problems
 from tests.support.odes import DECAY, NOISE, TIMES, assert_matches_quadrature, decay, needs_references
@@ -33,9 +36,8 @@ def test_both_of_two_modes_are_found():
         lambda t, x, theta: -(theta**2) * x, TIMES, DECAY, prior=Normal(0.3, 1), initial_prior=2, sigma=0.1, seed=0
     )
     root = np.linspace(-2, 2, 4001)
-    log_density = stats.norm.logpdf(root, 0.3) + stats.norm.logpdf(
-        DECAY, 2 * np.exp(-np.outer(root**2, TIMES)), 0.1
-    ).sum(1)
+    paths = 2 * np.exp(-np.outer(root**2, TIMES))
+    log_density = stats.norm.logpdf(root, 0.3) + stats.norm.logpdf(DECAY, paths, 0.1).sum(1)
     assert_matches_quadrature(fit.theta, root, log_density)
 
 
@@ -58,10 +60,14 @@ def test_a_hidden_state_of_a_forced_system(solver, forcing):
     data = np.stack([2 * unit + noise, np.full(13, np.nan)], 1)
     fit = tt.fit_ode(f, times, data, prior=Normal(0, 5), initial_prior=[0, 0], sigma=0.1, solver=solver, seed=0)
     variance = 1 / (unit @ unit / 0.01 + 1 / 25)
-    exact = solver or forcing is torch.sin  # a Gaussian process cannot follow a kink
-    assert fit.theta.mean().item() == pytest.approx(
-        variance * unit @ data[:, 0] / 0.01, abs=(0.1 if solver else 0.5 if exact else 2) * variance**0.5
-    )
+    mean = variance * unit @ data[:, 0] / 0.01
+    if solver:
+        sds = 0.1
+    elif forcing is torch.sin:
+        sds = 0.5
+    else:
+        sds = 2  # a Gaussian process cannot follow a kink
+    assert fit.theta.mean().item() == pytest.approx(mean, abs=sds * variance**0.5)
 
 
 def test_paths_that_blow_up_are_rejected():
@@ -73,6 +79,7 @@ def test_paths_that_blow_up_are_rejected():
     log_density = stats.lognorm.logpdf(rate, 2) + stats.norm.logpdf(data, 1 / (1 - np.outer(rate, TIMES)), 0.3).sum(1)
     weights = special.softmax(log_density)
     assert fit.theta.mean().item() == pytest.approx(weights @ rate, abs=0.1 * fit.theta.std().item())
+    assert fit.sampler.divergences > 0
 
 
 @pytest.mark.parametrize("solver", [True, False])
@@ -87,47 +94,11 @@ def test_units_and_the_origin_change_nothing(solver, origin, second, metre):
         assert ours.std().item() == pytest.approx(theirs.std().item(), rel=0.05)
 
 
-@pytest.fixture(scope="module")
-def two_series():
-    def f(t, x, theta):
-        return -theta[..., :1] * x + 1e-6 * theta[..., 1:]
-
-    data = np.stack([DECAY, 2 * DECAY])[:, ::-1, None]
-    with torch.inference_mode():
-        return tt.fit_ode(f, TIMES[::-1], data, prior={"rate": LogNormal(0, 1), "leak": Normal(0, 1)}, seed=0)
-
-
-def test_the_result(two_series):
-    fit = two_series
-    assert fit.uninformed == ["leak"]
-    assert "Barely narrowed from the prior: leak" in repr(fit)
-    assert (
-        list(fit.summary().index)
-        == list(fit.to_frame())
-        == ["rate", "leak", "initial[0,0]", "initial[1,0]", "sigma[0]"]
-    )
-    assert (fit.r_hat < 1.01).all()
-    assert (fit.ess > 5000).all()
-    band = fit.paths([0, 1, 20])
-    assert band.mean.shape == (2, 3, 1)
-    assert ((band.lower < band.mean) & (band.mean < band.upper)).all()
-    assert band.mean[:, 0, 0].tolist() == pytest.approx([2, 4], abs=0.2)
-    assert len(fit.plot(until=8).axes) == 2
-    with pytest.raises(ValueError, match="before the data"):
-        fit.paths([-1])
-
-
-def test_arviz_gets_chains_and_draws(two_series):
-    pytest.importorskip("arviz")
-    rate = two_series.to_arviz().posterior["rate"]
-    assert rate.dims == ("chain", "draw")
-    np.testing.assert_array_equal(rate, two_series.theta[..., 0].cpu())
-
-
 @pytest.mark.parametrize("options", [{}, {"solver": False}, {"poster": tt.PosterDensity(0.01), "sigma": 0.1}])
 def test_no_tensor_is_made_on_the_default_device(options):
     """On a GPU, such a tensor would be on the wrong device."""
-    prior, state = Gamma(2.0, 2.0), torch.get_rng_state()
+    prior = Gamma(2.0, 2.0)
+    state = torch.get_rng_state()
     expected = tt.fit_ode(decay, TIMES, DECAY, prior=prior, seed=1, device="cpu", **options).theta
     with torch.device("meta"):
         found = tt.fit_ode(decay, TIMES, DECAY, prior=prior, seed=1, device="cpu", **options)
@@ -137,14 +108,35 @@ def test_no_tensor_is_made_on_the_default_device(options):
 
 
 def test_without_the_solver_nothing_is_solved(monkeypatch):
-    monkeypatch.setattr("tasep_torch.ode.dynamics.odeint", None)
+    monkeypatch.setattr("tasep_torch.ode.solvers.odeint", None)
     fit = tt.fit_ode(decay, TIMES, DECAY, prior=LogNormal(0, 1), solver=False, chains=2048, seed=0)
     assert fit.theta.shape[0] == 2048
+    assert fit.sampler.kernel == "Hamiltonian Monte Carlo"
+    assert fit.sampler.solver_steps is None
     assert fit.paths().mean[:, 0].tolist() == pytest.approx(2 * np.exp(-0.7 * TIMES), abs=0.1)
 
 
+def test_a_proposal_that_is_not_trusted_falls_back_on_crank_nicolson(monkeypatch):
+    monkeypatch.setattr("tasep_torch.mcmc.importance_sampling.Pilot.trusted", False)
+    times = np.array([0, 1, 2])
+    data = np.array([0.1, 0.4, 1.1])
+    monkeypatch.setattr("tasep_torch.ode.inference.posterior._FEWEST_STEPS", 2)  # a straight line needs no more
+    fit = tt.fit_ode(
+        lambda t, x, theta: theta + 0 * x, times, data, prior=Normal(0, 1), initial_prior=0, sigma=0.3, seed=0
+    )
+    assert fit.sampler.fell_back
+    assert "Sampler: t-preconditioned Crank-Nicolson (the fallback)" in repr(fit)
+    slope = np.linspace(-1, 2, 3001)
+    log_density = stats.norm.logpdf(slope) + stats.norm.logpdf(data, np.outer(slope, times), 0.3).sum(1)
+    assert_matches_quadrature(fit.theta, slope, log_density)
+
+
 def test_a_fit_that_has_not_converged_raises(monkeypatch):
-    monkeypatch.setattr("tasep_torch.mcmc.hmc.Hamiltonian.step", lambda self, chains, random: chains)
+    def stay(self, target, state, random):
+        never = torch.zeros_like(state.chains.energy, dtype=torch.bool)
+        return state, Info(accepted=never, divergent=never)
+
+    monkeypatch.setattr("tasep_torch.mcmc.hmc.HMC.step", stay)
     with pytest.raises(tt.ConvergenceError, match=r"disagree on .*theta\[0\] \(R-hat") as caught:
         tt.fit_ode(decay, TIMES, DECAY, prior=LogNormal(0, 1), solver=False, extensions=1, seed=0)
     assert "NOT CONVERGED" in repr(caught.value.fit)

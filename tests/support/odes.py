@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from tasep_torch.mcmc.run import SUPERCHAINS
 from tests.oracles import reference_problems
 from tests.support.tolerances import assert_mean
 
@@ -18,8 +19,10 @@ def decay(t, x, theta):
 
 
 def assert_matches_quadrature(draws, grid, log_density):
+    """A fit's draws have the mean and variance of `grid` under this density, to within their Monte Carlo error."""
     weights = special.softmax(log_density).ravel()
     grid = np.broadcast_to(grid, log_density.shape).ravel()
-    mean, by_superchain = weights @ grid, draws.reshape(32, -1)
+    mean = weights @ grid
+    by_superchain = draws.reshape(SUPERCHAINS, -1)
     assert_mean(by_superchain.mean(1), mean)
     assert_mean((by_superchain - mean).square().mean(1), weights @ (grid - mean) ** 2)

@@ -21,7 +21,7 @@ import torch
 
 from ...core.checks import Data, as_tensor
 from ...core.devices import like
-from ...mcmc.levenberg_marquardt import Quadratic, descend
+from ...mcmc.levenberg_marquardt import Quadratic, minimise
 from ..grids import Interpolation, grid_over
 from ..inference.posterior import Posterior
 from ..likelihoods import NoisyStates
@@ -65,7 +65,7 @@ class Matching:
     def __init__(
         self, posterior: Posterior, data: NoisyStates, kernel: str, most_steps: int, poster: PosterDensity | None
     ) -> None:
-        self.posterior, self.data, self.theta, self.poster = posterior, data, posterior.theta, poster
+        self.posterior, self.data, self.theta, self.poster = posterior, data, posterior.theta_prior, poster
         self.span, distinct = float(data.times[-1]), data.times.unique()
         intervals = len(distinct) - 1
         steps = min(max(2, math.ceil(40 / intervals)) * intervals, most_steps)
@@ -109,7 +109,7 @@ class Matching:
         )
 
         # The prior of the initial states, as a normal on the scale of the data. It also sizes the unseen states.
-        initial = self.posterior.initial
+        initial = self.posterior.initial_prior
         marks = initial.values(mean.new_tensor([-1, 0, 1]).expand(initial.size, 3)).view(mean.shape[1], -1, 3)
         low, middle, high = (marks.clamp(min=1e-300).log() if data.logarithmic else marks).permute(2, 1, 0)
         width = (high - low).abs() / 2
@@ -202,19 +202,19 @@ class Matching:
         points = start[None]
         for looseness in (1e3, 1) if not self.poster else (1,):  # a loose match has fewer false modes
             self._loosen(looseness)
-            points, local = descend(self.expand, points, 60, 0.02 if precise and looseness == 1 else 1)
+            points, local = minimise(self.expand, points, 60, 0.02 if precise and looseness == 1 else 1)
         if precise and local.energy.isfinite():
             if self.data.noise.size:
                 self.sigma = self.noise_at(points[0])
             if not self.poster:
                 self.tilt = self._volume_gradient(points[0])
-            points, local = descend(self.expand, points, 60)
+            points, local = minimise(self.expand, points, 60)
         return points[0], local
 
     def noise_at(self, point: torch.Tensor) -> torch.Tensor:
         """Each state's noise, as the misfit there suggests where it is unknown."""
         data = self.data
-        freedom = torch.maximum(data.counts - self.posterior.solved / len(data.counts), data.counts / 2)
+        freedom = torch.maximum(data.counts - self.posterior.layout.ode.stop / len(data.counts), data.counts / 2)
         found = (self.squared_misfit(self.split(point[:, None])[1])[:, 0] / freedom).sqrt()
         return torch.where((data.counts > 0) & (data.noise.middle_and_width()[1] > 0), found, self.sigma)
 
@@ -227,5 +227,5 @@ class Matching:
     def to_standard(self, point: torch.Tensor) -> torch.Tensor:
         """The nearest point of the true posterior."""
         theta, path = self.split(point[:, None])
-        initial = self.posterior.initial.locate(self.states(path)[:, :, 0].flatten())
+        initial = self.posterior.initial_prior.locate(self.states(path)[:, :, 0].flatten())
         return torch.cat([theta[:, 0], initial, self.data.noise.locate(self.noise_at(point))])

@@ -1,104 +1,90 @@
-"""What fits of ODEs share at each end: reading the user's times and prior, and reporting the draws."""
+"""The driver of both fits of ODEs: build the posterior, and draw from it, given points near its modes."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
 
 import torch
-from torch.distributions import Distribution
 
-from ...core import diagnostics
-from ...core.checks import Data, as_tensor
+from ...core.devices import like
 from ...core.random import Random
-from ...mcmc.run import Draws
-from ..grids import grid_over
-from ..priors import Prior, PriorLike, prior_of
-from ..systems import NamedSystem, RightHandSide
-from .posterior import Posterior
+from ..dynamics import Dynamics
+from ..priors import Prior
+from ..solvers import RK4
+from ..systems import RightHandSide
+from .arguments import Effort
+from .multistart import polish
+from .posterior import Posterior, SomeLikelihood
+from .report import PathDraws, PosteriorDraws, report_sampler, values_by_draw
+from .sample import sample_posterior
+
+_PATHS_KEPT = 1000  # enough for a smooth band, and small enough to save
+_FEWEST_PATH_STEPS = 64  # so that a plot can interpolate between the nodes
+
+# Where f is tried, to see whether it uses its last parameter.
+_TRIAL_POINTS = 16
+_TRIAL_TIMES = 50
 
 
-def read_times(times: Data, rows: int, of: str, device: torch.device) -> torch.Tensor:
-    given = as_tensor("times", times).to(device, torch.float64)
-    if given.shape != (rows,):
-        raise ValueError(f"times has shape {list(given.shape)}, but {of} has {rows} rows; pass one time for each row.")
-    if not given.isfinite().all():
-        raise ValueError("times holds NaN or infinity; leave out the rows that have no time.")
-    if len(given.unique()) < 3:
-        raise ValueError("There are too few points: times has under 3 distinct values; pass more.")
-    return given
+def build_posterior(
+    f: RightHandSide,
+    times: torch.Tensor,
+    *,
+    theta_prior: Prior,
+    initial_prior: Prior,
+    series: int,
+    likelihood: SomeLikelihood,
+    random: Random,
+) -> Posterior[SomeLikelihood]:
+    """The posterior, once f has been checked against the priors. `times` are the user's own."""
+    posterior = Posterior.of(Dynamics.starting_at(f, times), theta_prior, initial_prior, series, likelihood)
+    initial, theta = posterior.unpack(times.new_zeros(posterior.prior.size, 1))
+    posterior.dynamics.check(initial[..., 0], theta[:, 0])
+    _require_last_parameter_used(posterior, random)
+    return posterior
 
 
-def read_prior(f: RightHandSide, prior: PriorLike, device: torch.device) -> tuple[Prior, tuple[str, ...]]:
-    """The prior of θ, and its names."""
-    names = f.parameters if isinstance(f, NamedSystem) else ()
-    if isinstance(prior, Mapping) and names:
-        if set(prior) != set(names):
-            raise ValueError(f"prior has the keys {list(prior)}; pass exactly {list(names)}.")
-        prior = {name: prior[name] for name in names}
-    shared = names and isinstance(prior, Distribution) and not prior.batch_shape + prior.event_shape
-    theta = prior_of("prior", prior, (len(names),) if shared else None, device)
-    if not theta.size:
-        raise ValueError("prior has nothing unknown; pass a torch distribution over the parameters.")
-    if isinstance(prior, Mapping) and len(prior) == theta.count:
-        names = tuple(map(str, prior))
-    return theta, names or tuple(f"theta[{index}]" for index in range(theta.count))
+def infer(
+    posterior: Posterior[SomeLikelihood], starts: torch.Tensor, effort: Effort, random: Random
+) -> PosteriorDraws[SomeLikelihood]:
+    """Draws from the true posterior, given points near its modes, [starts, coordinates]."""
+    posterior, modes = polish(posterior, starts)
+    if not modes.energies[0].isfinite():
+        raise ValueError(
+            "Every path that was tried blew up, or left the range that the data allow; check f, and move prior and "
+            "initial_prior to values for which the ODE can be solved."
+        )
+    posterior, run, fell_back = sample_posterior(posterior, modes, effort, random)
+    return PosteriorDraws(
+        posterior=posterior,
+        run=run,
+        initial=values_by_draw(posterior.initial_prior, run.values[posterior.layout.initial]),
+        sigma=values_by_draw(posterior.likelihood.noise, run.values[posterior.layout.noise]),
+        paths=_solve_some_paths(posterior, run.values.flatten(1)),
+        sampler=report_sampler(run, solver_steps=posterior.solver.steps, fell_back=fell_back),
+    )
 
 
-def require_use(posterior: Posterior, random: Random) -> None:
+def _require_last_parameter_used(posterior: Posterior, random: Random) -> None:
     """A prior that is too long would otherwise go unnoticed, with every parameter out of place."""
-    state, theta = posterior.unpack(random.normal(posterior.prior.size, 16))
-    spoilt = torch.cat([theta[:-1], theta[-1:] * torch.nan])
-    times = posterior.observations.times
-    for time in [*times[:: max(len(times) // 50, 1)], times[-1]]:
-        if not torch.equal(*(posterior.dynamics.slope(time, state, values) for values in (theta, spoilt))):
+    state, theta = posterior.unpack(random.normal(posterior.prior.size, _TRIAL_POINTS))
+    spoilt_theta = torch.cat([theta[:-1], theta[-1:] * torch.nan])
+    times = posterior.likelihood.times
+    spacing = max(len(times) // _TRIAL_TIMES, 1)
+    for time in [*times[::spacing], times[-1]]:
+        slope = posterior.dynamics.slope(time, state, theta)
+        if not torch.equal(slope, posterior.dynamics.slope(time, state, spoilt_theta)):
             return
     raise ValueError(f"prior has {len(theta)} entries, but f never uses the last; pass one for each parameter.")
 
 
-def by_draw(prior: Prior, points: torch.Tensor) -> torch.Tensor:
-    """Values [chains, draws, count], for points [size, chains, draws]."""
-    return prior.values(points.flatten(1)).T.reshape(*points.shape[1:], -1)
-
-
-def report(
-    posterior: Posterior, draws: Draws, names: tuple[str, ...], initial: torch.Tensor, noise: torch.Tensor
-) -> dict[str, Any]:
-    """The fields of an `ODEFit` that come from the draws. `initial` is [chains, draws, series × states]."""
-    theta = draws.values[: posterior.theta.size]
-    low, high = diagnostics.quantiles(theta.flatten(1)[:, :: max(theta[0].numel() // 8192, 1)], 0.1587, 0.8413).unbind(
-        -1
+def _solve_some_paths(posterior: Posterior, points: torch.Tensor) -> PathDraws:
+    """For evenly spaced ones among the points, with each step of the fit's solver cut into equal parts if need be."""
+    some = points[:, torch.linspace(0, points.shape[1] - 1, _PATHS_KEPT, **like(points)).long()]
+    initial, theta = posterior.unpack(some)
+    steps = posterior.solver.steps
+    solver = RK4.over(posterior.likelihood.times, steps * math.ceil(_FEWEST_PATH_STEPS / steps))
+    return PathDraws(
+        nodes=solver.nodes,
+        states=solver.solve_on_nodes(posterior.dynamics, initial, theta),
+        theta=theta,
+        sigma=posterior.likelihood.noise.values(some[posterior.layout.noise]),
     )
-    widths = ((high - low) / 2).split(posterior.theta.sizes)
-    ratios = [
-        width if part.size == part.shape.numel() else (width.sum() / max(part.size, 1)).expand(part.shape.numel())
-        for part, width in zip(posterior.theta.parts, widths, strict=True)
-    ]
-    f, count = posterior.dynamics.f, posterior.initial.count // posterior.series
-    return {
-        "theta": by_draw(posterior.theta, theta),
-        "initial": initial.unflatten(-1, (posterior.series, count)),
-        "sigma": by_draw(posterior.observations.noise, noise),
-        "parameters": names,
-        "states": f.states if isinstance(f, NamedSystem) else tuple(f"x[{index}]" for index in range(count)),
-        "width_ratio": torch.cat(ratios),
-        "converged": draws.converged,
-        "_f": f,
-    }
-
-
-def report_solved(posterior: Posterior, draws: Draws, names: tuple[str, ...]) -> dict[str, Any]:
-    """`report`, and the paths, for draws from the true posterior."""
-    noise = posterior.observations.noise
-    initial, noisy = (
-        slice(posterior.theta.size, posterior.solved),
-        slice(posterior.solved, posterior.solved + noise.size),
-    )
-    every = draws.values.flatten(1)
-    some = every[:, torch.linspace(0, every.shape[1] - 1, 1000, dtype=torch.float64, device=every.device).long()]
-    state, theta = posterior.unpack(some)
-    nodes = grid_over(posterior.observations.times, posterior.steps * -(-64 // posterior.steps))
-    return report(posterior, draws, names, by_draw(posterior.initial, draws.values[initial]), draws.values[noisy]) | {
-        "_nodes": nodes,
-        "_paths": posterior.dynamics.solve(nodes, state, theta),
-        "_paths_theta": theta,
-        "_paths_sigma": noise.values(some[noisy]),
-    }

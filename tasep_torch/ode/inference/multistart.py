@@ -1,4 +1,8 @@
-"""Find the modes of a posterior."""
+"""Find the modes of a posterior: a rough multistart search, and then a polish of what it found.
+
+Both take Levenberg-Marquardt steps from many points at once, so points here are [starts, coordinates]. Both also
+refine the solver, and return the posterior that has it.
+"""
 
 import math
 from functools import partial
@@ -8,82 +12,133 @@ import torch
 
 from ...core.devices import like
 from ...core.random import Random
-from ...mcmc.levenberg_marquardt import Quadratic, descend
-from ...mcmc.student_mixture import Students
-from .posterior import Posterior
+from ...mcmc.levenberg_marquardt import Quadratic, minimise
+from ...mcmc.student_mixture import StudentMixture
+from .accuracy import Tolerance, refine_solver
+from .gauss_newton import expand
+from .posterior import Posterior, SomeLikelihood
 
+_DISTINCT_SDS = 3  # points nearer than this are taken for one mode
+
+# The search only has to come near a mode, so it is loose in every way, to be cheap.
+_WIDEST_START_VARIANCE = 1.2  # of the prior's. The starts' variances rise evenly from zero to this.
+_SEARCH_ACCURACY = Tolerance(absolute=3, relative=0.01, share=0.3)
+_MOST_SEARCH_STEPS = 400
+_HORIZONS = (1 / 8, 1 / 4, 1 / 2)  # shares of the data, fitted in turn
+_HORIZON_ITERATIONS = 8
+_HORIZON_TOLERANCE = 0.5  # nats
+_SEARCH_ITERATIONS = (15, 25)  # before and after the starts are culled
+_SEARCH_TOLERANCE = 0.1  # nats
+_STARTS_PER_SURVIVOR = 3
+
+_POLISH_ROUNDS = 4
+_POLISH_ITERATIONS = 30
+_POLISH_ACCURACY = Tolerance(absolute=0.3, relative=0.01, share=1)
+_ROUNDS_FROM_COARSEST = 2  # points far from the mode may have needed more steps than the mode does
+# One round adds only so many steps, so that a point that blows up cannot drive the solver to its limit.
+_MOST_STEP_FACTOR = 4
+_MOST_STEP_MARGIN = 200
+
+_HOPELESS = 50  # nats above the lowest energy, beyond which a point is polished no further
+_NEGLIGIBLE = 10  # nats of evidence below the best mode's
 _MOST_MODES = 6
-_NEGLIGIBLE = 10  # nats below the best
+_EVEN_SHARE = 0.3  # of a proposal is spread evenly over the modes, since Laplace's evidence is rough
 
 
 class Modes(NamedTuple):
-    """Best first."""
+    """With the lowest energy first."""
 
     points: torch.Tensor  # [modes, coordinates]
-    hessians: torch.Tensor
-    energies: torch.Tensor
+    hessians: torch.Tensor  # [modes, coordinates, coordinates]
+    energies: torch.Tensor  # [modes]
 
     @property
     def log_evidence(self) -> torch.Tensor:
+        """[modes]: the log of each one's mass, by Laplace's approximation, up to a constant."""
         return -self.energies - torch.linalg.slogdet(self.hessians).logabsdet / 2
 
-    def laplace(self) -> Students:
+    def take(self, index: torch.Tensor) -> "Modes":
+        return Modes(self.points[index], self.hessians[index], self.energies[index])
+
+    def laplace_approximation(self) -> StudentMixture:
+        """A component at each mode, whose scale is the inverse of the Hessian."""
         covariances = torch.cholesky_inverse(torch.linalg.cholesky_ex(self.hessians).L)
-        weights = 0.7 * self.log_evidence.softmax(0) + 0.3 / len(self.points)
-        return Students(weights, self.points, torch.linalg.cholesky_ex(covariances).L)
+        weights = (1 - _EVEN_SHARE) * self.log_evidence.softmax(0) + _EVEN_SHARE / len(self.points)
+        return StudentMixture(weights, self.points, torch.linalg.cholesky_ex(covariances).L)
 
 
-def explore(posterior: Posterior, guesses: torch.Tensor, random: Random) -> torch.Tensor:
-    """Points near distinct modes, best first, from guesses [starts, coordinates] whose NaNs are drawn from the prior.
+def multistart(
+    posterior: Posterior[SomeLikelihood], guesses: torch.Tensor, random: Random
+) -> tuple[Posterior[SomeLikelihood], torch.Tensor]:
+    """Points near distinct modes, best first, from guesses whose NaNs are drawn from the prior.
 
-    Half of them are first fitted to the early data alone. A long oscillation has many false modes, and a short
-    stretch of it has none. The observations' own unknowns are held.
+    Every other start is first fitted to the early data alone: a long oscillation has many false modes, and a short
+    stretch of it has none. The nuisance parameters are held at their guesses.
     """
-    starts = len(guesses)
-    drawn = random.normal(*guesses.shape) * torch.linspace(0, 1.2, starts, **like(guesses)).sqrt()[:, None]
+    sds = torch.linspace(0, _WIDEST_START_VARIANCE, len(guesses), **like(guesses)).sqrt()
+    drawn = random.normal(*guesses.shape) * sds[:, None]
     points = torch.where(guesses.isnan(), drawn, guesses)
-    posterior.refine_steps(points.T, tolerance=3, share=0.3, most=400, relative=0.01)
-    for horizon in 1 / 8, 1 / 4, 1 / 2:
-        points[::2] = descend(partial(posterior.expand, horizon=horizon, hold_own=True), points[::2], 8, 0.5)[0]
-    for iterations in 15, 25:
-        points, local = descend(partial(posterior.expand, hold_own=True), points, iterations, 0.1)
-        points = points[_distinct(points, local, starts // 3)]
-    return points
+    posterior = refine_solver(posterior, points.T, _SEARCH_ACCURACY, _MOST_SEARCH_STEPS)
+
+    for horizon in _HORIZONS:
+        expand_early = partial(expand, posterior, horizon=horizon, hold_nuisance=True)
+        points[::2], _ = minimise(expand_early, points[::2], _HORIZON_ITERATIONS, _HORIZON_TOLERANCE)
+    expand_all = partial(expand, posterior, hold_nuisance=True)
+    for iterations in _SEARCH_ITERATIONS:
+        points, local = minimise(expand_all, points, iterations, _SEARCH_TOLERANCE)
+        points = points[_distinct(points, local, most=len(guesses) // _STARTS_PER_SURVIVOR)]
+    return posterior, points
+
+
+def polish(posterior: Posterior[SomeLikelihood], points: torch.Tensor) -> tuple[Posterior[SomeLikelihood], Modes]:
+    """The distinct modes that matter, from points near them, of which the likeliest come first.
+
+    Each round fits the solver's steps, and any surrogate, to the best point, and then minimises over all coordinates.
+    """
+    for round_ in range(_POLISH_ROUNDS):
+        steps_before = posterior.solver.steps
+        if round_ < _ROUNDS_FROM_COARSEST:
+            posterior = posterior.with_coarsest_solver()
+        # Until they have been compared, either of the first two points may be the best.
+        leaders = points[:2] if round_ == 0 else points[:1]
+        most_steps = _MOST_STEP_FACTOR * steps_before + _MOST_STEP_MARGIN
+        posterior = refine_solver(posterior, leaders.T, _POLISH_ACCURACY, most_steps)
+
+        points, local = minimise(partial(expand, posterior), points, _POLISH_ITERATIONS)
+        contenders = _contenders(local.energy)
+        points = points[contenders]
+        local = local.take(contenders)
+        if not local.energy[0] < math.inf:
+            break
+        if posterior.surrogate is not None:
+            posterior = posterior.recentred(points[:1].T)
+        elif round_ > 0 and posterior.solver.steps == steps_before:
+            break
+    return posterior, _modes_that_matter(points, local)
+
+
+def _contenders(energies: torch.Tensor) -> torch.Tensor:
+    """The indices of the points that could still matter, best first."""
+    order = energies.argsort()
+    return order[energies[order] <= energies[order[0]] + _HOPELESS]
+
+
+def _modes_that_matter(points: torch.Tensor, local: Quadratic) -> Modes:
+    distinct = torch.tensor(_distinct(points, local, _MOST_MODES), device=points.device)
+    modes = Modes(points, hessians=local.shared, energies=local.energy).take(distinct)
+    log_evidence = modes.log_evidence
+    is_negligible = log_evidence < log_evidence[0] - _NEGLIGIBLE
+    return modes.take(~is_negligible)
 
 
 def _distinct(points: torch.Tensor, local: Quadratic, most: int) -> list[int]:
-    """The best points that are over three sds from any better one."""
-    best, *others = local.energy.argsort().tolist()
+    """The indices of the best points that are well apart from any better one, as measured by its Hessian."""
     gaps = points[:, None] - points
-    apart = ((gaps @ local.shared) * gaps).sum(-1).cpu() > 9
+    squared_distances = ((gaps @ local.shared) * gaps).sum(-1).cpu()
+    are_apart = squared_distances > _DISTINCT_SDS**2
+    best, *others = local.energy.argsort().tolist()
     kept = [best]
     for index in others:
-        if len(kept) < most and local.energy[index] < math.inf and apart[kept, index].all():
+        if len(kept) < most and local.energy[index] < math.inf and are_apart[kept, index].all():
             kept.append(index)
     return kept
-
-
-def settle(posterior: Posterior, points: torch.Tensor) -> Modes:
-    """The distinct modes that matter, from points near them."""
-    observations = posterior.observations
-    for round_ in range(4):
-        steps = posterior.steps
-        if round_ < 2:  # points far from the mode may have needed more
-            posterior.use_steps(8)
-        posterior.refine_steps(
-            points[: 1 if round_ else 2].T, tolerance=0.3, share=1, most=4 * steps + 200, relative=0.01
-        )
-        points, local = descend(posterior.expand, points, 30)
-        order = local.energy.argsort()
-        order = order[local.energy[order] <= local.energy[order[0]] + 5 * _NEGLIGIBLE]
-        points, local = points[order], Quadratic(*(field[order] for field in local))
-        if not local.energy[0] < math.inf:
-            break
-        if not observations.exact:
-            observations.recentre(posterior.misfit(points[:1].T), points[:1, posterior.solved :].T)
-        elif round_ and posterior.steps == steps:
-            break
-    modes = Modes(points, local.shared, local.energy)
-    kept = torch.tensor(_distinct(points, local, _MOST_MODES), device=points.device)
-    evidence = modes.log_evidence[kept]
-    return Modes(*(field[kept[~(evidence < evidence[0] - _NEGLIGIBLE)]] for field in modes))

@@ -1,150 +1,162 @@
-"""The true posterior of (θ, initial states, the observations' own unknowns), with the ODE solved for each point."""
+"""The posterior density of θ, the initial states and the nuisance parameters. Each point costs one solve of the ODE."""
 
 import math
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import torch
 from torch.nn.functional import pad
 
-from ...core.devices import like, slices
-from ...mcmc.base import Chains
-from ...mcmc.levenberg_marquardt import Quadratic
-from ..dynamics import MOST_STEPS, Dynamics
-from ..grids import Interpolation, grid_over
-from ..likelihoods import Observations
+from ...core.devices import slices
+from ...mcmc.base import infinite_unless_finite
+from ...mcmc.chains import Chains, concatenate
+from ..dynamics import Dynamics
+from ..likelihoods import Likelihood
 from ..priors import Prior
+from ..solvers import RK4
+from .surrogate import Surrogate, SurrogateTerms
 
-_NUDGE = 1e-7  # for finite differences, in standard coordinates
+SomeLikelihood = TypeVar("SomeLikelihood", bound=Likelihood)
+
+_FEWEST_STEPS = 8  # the solver starts this coarse, and is refined as far as the data ask
+
+# A batch of solves has enough states to hide the cost of a call to torch, and few enough to stay in cache and memory.
+_STATES_PER_STEP = {"cpu": 2**15, "cuda": 2**20}
+_STATES_PER_BATCH = {"cpu": 2**23, "cuda": 2**27}
+_FEWEST_CHAINS_PER_SOLVE = 16
+_FEWEST_CHAINS_PER_SLICE = 64
+_TEMPORARIES = 4  # tensors the size of the residuals that a likelihood has in use at once, roughly
 
 
-class Posterior:
-    def __init__(
-        self, dynamics: Dynamics, theta: Prior, initial: Prior, series: int, observations: Observations
-    ) -> None:
-        self.dynamics, self.theta, self.initial, self.series = dynamics, theta, initial, series
-        self.observations = observations
-        self.prior = Prior([*theta.parts, *initial.parts, *observations.prior.parts], observations.times.device)
-        self.solved = theta.size + initial.size  # the coordinates on which the path depends
-        start, middle = self.unpack(self.prior.log_scale.new_zeros(self.prior.size, 1))
-        dynamics.check(start[..., 0], middle[:, 0])
-        self._intervals = len(observations.times.unique()) - 1
-        self.use_steps(8)
+class Layout(NamedTuple):
+    """Where each kind of unknown lies in a point, which is θ, then the initial states, then the nuisance parameters.
+
+    All are in the standard coordinates of their priors. Known values take no coordinates.
+    """
+
+    theta: slice
+    initial: slice  # series by series
+    nuisance: slice
+    ode: slice  # θ and the initial states: all that the path depends on
+    noise: slice  # the first of the nuisance parameters
+    other_nuisance: slice  # the rest, such as a mixture's components
+
+    @staticmethod
+    def of(theta_prior: Prior, initial_prior: Prior, likelihood: Likelihood) -> "Layout":
+        theta_end = theta_prior.size
+        initial_end = theta_end + initial_prior.size
+        noise_end = initial_end + likelihood.noise.size
+        end = initial_end + likelihood.prior.size
+        return Layout(
+            theta=slice(0, theta_end),
+            initial=slice(theta_end, initial_end),
+            nuisance=slice(initial_end, end),
+            ode=slice(0, initial_end),
+            noise=slice(initial_end, noise_end),
+            other_nuisance=slice(noise_end, end),
+        )
+
+
+@dataclass(frozen=True)
+class Posterior(Generic[SomeLikelihood]):
+    """It never changes: a finer solver or a recentred surrogate makes a new one. Points are [coordinates, chains]."""
+
+    dynamics: Dynamics
+    theta_prior: Prior
+    initial_prior: Prior
+    series: int
+    likelihood: SomeLikelihood
+    prior: Prior  # of the whole point
+    layout: Layout
+    solver: RK4
+
+    @staticmethod
+    def of(
+        dynamics: Dynamics, theta_prior: Prior, initial_prior: Prior, series: int, likelihood: SomeLikelihood
+    ) -> "Posterior[SomeLikelihood]":
+        """With the coarsest solver."""
+        parts = [*theta_prior.parts, *initial_prior.parts, *likelihood.prior.parts]
+        return Posterior(
+            dynamics=dynamics,
+            theta_prior=theta_prior,
+            initial_prior=initial_prior,
+            series=series,
+            likelihood=likelihood,
+            prior=Prior(parts, likelihood.times.device),
+            layout=Layout.of(theta_prior, initial_prior, likelihood),
+            solver=RK4.aligned_with(likelihood.times, _FEWEST_STEPS),
+        )
+
+    @property
+    def surrogate(self) -> Surrogate | None:
+        """The likelihood, if it is only a surrogate for the exact one."""
+        return self.likelihood if isinstance(self.likelihood, Surrogate) else None
+
+    @property
+    def numbers_per_path(self) -> int:
+        """How many numbers the solve for one point holds, at the nodes and at the data's times."""
+        return self.initial_prior.count * (self.solver.steps + len(self.likelihood.times))
+
+    def with_solver(self, solver: RK4) -> Self:
+        return replace(self, solver=solver)
+
+    def with_coarsest_solver(self) -> Self:
+        return self.with_solver(RK4.aligned_with(self.likelihood.times, _FEWEST_STEPS))
+
+    def recentred(self, points: torch.Tensor) -> Self:
+        """With its surrogate made best near these points. An exact likelihood stays as it is."""
+        if not isinstance(self.likelihood, Surrogate):
+            return self
+        likelihood = self.likelihood.recentred(self.residuals(points), points[self.layout.nuisance])
+        return replace(self, likelihood=likelihood)
 
     def unpack(self, points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The initial states, [states, series, chains], and θ."""
-        initial = self.initial.values(points[self.theta.size : self.solved])
-        return initial.unflatten(0, (self.series, -1)).transpose(0, 1), self.theta.values(points[: self.theta.size])
+        """The initial states, [states, series, chains], and θ, [parameters, chains], in the user's units."""
+        initial = self.initial_prior.values(points[self.layout.initial])
+        theta = self.theta_prior.values(points[self.layout.theta])
+        return initial.unflatten(0, (self.series, -1)).transpose(0, 1), theta
 
-    def use_steps(self, steps: int) -> None:
-        # From one step for each interval up, whole multiples put regular times on the grid.
-        self.steps = steps if steps < self._intervals else round(steps / self._intervals + 0.01) * self._intervals
-        self.nodes = grid_over(self.observations.times, self.steps)
-        self._to_times = Interpolation(self.nodes, self.observations.times)
+    def residuals(self, points: torch.Tensor, horizon: float = 1) -> torch.Tensor:
+        """[times, columns, series, chains]. They are zero beyond the `horizon`, a share of the solver's steps."""
+        solver = self.solver.first_part(horizon) if horizon < 1 else self.solver
+        initial, theta = self.unpack(points)
+        path = solver.solve(self.dynamics, initial, theta)
+        residuals = self.likelihood.residuals(path, theta, points[self.layout.nuisance])
+        times_left = len(self.likelihood.times) - len(residuals)
+        return pad(residuals, (0, 0, 0, 0, 0, 0, 0, times_left)) if times_left else residuals
 
-    def misfit(self, points: torch.Tensor, horizon: float = 1) -> torch.Tensor:
-        """Times past the `horizon`, a share of the grid, count as fitted."""
-        nodes, times, to_times = self.nodes, self.observations.times, self._to_times
-        if horizon < 1:
-            nodes = nodes[: math.ceil(horizon * self.steps) + 1]
-            to_times = Interpolation(nodes, times[times <= nodes[-1]])
-        path = to_times(self.dynamics.solve(nodes, *self.unpack(points)))
-        misfit = self.observations.misfit(path, points[self.solved :])
-        return misfit if horizon == 1 else pad(misfit, [0, 0] * (misfit.ndim - 1) + [0, len(times) - len(misfit)])
+    def evaluate(self, points: torch.Tensor) -> Chains[SurrogateTerms | None]:
+        """The energy that samplers use, which is infinite where the path blows up."""
+        batches = points.tensor_split(math.ceil(points.shape[1] / self._chains_per_solve(points.device)), 1)
+        pieces = concatenate([piece for batch in batches for piece in self._evaluate_batch(batch)])
+        energy = infinite_unless_finite(pieces.energy + self.prior.energy(points))
+        return Chains(points, energy, pieces.terms)
 
-    def evaluate(self, points: torch.Tensor) -> Chains:
-        paths = self.initial.count
-        # Enough chains to hide the cost of a call to torch, and few enough to stay in cache and in memory.
-        wanted, room = (2**20, 2**27) if points.is_cuda else (2**15, 2**23)
-        batch = max(min(wanted, room // (self.steps + len(self.observations.times))) // paths, 16)
-        energies, extras = [], []
-        for part in points.tensor_split(math.ceil(points.shape[1] / batch), 1):
-            solved, own = self.dynamics.solve(self.nodes, *self.unpack(part)), part[self.solved :]
-            for some in slices(part.shape[1], 4 * len(self.observations.times) * paths, points.device, fewest=64):
-                misfit = self.observations.misfit(self._to_times(solved[..., some]), own[:, some])
-                energies.append(self.observations.energy(misfit, own[:, some]))
-                if not self.observations.exact:
-                    extras.append((misfit, own[:, some], self.observations.refinement(misfit, own[:, some])))
-                    energies[-1] -= extras[-1][2]
-        energy = (torch.cat(energies) + self.prior.energy(points)).nan_to_num(math.inf, math.inf, math.inf)
-        return Chains(points, energy, tuple(torch.cat(parts, -1) for parts in zip(*extras, strict=True)))
+    def _chains_per_solve(self, device: torch.device) -> int:
+        for_one_step = _STATES_PER_STEP[device.type] // self.initial_prior.count
+        for_whole_paths = _STATES_PER_BATCH[device.type] // self.numbers_per_path
+        return max(min(for_one_step, for_whole_paths), _FEWEST_CHAINS_PER_SOLVE)
 
-    def expand(self, starts: torch.Tensor, horizon: float = 1, hold_own: bool = False) -> Quadratic:
-        """The Gauss-Newton expansion about [starts, coordinates]."""
-        count, size = starts.shape
-        noisy = self.solved + self.observations.noise.size  # the coordinates on which the misfit can depend
-        batch = max(2**24 // (size * self.initial.count * (self.steps + len(self.observations.times))), 1)
-        if count > batch:
-            parts = (self.expand(part, horizon, hold_own) for part in starts.split(batch))
-            return Quadratic(*map(torch.cat, zip(*parts, strict=True)))
-        misfit, jacobian = self._differentiate(starts.T, horizon)
+    def _evaluate_batch(self, points: torch.Tensor) -> list["_DataEnergy"]:
+        """One solve, whose paths then meet the data in slices that stay in cache."""
+        initial, theta = self.unpack(points)
+        nuisance = points[self.layout.nuisance]
+        on_nodes = self.solver.solve_on_nodes(self.dynamics, initial, theta)
+        numbers_each = _TEMPORARIES * len(self.likelihood.times) * self.initial_prior.count
+        return [
+            self._data_energy(self.solver.to_times(on_nodes[..., some]), theta[:, some], nuisance[:, some])
+            for some in slices(points.shape[1], numbers_each, points.device, fewest=_FEWEST_CHAINS_PER_SLICE)
+        ]
 
-        with torch.enable_grad():
-            misfit, points = misfit.clone().requires_grad_(), starts.T.clone().requires_grad_()
-            data = self.observations.energy(misfit, points[self.solved :])
-            energy = data + self.prior.energy(points)
-            pull, direct = torch.autograd.grad(data.sum(), (misfit, points), create_graph=True, materialize_grads=True)
-            (gradient,) = torch.autograd.grad(energy.sum(), points, retain_graph=True)
-            (weights,) = torch.autograd.grad(pull.sum(), misfit, retain_graph=True)
-            hessian = (jacobian * weights.flatten(0, -2).T[:, None]) @ jacobian.mT + self.prior.curvature
-            for row in range(self.solved, self.solved if hold_own else size):
-                mixed, own = torch.autograd.grad(
-                    direct[row].sum(), (misfit, points), retain_graph=True, materialize_grads=True
-                )
-                if row < noisy:  # as in Fisher scoring, the noise is taken to be uncoupled
-                    hessian[:, row, row] += torch.maximum(own[row].abs(), direct[row].detach().abs())
-                else:
-                    coupling = (jacobian @ mixed.flatten(0, -2).T[..., None])[..., 0]
-                    hessian[:, row] += coupling
-                    hessian[:, :, row] += coupling
-                    hessian[:, row, noisy:] += own[noisy:].T
-        gradient = gradient.T + (jacobian @ pull.detach().flatten(0, -2).T[..., None])[..., 0]
-        if hold_own:
-            gradient[:, self.solved :] = hessian[:, self.solved :, : self.solved] = hessian[
-                :, : self.solved, self.solved :
-            ] = 0
-        sound = hessian.isfinite().all((1, 2)) & energy.isfinite()
-        hessian = torch.where(sound[:, None, None], hessian, self.prior.curvature)
-        if size > noisy and not hold_own:  # far from its centre, a likeness may curve the wrong way
-            curves, axes = torch.linalg.eigh(hessian)
-            hessian = (axes * curves.abs().clamp(min=0.1)[:, None]) @ axes.mT
-        return Quadratic.dense(torch.where(sound, energy.detach(), math.inf), gradient.nan_to_num(0, 0, 0), hessian)
+    def _data_energy(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> "_DataEnergy":
+        residuals = self.likelihood.residuals(path, theta, nuisance)
+        energy = self.likelihood.energy(residuals, nuisance)
+        if self.surrogate is None:
+            return _DataEnergy(energy, terms=None)
+        refinement = self.surrogate.refinement(residuals, nuisance)
+        return _DataEnergy(energy - refinement, SurrogateTerms(residuals, nuisance, refinement))
 
-    def _differentiate(self, points: torch.Tensor, horizon: float) -> tuple[torch.Tensor, torch.Tensor]:
-        """The misfit, and its Jacobian as [points, coordinates, misfits], from one batched solve."""
-        size, each, noise = self.theta.size, self.initial.size // self.series, self.observations.noise.size
-        # Series do not affect one another, so one nudge serves the same initial state of them all.
-        nudges = torch.eye(1 + size + each + noise, **like(points))[1:] * _NUDGE
-        theta, initial, own = nudges.split([size, each, noise])
-        nudges = pad(
-            torch.cat([theta, initial.repeat(self.series, 1), own]), (0, 0, 0, len(points) - self.solved - noise)
-        )
-        misfits = self.misfit((points[:, None] + nudges[..., None]).flatten(1), horizon).unflatten(
-            -1, (-1, points.shape[1])
-        )
-        slopes = ((misfits[..., 1:, :] - misfits[..., :1, :]) / _NUDGE).permute(4, 3, 0, 1, 2)
-        theta, initial, own = slopes.split([size, each, noise], 1)
-        initial = initial[:, None] * torch.eye(self.series, **like(points))[:, None, None, None]
-        jacobian = torch.cat([theta, initial.flatten(1, 2), own], 1).flatten(2)
-        return misfits[..., 0, :], pad(jacobian, (0, 0, 0, len(points) - self.solved - noise))
 
-    def refine_steps(
-        self, points: torch.Tensor, tolerance: float, share: float, most: int = MOST_STEPS, relative: float = 0
-    ) -> bool:
-        """Add steps until, at this share of the points, the solver's error could move no mean by `tolerance` sds.
-
-        Where the fit is poor, the error may also be `relative` to the misfit. False if it takes more than `most` steps.
-        """
-        own, coarse = points[self.solved :], self.misfit(points)
-
-        def squares(misfit: torch.Tensor) -> torch.Tensor:
-            ahead, behind, level = (self.observations.energy(misfit * sign, own) for sign in (1, -1, 0))
-            return ahead + behind - 2 * level
-
-        while (steps := self.steps) <= most:
-            self.use_steps(math.ceil(1.5 * steps))
-            fine = self.misfit(points)
-            error = (fine - coarse) / (1 - (steps / self.steps) ** 4)
-            if (squares(error) < tolerance**2 + relative**2 * squares(fine)).double().mean() >= share:
-                self.use_steps(steps)
-                return True
-            coarse = fine
-        return False
+class _DataEnergy(NamedTuple):
+    energy: torch.Tensor
+    terms: SurrogateTerms | None

@@ -1,7 +1,10 @@
-"""Coordinates in which positive parameters are nearly linear.
+"""A softplus reparameterisation, in which positive parameters are nearly linear.
 
-Ridges such as x + a y = η are straight in the parameters and curved in their logarithms. So near the mode a positive
-parameter is sampled as it is, and only towards zero by its logarithm: as a softplus.
+In standard coordinates a positive parameter is its logarithm. But ridges such as x + a y = η are straight in the
+parameters and curved in their logarithms. So a sampler may take the parameter as a softplus of its coordinate: linear
+near the mode, and logarithmic only towards zero. The knee is where one gives way to the other.
+
+`mode`, `sd` and `log_scale` are [coordinates]. `log_scale` is as for a `Prior`, and is zero where nothing is to change.
 """
 
 from collections.abc import Callable
@@ -9,37 +12,64 @@ from collections.abc import Callable
 import torch
 from torch.nn.functional import softplus
 
+_SOFTPLUS_IS_LINEAR = 40  # from here on, to float64's precision. Torch's default of 20 suits float32.
+_RIDGE_KNEE = 0.1  # in posterior sds
+_POORLY_KNOWN = 0.8  # the sd of the logarithm, from which a linear coordinate would only gain a long tail
+_TYPICAL_SHARE = 0.95  # of the trial draws are averaged, so that a few which blow up do not decide
+_HUGE_ENERGY = 1e30  # stands in for an infinite one, so that options can still be compared
 
-class Straightening:
-    """Equal to the standard coordinates at `mode`, to first order. The knee is a share of the value at the mode."""
+
+class SoftplusCoordinates:
+    """They equal the standard coordinates at the mode, to first order.
+
+    Each `knee` is a share of the parameter's value at the mode. Zero leaves a coordinate as it is.
+    """
 
     def __init__(self, mode: torch.Tensor, log_scale: torch.Tensor, knee: torch.Tensor) -> None:
-        (self.rows,) = (log_scale * knee > 0).nonzero(as_tuple=True)
-        self.mode, self.log_scale, self.knee = (values[self.rows, None] for values in (mode, log_scale, knee))
-        self.offset = 1 / self.knee + (-torch.expm1(-1 / self.knee)).log()
-        self.gain = self.log_scale / (self.knee * self.offset.sigmoid())
+        (self._rows,) = (log_scale * knee > 0).nonzero(as_tuple=True)
+        self._mode = mode[self._rows, None]
+        self._log_scale = log_scale[self._rows, None]
+        self._knee = knee[self._rows, None]
+        # The softplus's argument at the mode, where knee × softplus is one, and its slope there.
+        self._offset = 1 / self._knee + (-torch.expm1(-1 / self._knee)).log()
+        self._gain = self._log_scale / (self._knee * self._offset.sigmoid())
 
-    def __call__(self, points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The standard coordinates, and the energy that the change of variables adds."""
-        inner = self.offset + self.gain * (points[self.rows] - self.mode)
-        log_ratio = (self.knee * softplus(inner, threshold=40)).log()
-        standard = points.index_copy(0, self.rows, self.mode + log_ratio / self.log_scale)
-        return standard, (log_ratio + softplus(-inner, threshold=40)).sum(0)
+    @staticmethod
+    def unchanged(mode: torch.Tensor) -> "SoftplusCoordinates":
+        zeros = torch.zeros_like(mode)
+        return SoftplusCoordinates(mode, log_scale=zeros, knee=zeros)
+
+    def to_standard(self, points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The points in standard coordinates, and the energy, [chains], that the change of variables adds."""
+        argument = self._offset + self._gain * (points[self._rows] - self._mode)
+        log_value_over_mode = (self._knee * softplus(argument, threshold=_SOFTPLUS_IS_LINEAR)).log()
+        standard = points.index_copy(0, self._rows, self._mode + log_value_over_mode / self._log_scale)
+        minus_log_jacobian = log_value_over_mode + softplus(-argument, threshold=_SOFTPLUS_IS_LINEAR)
+        return standard, minus_log_jacobian.sum(0)
 
 
-def for_ridges(mode: torch.Tensor, sd: torch.Tensor, log_scale: torch.Tensor) -> Straightening:
-    """Linear far towards zero. A parameter that is left near its prior would gain only a long tail by that."""
-    return Straightening(mode, log_scale, (sd * log_scale).clamp(max=1) * torch.where(sd * log_scale < 0.8, 0.1, 0))
+def for_ridges(mode: torch.Tensor, sd: torch.Tensor, log_scale: torch.Tensor) -> SoftplusCoordinates:
+    """Coordinates that stay linear far towards zero, for the parameters that the data have narrowed."""
+    relative_sd = sd * log_scale
+    knee_in_sds = torch.where(relative_sd < _POORLY_KNOWN, _RIDGE_KNEE, 0)
+    return SoftplusCoordinates(mode, log_scale, knee=relative_sd.clamp(max=1) * knee_in_sds)
 
 
-def best_straightening(
-    mode: torch.Tensor, sd: torch.Tensor, log_scale: torch.Tensor, energy: Callable[[Straightening], torch.Tensor]
-) -> Straightening:
-    """None, or a knee at one sd: whichever gives normal draws about the mode the lower energy."""
-    options = [Straightening(mode, log_scale, (sd * log_scale).clamp(max=1) * on) for on in (0, 1)]
+def most_normal(
+    mode: torch.Tensor,
+    sd: torch.Tensor,
+    log_scale: torch.Tensor,
+    energy_of_normal_draws: Callable[[SoftplusCoordinates], torch.Tensor],
+) -> SoftplusCoordinates:
+    """The standard coordinates, or a knee at one sd: whichever gives normal draws about the mode the lower energy."""
+    unchanged = SoftplusCoordinates.unchanged(mode)
+    if not log_scale.any():
+        return unchanged
+    knee_at_one_sd = SoftplusCoordinates(mode, log_scale, knee=(sd * log_scale).clamp(max=1))
 
-    def typical(option: Straightening) -> float:
-        ascending = energy(option).nan_to_num(1e30, 1e30).sort().values
-        return float(ascending[: int(0.95 * len(ascending))].mean())
+    def typical_energy(coordinates: SoftplusCoordinates) -> float:
+        energies = energy_of_normal_draws(coordinates).nan_to_num(nan=_HUGE_ENERGY, posinf=_HUGE_ENERGY)
+        ascending = energies.sort().values
+        return float(ascending[: int(_TYPICAL_SHARE * len(ascending))].mean())
 
-    return min(options, key=typical) if log_scale.any() else options[0]
+    return min(unchanged, knee_at_one_sd, key=typical_energy)

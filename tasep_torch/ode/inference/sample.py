@@ -1,128 +1,193 @@
-"""Draw from the true posterior, given its modes."""
+"""Choose the MCMC kernel of an ODE fit, and run it. That choice is made here, and nowhere else.
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+- The true posterior is sampled without gradients, by `sample_posterior`. It tries independence Metropolis, which is
+  the fastest, if a pilot run of importance sampling finds a proposal that can be trusted. It falls back on
+  t-preconditioned Crank-Nicolson if there is none, if those chains do not agree, or if they show that the solver was
+  too coarse.
+- If the likelihood is a surrogate, either kernel is wrapped in delayed acceptance.
+- Gradient matching has gradients and many dimensions, and is sampled by HMC, in `sample_by_hmc`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, Self
 
 import torch
 
-from ...core.checks import whole_number
-from ...core.devices import like
-from ...core.progress import progress
 from ...core.random import Random
-from ...mcmc.automatic import quick_runs, sturdy_runs
-from ...mcmc.base import Chains, Target
-from ...mcmc.independence import Pilot, learn_proposal
-from ...mcmc.run import SUPERCHAINS, Draws
-from ...mcmc.student_mixture import Students
-from ..dynamics import MOST_STEPS
+from ...mcmc import hmc, pcn
+from ...mcmc.base import Kernel, Target, Thinned, infinite_unless_finite
+from ...mcmc.chains import Chains, take
+from ...mcmc.delayed_acceptance import DelayedAcceptance
+from ...mcmc.importance_sampling import Pilot, learn_proposal
+from ...mcmc.independence import IndependenceMetropolis
+from ...mcmc.run import Draws, Schedule, run, superchains
+from ...mcmc.student_mixture import StudentMixture
+from .accuracy import Tolerance, require_accuracy
+from .arguments import Effort
 from .multistart import Modes
-from .posterior import Posterior
-from .reparameterise import Straightening, best_straightening, for_ridges
+from .posterior import Posterior, SomeLikelihood
+from .reparameterise import SoftplusCoordinates, for_ridges, most_normal
 
-_SOLVER_BIAS = 0.05  # posterior sds: a bound, reached only if the whole error mimicked one parameter
+# The solver's error, in posterior sds. The check after a run is looser, so that a run is not repeated by mere chance.
+_ACCURACY = Tolerance(absolute=0.05, relative=0, share=0.9)
+_ACCURACY_AFTER_A_RUN = Tolerance(absolute=0.075, relative=0, share=0.9)
+_PROBES = 256  # points by which coordinates are compared, a solver is checked, or a surrogate is recentred
+
+# A GPU needs larger batches to keep it busy.
+_PROPOSALS_PER_BATCH = {"cpu": 2**13, "cuda": 2**17}
+_INDEPENDENCE_CHAINS = {"cpu": 256, "cuda": 1024}
+_PCN_CHAINS = {"cpu": 512, "cuda": 4096}
+_HMC_CHAINS = {"cpu": 64, "cuda": 1024}
+
+# The lengths of first runs. Shorter ones are cheaper, and more often have to be extended.
+_INDEPENDENCE_BATCHES = 8
+_FEWEST_INDEPENDENCE_POINTS = 4096
+_FEWEST_INDEPENDENCE_DRAWS = 16
+_BURN_IN_ACCEPTANCES = 6  # independence Metropolis burns in until a typical chain has moved this often
+_MOST_INDEPENDENCE_EXTENSIONS = 4  # after these, falling back is the better use of the time
+_PCN_STEPS_PER_DRAW = 20
+_PCN_DRAWS = 32
+_HMC_POINTS = 6400
+_FEWEST_HMC_DRAWS = 20
+_BURN_IN_AFTER_WARM_UP = 8  # draws
+_HMC_START_SD = 0.3  # of the whitened target, whose tails may be too steep to start in
+
+
+class Sampled(NamedTuple, Generic[SomeLikelihood]):
+    posterior: Posterior[SomeLikelihood]  # with the solver and any surrogate that the run used
+    draws: Draws  # their values are points in standard coordinates
+    fell_back: bool
 
 
 @dataclass(frozen=True)
-class Effort:
-    chains: int | None
-    extensions: int
+class _Reparameterised(Generic[SomeLikelihood]):
+    """A posterior as the target of a sampler, which moves in softplus coordinates and records standard ones."""
 
-    @staticmethod
-    def of(chains: int | None, extensions: int) -> "Effort":
-        if chains is not None and (chains := whole_number("chains", chains, SUPERCHAINS, 2**16)) % SUPERCHAINS:
-            raise ValueError(f"chains is {chains}; pass a multiple of {SUPERCHAINS}.")
-        return Effort(chains, whole_number("extensions", extensions, 0, 30))
-
-
-def until_converged(runs: Iterator[Draws], extensions: int) -> Draws:
-    with progress("sampling, runs") as bar:
-        for draws in itertools.islice(runs, extensions + 1):
-            bar.set_postfix_str(f"R-hat {draws.r_hat.max():.3f}", refresh=False)
-            bar.update()
-            if draws.converged:
-                break
-    return draws
-
-
-class StraightPosterior(Target):
-    def __init__(self, posterior: Posterior, straighten: Straightening) -> None:
-        self.posterior, self.straighten, self.thin = posterior, straighten, posterior.observations.thin
-        self.correct = posterior.observations.correct  # type: ignore[method-assign]
+    posterior: Posterior[SomeLikelihood]
+    coordinates: SoftplusCoordinates
 
     def evaluate(self, points: torch.Tensor) -> Chains:
-        standard, volume = self.straighten(points)
+        standard, jacobian_energy = self.coordinates.to_standard(points)
         chains = self.posterior.evaluate(standard)
-        return Chains(points, (chains.energy + volume).nan_to_num(torch.inf, torch.inf, torch.inf), chains.extras)
+        return Chains(points, infinite_unless_finite(chains.energy + jacobian_energy), chains.by_products)
 
     def record(self, points: torch.Tensor) -> torch.Tensor:
-        return self.straighten(points)[0]
+        standard, _ = self.coordinates.to_standard(points)
+        return standard
 
-    def retune(self, points: torch.Tensor) -> bool:
-        posterior, steps, some = self.posterior, self.posterior.steps, self.record(points[:, :256])
-        if not posterior.observations.exact:
-            posterior.observations.recentre(posterior.misfit(some), some[posterior.solved :])
-        _require_accuracy(posterior, some, _SOLVER_BIAS)
-        return posterior.steps != steps or not posterior.observations.exact
+    def retuned(self, points: torch.Tensor) -> Self:
+        """With any surrogate, and the solver's steps, fitted to these points of a warm-up."""
+        probes = self.record(points[:, :_PROBES])
+        return replace(self, posterior=require_accuracy(self.posterior.recentred(probes), probes, _ACCURACY))
+
+    def rechecked(self, draws: Draws) -> Self | None:
+        """With a finer solver, if the one chosen in warm-up does not serve where the chains went. Otherwise None."""
+        probes = self.record(draws.snapshots.points[:, -_PROBES:])
+        posterior = require_accuracy(self.posterior, probes, _ACCURACY_AFTER_A_RUN)
+        if posterior.solver.steps == self.posterior.solver.steps:
+            return None
+        return replace(self, posterior=posterior)
 
 
-def sample(posterior: Posterior, modes: Modes, effort: Effort, random: Random) -> Draws:
-    """By the quick sampler if it passes its diagnostics, and otherwise by the sturdy one."""
-    if not modes.energies[0].isfinite():
-        raise ValueError(
-            "Every path that was tried blew up, or left the range that the data allow; check f, and move prior and "
-            "initial_prior to values for which the ODE can be solved."
-        )
-    on_gpu = random.device.type == "cuda"
-    batch = 2**17 if on_gpu else 2**13
-    laplace, mode = modes.laplace(), modes.points[0]
-    _require_accuracy(posterior, mode[:, None], _SOLVER_BIAS)
-    # Only one mode's coordinates can be kept, and the observations' own unknowns lie on no ridge.
-    log_scale = posterior.prior.log_scale * (len(modes.points) == 1)
-    log_scale[posterior.solved :] = 0
-    sd, normal = laplace.roots[0].norm(dim=1), mode[:, None] + laplace.roots[0] @ random.normal(len(mode), 256)
+def sample_posterior(
+    posterior: Posterior[SomeLikelihood], modes: Modes, effort: Effort, random: Random
+) -> Sampled[SomeLikelihood]:
+    """By independence Metropolis if that passes every check, and otherwise by t-preconditioned Crank-Nicolson."""
+    laplace = modes.laplace_approximation()
+    mode = modes.points[0]
+    sd = laplace.roots[0].norm(dim=1)
+    log_scale = _log_scale_to_reparameterise(posterior, modes)
+    posterior = require_accuracy(posterior, mode[:, None], _ACCURACY)
+    steps_per_draw = 1 if posterior.surrogate is None else posterior.surrogate.steps_per_correction
 
-    straighten = best_straightening(
-        mode, sd, log_scale, lambda option: StraightPosterior(posterior, option).evaluate(normal).energy
+    normal_draws = mode[:, None] + laplace.roots[0] @ random.normal(len(mode), _PROBES)
+    coordinates = most_normal(
+        mode, sd, log_scale, lambda option: _Reparameterised(posterior, option).evaluate(normal_draws).energy
     )
-    target = StraightPosterior(posterior, straighten)
-    pilot = _pilot(target, laplace, batch, random)
+    target, pilot = _run_pilot(_Reparameterised(posterior, coordinates), laplace, random)
     if pilot.trusted:
-        chains, count = effort.chains or (1024 if on_gpu else 256), max(8 * batch // target.thin, 4096)
-        draws = until_converged(quick_runs(target, pilot, chains, count, batch, random), min(effort.extensions, 4))
-        if draws.converged and _still_accurate(target, draws):
-            return draws
+        draws = _run_independence(target, pilot, steps_per_draw, effort, random)
+        if draws.converged:
+            finer = target.rechecked(draws)
+            if finer is None:
+                return Sampled(target.posterior, draws, fell_back=False)
+            target = finer
 
     if log_scale.any():
-        target = StraightPosterior(posterior, for_ridges(mode, sd, log_scale))
-        pilot = _pilot(target, laplace, batch, random)
+        target, pilot = _run_pilot(replace(target, coordinates=for_ridges(mode, sd, log_scale)), laplace, random)
+    points = pilot.points
     while True:
-        draws = until_converged(
-            sturdy_runs(target, pilot, effort.chains or (4096 if on_gpu else 512), random), effort.extensions
-        )
-        if not draws.converged or _still_accurate(target, draws):
-            return draws
-        pilot = pilot._replace(points=draws.snapshots.points)
+        target, draws = _run_pcn(target, points, pilot.proposal, effort, random)
+        finer = target.rechecked(draws) if draws.converged else None
+        if finer is None:
+            return Sampled(target.posterior, draws, fell_back=True)
+        target = finer
+        points = draws.snapshots.points
 
 
-def _pilot(target: StraightPosterior, laplace: Students, batch: int, random: Random) -> Pilot:
-    origin = laplace.means[:1] * 0
-    prior = Students(origin.new_ones(1), origin, torch.eye(origin.shape[1], **like(origin))[None])
-    pilot = learn_proposal(target, laplace, prior, batch, random)
-    target.retune(pilot.points)
-    return pilot
+def sample_by_hmc(target: Target, dimensions: int, effort: Effort, random: Random) -> Draws:
+    """For a differentiable target that has been whitened to about N(0, I)."""
+    chains = effort.chains or _HMC_CHAINS[random.device.type]
+    kernel, state = hmc.warm_up(hmc.HMC(), target, _HMC_START_SD * random.normal(dimensions, chains), random)
+    draws = max(_HMC_POINTS // chains, _FEWEST_HMC_DRAWS)
+    schedule = Schedule(burn_in=_BURN_IN_AFTER_WARM_UP, draws=draws, extensions=effort.extensions)
+    return run(kernel, target, take(state, superchains(chains, random.device)), schedule, random)
 
 
-def _still_accurate(target: StraightPosterior, draws: Draws) -> bool:
-    """Whether the solver's steps, chosen in warm-up, also serve where the chains went. They do afterwards."""
-    steps = target.posterior.steps
-    _require_accuracy(target.posterior, target.record(draws.snapshots.points[:, -256:]), 1.5 * _SOLVER_BIAS)
-    return target.posterior.steps == steps
+def _log_scale_to_reparameterise(posterior: Posterior, modes: Modes) -> torch.Tensor:
+    """The prior's `log_scale`, with zeros for the coordinates that are to stay as they are."""
+    log_scale = torch.zeros_like(posterior.prior.log_scale)
+    if len(modes.points) == 1:  # softplus coordinates keep the place of only one mode
+        ode = posterior.layout.ode  # the nuisance parameters lie on no ridge
+        log_scale[ode] = posterior.prior.log_scale[ode]
+    return log_scale
 
 
-def _require_accuracy(posterior: Posterior, points: torch.Tensor, tolerance: float) -> None:
-    if not posterior.refine_steps(points, tolerance, share=0.9):
-        raise ValueError(
-            f"{MOST_STEPS:,} steps do not solve the ODE to within the noise. If the data have almost no noise, pass a "
-            "small sigma. If the ODE is stiff or chaotic, fit a shorter time, or pass solver=False."
-        )
+def _run_pilot(
+    target: _Reparameterised[SomeLikelihood], laplace: StudentMixture, random: Random
+) -> tuple[_Reparameterised[SomeLikelihood], Pilot]:
+    like_the_prior = StudentMixture.standard(laplace.dimensions, random.device)
+    pilot = learn_proposal(target, laplace, like_the_prior, _PROPOSALS_PER_BATCH[random.device.type], random)
+    return target.retuned(pilot.points), pilot
+
+
+def _run_independence(
+    target: _Reparameterised, pilot: Pilot, steps_per_draw: int, effort: Effort, random: Random
+) -> Draws:
+    batch = _PROPOSALS_PER_BATCH[random.device.type]
+    chains = effort.chains or _INDEPENDENCE_CHAINS[random.device.type]
+    points = max(_INDEPENDENCE_BATCHES * batch // steps_per_draw, _FEWEST_INDEPENDENCE_POINTS)
+    schedule = Schedule(
+        burn_in=max(round(_BURN_IN_ACCEPTANCES / pilot.acceptance / steps_per_draw), _BURN_IN_ACCEPTANCES),
+        draws=max(points // chains, _FEWEST_INDEPENDENCE_DRAWS),
+        extensions=min(effort.extensions, _MOST_INDEPENDENCE_EXTENSIONS),
+    )
+    kernel = _exact_kernel(IndependenceMetropolis(pilot.proposal, batch), steps_per_draw, target.posterior)
+    state = kernel.init(target, pilot.points[:, superchains(chains, random.device)])
+    return run(kernel, target, state, schedule, random)
+
+
+def _run_pcn(
+    target: _Reparameterised[SomeLikelihood],
+    rough_points: torch.Tensor,
+    jump_proposal: StudentMixture,
+    effort: Effort,
+    random: Random,
+) -> tuple[_Reparameterised[SomeLikelihood], Draws]:
+    chains = effort.chains or _PCN_CHAINS[random.device.type]
+    starts = rough_points[:, torch.arange(chains, device=random.device) % rough_points.shape[1]]
+    untuned = pcn.PCN.around(rough_points, jump_proposal)
+    warm = pcn.warm_up(untuned, target, starts, random, retune=_Reparameterised.retuned)
+    kernel = _exact_kernel(warm.kernel, _PCN_STEPS_PER_DRAW, warm.target.posterior)
+    schedule = Schedule(burn_in=_BURN_IN_AFTER_WARM_UP, draws=_PCN_DRAWS, extensions=effort.extensions)
+    state = kernel.init(warm.target, warm.points[:, superchains(chains, random.device)])
+    return warm.target, run(kernel, warm.target, state, schedule, random)
+
+
+def _exact_kernel(kernel: Kernel, steps_per_draw: int, posterior: Posterior) -> Kernel:
+    """The kernel whose one step gives a draw from the exact posterior."""
+    if steps_per_draw > 1:
+        kernel = Thinned(kernel, steps_per_draw)
+    if posterior.surrogate is not None:
+        kernel = DelayedAcceptance(kernel, posterior.surrogate.correction())
+    return kernel

@@ -17,9 +17,9 @@ def test_the_posters_density_is_as_printed():
     times, sigma, gamma, length, amplitude = np.linspace(0, 6, 7), 0.2, 0.05, 0.9, 1.5
     random = np.random.default_rng(0)
     y = random.normal(size=(7, 2))
-    data = NoisyStates(torch.tensor(times), torch.tensor(y)[..., None], False, sigma)
+    data = NoisyStates(torch.tensor(times), torch.tensor(y)[..., None], sigma, logarithmic=False)
     theta = prior_of("prior", D.LogNormal(torch.zeros(3), 1), None, CPU)
-    posterior = Posterior(Dynamics(tt.fitzhugh_nagumo, 0), theta, data.initial_prior(False), 1, data)
+    posterior = Posterior.of(Dynamics(tt.fitzhugh_nagumo, 0), theta, data.initial_prior(False), 1, data)
     matching = Matching(posterior, data, "rbf", 100, tt.PosterDensity(gamma, length, amplitude))
     values, mixed, slopes = (amplitude**2 * block for block in covariances_by_differences("rbf", times, length))
     derivative = mixed @ np.linalg.inv(values)

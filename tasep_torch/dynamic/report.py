@@ -1,0 +1,77 @@
+"""What the draws of a fit say about the mixture: its weights, its components, and which item is of which."""
+
+from typing import NamedTuple
+
+import torch
+
+from ..core.devices import slices
+from ..mcmc.chains import take
+from ..mcmc.delayed_acceptance import WithLatent
+from ..ode.grids import Interpolation
+from ..ode.inference.report import PathDraws, PosteriorDraws
+from ..ode.inference.surrogate import SurrogateTerms
+from .correction import Latent
+from .groups import Groups
+from .items import Parameters
+from .likelihood import LaplaceSurrogate
+from .links import NoiseAveragedSoftmax
+
+_DRAWS_FOR_LABELS = 128  # roughly. Each meets every item.
+_NUMBERS_TO_INTERPOLATE = 36  # for each time, to find the weights of its six nodes
+
+
+class MixtureReport(NamedTuple):
+    weights: torch.Tensor  # [rows, components]
+    probabilities: torch.Tensor  # [rows, components]
+    components: Parameters  # each [chains, draws, components, ...]
+    observed_shares: torch.Tensor  # [series, times, components], of each group's items
+
+
+def report_mixture(draws: PosteriorDraws[LaplaceSurrogate], elapsed: torch.Tensor) -> MixtureReport:
+    """`elapsed` is each row's time, counted from the first."""
+    surrogate = draws.posterior.likelihood
+    model = surrogate.model
+    groups = model.mixture.items.groups
+    snapshots: WithLatent[SurrogateTerms, Latent] = draws.run.snapshots.by_products
+    terms = snapshots.surrogate
+    log_weights = surrogate.log_weights(terms.residuals, terms.nuisance, snapshots.latent.z)
+    if model.average is None:
+        weights = log_weights.exp().mean(0).T[groups.of_row]
+    else:
+        weights = _weights_at_own_times(draws.paths, model.logarithmic, model.average, groups, elapsed)
+
+    some = slice(None, None, max(len(log_weights) // _DRAWS_FOR_LABELS, 1))
+    parameters = surrogate.correction().parameters(terms.nuisance[:, some], take(snapshots.latent.conjugate, some))
+    membership = model.mixture.items.membership(weights, log_weights[some], parameters)
+    counts = groups.sum_rows(membership.counts)
+    shares = counts / counts.sum(1, keepdim=True)
+    return MixtureReport(
+        weights=weights,
+        probabilities=membership.probabilities,
+        components=_component_draws(draws, snapshots.latent),
+        observed_shares=shares.unflatten(0, (-1, groups.series_count)).transpose(0, 1),
+    )
+
+
+def _weights_at_own_times(
+    paths: PathDraws, logarithmic: bool, average: NoiseAveragedSoftmax, groups: Groups, elapsed: torch.Tensor
+) -> torch.Tensor:
+    """[rows, components]: the mean weights at each row's very time, and not at its window's."""
+    scores = paths.states.log() if logarithmic else paths.states
+    mean_scores = average(scores, paths.sigma).mean(-1).log()  # [nodes, components, series]
+    weights = mean_scores.new_empty(len(elapsed), mean_scores.shape[1])
+    for rows in slices(len(elapsed), _NUMBERS_TO_INTERPOLATE + mean_scores[0].numel(), elapsed.device):
+        of_every_series = Interpolation(paths.nodes, elapsed[rows])(mean_scores)
+        of_own_series = of_every_series.take_along_dim(groups.series_of_row[rows, None, None], 2)[..., 0]
+        weights[rows] = of_own_series.softmax(1)
+    return weights
+
+
+def _component_draws(draws: PosteriorDraws[LaplaceSurrogate], latent: Latent) -> Parameters:
+    """Conjugate parameters are too large to keep at every draw. Their snapshots are given as one chain."""
+    mixture = draws.posterior.likelihood.model.mixture
+    points = draws.run.values[draws.posterior.layout.other_nuisance]
+    sampled = mixture.sampled_parameters(points.flatten(1))
+    by_chain = {name: values.unflatten(0, points.shape[1:]) for name, values in sampled.items()}
+    as_one_chain = {name: values.movedim(-1, 0)[None] for name, values in latent.conjugate.items()}
+    return by_chain | as_one_chain

@@ -1,0 +1,102 @@
+"""From a sampler's draws to the `ODEFit` that the user gets."""
+
+from typing import Generic, NamedTuple
+
+import torch
+
+from ...core import diagnostics
+from ...mcmc.run import Draws
+from ..priors import Prior
+from ..result import ODEFit, SamplerReport
+from ..systems import NamedSystem
+from .posterior import Posterior, SomeLikelihood
+
+_ONE_SD_QUANTILES = (0.1587, 0.8413)
+_DRAWS_FOR_WIDTHS = 8192  # enough for a width to about 1%, and quick to sort
+
+
+class PathDraws(NamedTuple):
+    """A few of the draws, with their whole paths, in the user's units."""
+
+    nodes: torch.Tensor  # [nodes], counted from the first time
+    states: torch.Tensor  # [nodes, states, series, draws]
+    theta: torch.Tensor  # [parameters, draws]
+    sigma: torch.Tensor  # [noises, draws]
+
+
+class PosteriorDraws(NamedTuple, Generic[SomeLikelihood]):
+    """What inference gives, by the solver or by gradient matching."""
+
+    posterior: Posterior[SomeLikelihood]
+    run: Draws  # whose values begin with θ, in standard coordinates
+    initial: torch.Tensor  # [chains, draws, series × states], in the user's units
+    sigma: torch.Tensor  # [chains, draws, noises]
+    paths: PathDraws
+    sampler: SamplerReport
+
+
+def values_by_draw(prior: Prior, points: torch.Tensor) -> torch.Tensor:
+    """The values in the user's units, [chains, draws, count], of points [size, chains, draws]."""
+    return prior.values(points.flatten(1)).T.reshape(*points.shape[1:], prior.count)
+
+
+def report_sampler(run: Draws, solver_steps: int | None, fell_back: bool) -> SamplerReport:
+    return SamplerReport(
+        kernel=run.kernel_name,
+        acceptance_rate=run.acceptance_rate,
+        divergences=run.divergences,
+        solver_steps=solver_steps,
+        fell_back=fell_back,
+    )
+
+
+def as_fit(
+    draws: PosteriorDraws,
+    *,
+    parameters: tuple[str, ...],
+    times: torch.Tensor,
+    data: torch.Tensor,
+    series_given: bool,
+    seed: int,
+) -> ODEFit:
+    """`parameters` are the names of θ, and `data`, [series, times, states], are what the fit's plot will show."""
+    posterior = draws.posterior
+    f = posterior.dynamics.f
+    theta = draws.run.values[posterior.layout.theta]
+    initial = draws.initial.unflatten(-1, (posterior.series, -1))
+    numbered_states = tuple(f"x[{index}]" for index in range(initial.shape[-1]))
+    return ODEFit(
+        theta=values_by_draw(posterior.theta_prior, theta),
+        initial=initial,
+        sigma=draws.sigma,
+        parameters=parameters,
+        states=f.states if isinstance(f, NamedSystem) else numbered_states,
+        width_ratio=_width_ratios(posterior.theta_prior, theta),
+        converged=draws.run.converged,
+        times=times,
+        seed=seed,
+        sampler=draws.sampler,
+        _series_given=series_given,
+        _data=data,
+        _nodes=draws.paths.nodes,
+        _paths=draws.paths.states,
+        _paths_theta=draws.paths.theta,
+        _paths_sigma=draws.paths.sigma,
+        _f=f,
+    )
+
+
+def _width_ratios(prior: Prior, points: torch.Tensor) -> torch.Tensor:
+    """[count]: the posterior's width in standard coordinates, in which the prior's is one."""
+    pooled = points.flatten(1)
+    some = pooled[:, :: max(pooled.shape[1] // _DRAWS_FOR_WIDTHS, 1)]
+    low, high = diagnostics.quantiles(some, *_ONE_SD_QUANTILES).unbind(-1)
+    ratios = []
+    for part, widths in zip(prior.parts, ((high - low) / 2).split(prior.sizes), strict=True):
+        value_count = part.shape.numel()
+        if part.size == value_count:
+            ratios.append(widths)
+        else:  # the values are known, or share their coordinates, as on a simplex
+            mean_width = widths.sum() / max(part.size, 1)
+            ratios.append(mean_width.expand(value_count))
+    return torch.cat(ratios)

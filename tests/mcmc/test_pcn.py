@@ -1,0 +1,12 @@
+from tests.support.targets import Energy, assert_moment, converged_draws, seeded
+
+
+def banana(x):
+    return x[0] ** 2 / 2 + (x[1] - x[0] ** 2) ** 2 / (2 * 0.05**2) + (x[2] - x[1]) ** 2 / 2
+
+
+def test_a_thin_ridge_is_followed():
+    x = converged_draws("pcn", Energy(banana), 3, seeded(), first_sd=0.05, wide_sd=1.0)
+    assert_moment(x[0] ** 2, 1)
+    assert_moment(x[2], 1)
+    assert_moment((x[1] - x[0] ** 2) ** 2, 0.05**2)
