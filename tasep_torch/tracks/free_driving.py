@@ -64,7 +64,7 @@ def by_free_driving(tracks: Tracks, species: int | None, seed: int, device: torc
 
     probabilities = _by_top_speed(cruising, mixture)
     determined = (probabilities[:, 0] > _SURE) & (len(mixture.speed) > 1)
-    probabilities[cruising.cruisers] = mixture.probabilities
+    probabilities[cruising.cruisers] = mixture.probabilities()
     determined[cruising.cruisers] = True
     labels = np.where(determined, probabilities.argmax(1), UNDETERMINED)
     probability = np.where(determined, probabilities.max(1), np.nan)

@@ -5,6 +5,7 @@ A vehicle's *pace* is 1 / speed. Within a species the paces are taken to be gamm
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class SpeedMixture(NamedTuple):
     spread: float
     log_likelihood: float  # of the vehicles that were fitted, up to a constant
     fitted: int  # how many those were
-    probabilities: np.ndarray  # [vehicles, species]
+    probabilities: Callable[[], np.ndarray]  # [vehicles, species]; a call, since only the chosen mixture's are needed
 
 
 def fit_speeds(
@@ -76,17 +77,21 @@ def _fit_gamma_mixture(speeds: np.ndarray, species: int, seed: int, device: torc
     hop = fit.hop[best].cpu().numpy()
     mix = fit.mix[best].cpu().numpy()
     species_speed = scale * hop / (1 - hop) / shape
-    log_weights = law_of("parallel").log_weights(
-        hops=torch.from_numpy(shape),
-        failures=torch.from_numpy(failures),
-        log_mix=torch.from_numpy(np.log(mix)),
-        log_odds=torch.from_numpy(np.log(scale / species_speed / shape)),
-    )
+
+    def probabilities() -> np.ndarray:
+        log_weights = law_of("parallel").log_weights(
+            hops=torch.from_numpy(shape),
+            failures=torch.from_numpy(failures),
+            log_mix=torch.from_numpy(np.log(mix)),
+            log_odds=torch.from_numpy(np.log(scale / species_speed / shape)),
+        )
+        return log_weights.softmax(0).T.numpy()
+
     return SpeedMixture(
         speed=species_speed,
         mix=mix,
         spread=float(_SPREADS[best]),
         log_likelihood=float(fit.log_likelihood[best]),
         fitted=len(sample),
-        probabilities=log_weights.softmax(0).T.numpy(),
+        probabilities=probabilities,
     )

@@ -14,4 +14,4 @@ def test_the_probabilities_are_those_of_a_gamma_mixture_of_the_paces():
     shape = round(mixture.spread**-2)
     log_joint = np.log(mixture.mix) + stats.gamma.logpdf(paces[:, None], shape, scale=1 / (shape * mixture.speed))
     # The two laws' variances differ by the share shape / 10⁷.
-    np.testing.assert_allclose(mixture.probabilities, special.softmax(log_joint, 1), atol=1e-4)
+    np.testing.assert_allclose(mixture.probabilities(), special.softmax(log_joint, 1), atol=1e-4)

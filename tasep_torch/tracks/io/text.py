@@ -63,7 +63,7 @@ def _first_lines(text: TextIO) -> list[str]:
 
 def _parse(text: TextIO, dialect: Dialect, **options: Any) -> pd.DataFrame:
     """The rows of data, with the columns numbered from 0."""
-    # The options skiprows and skipinitialspace each make pandas about half as slow again, so they are avoided.
+    # With skiprows or skipinitialspace pandas takes up to half as long again, so neither is used without need.
     text.seek(0)
     for _ in range(dialect.first_row):
         text.readline()
