@@ -12,6 +12,8 @@ from ..labelling import Labelling, name_data_sets
 # not mixed. It decides `converged`, the extension of a run, the warning and the printed note alike.
 HIGHEST_R_HAT = 1.05
 
+_FEW_DRAWS = 2**14  # up to which R-hat takes hop and mix in one call: that halves its overhead, and doubles its memory
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GibbsFit(Labelling):
@@ -103,6 +105,8 @@ class GibbsFit(Labelling):
 
 def worse_r_hat(hop_draws: torch.Tensor, mix_draws: torch.Tensor) -> torch.Tensor:
     """[..., species], for draws [..., chains, draws, species]."""
+    if hop_draws.numel() <= _FEW_DRAWS:
+        return diagnostics.r_hat(torch.stack([hop_draws, mix_draws])).amax(0)
     return torch.maximum(diagnostics.r_hat(hop_draws), diagnostics.r_hat(mix_draws))
 
 
