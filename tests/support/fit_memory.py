@@ -42,3 +42,9 @@ def memory_of(call, module):
     events = sorted(profiler.profiler.kineto_results.events(), key=lambda event: event.start_ns())
     torch_peak = np.cumsum([event.nbytes() for event in events if event.name() == "[memory]"]).max()
     return Memory(estimate, peak=int(torch_peak) + numpy_peak)
+
+
+def assert_close_bound(memory):
+    """The estimate neither admits a fit that would run out of memory, nor refuses one that has twice the room."""
+    small_allocations = 2**18  # which no estimate counts
+    assert memory.estimate / 2 < memory.peak < memory.estimate + small_allocations, memory

@@ -29,7 +29,7 @@ _SPARE_HOPS = 0.5  # in each species of a start, whose odds would otherwise be 0
 
 # What a fit adds to memory at its peak, in numbers of eight bytes for each data set.
 _PER_START_AND_SPECIES = 7  # the start's odds, its three totals, and a copy of those
-_PER_START = 3  # the score, the iterations, and the start that it goes on from
+_PER_START = 10  # its score and iterations, before and after the pilot, and the temporaries of pruning
 _PER_BIN_AND_SPECIES = 3  # the log-weights, the probabilities, and those in their final order
 _PER_BIN = 8  # the kernel's copy of the histogram, and the temporaries of the starts and of the law's constant
 _PER_PARTICLE = 1  # its label
@@ -137,9 +137,14 @@ def climb_from(odds: torch.Tensor, data: Histogram, settings: Settings) -> Maxim
 
 def _require_room(data: Histogram, species: int, starts: int) -> None:
     sets, bins = data.counts.shape
+    particles = data.particles
+    if data.law.continuous:
+        # The search pools times into few bins, but the result has a bin for each particle.
+        particles = int(data.counts.sum(1).max())
+        bins = particles
     for_starts = starts * (_PER_START_AND_SPECIES * species + _PER_START)
     for_bins = bins * (_PER_BIN_AND_SPECIES * species + _PER_BIN)
-    for_particles = data.particles * _PER_PARTICLE
+    for_particles = particles * _PER_PARTICLE
     require_memory(
         sets * (for_starts + for_bins + for_particles) * torch.float64.itemsize,
         data.counts.device,

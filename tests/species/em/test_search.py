@@ -6,7 +6,8 @@ import torch
 
 import tasep_torch as tt
 from tests.oracles import species as oracle
-from tests.support.simulated_trials import trials_of
+from tests.support.fit_memory import assert_close_bound, memory_of
+from tests.support.simulated_trials import drawn_trials, trials_of
 
 
 def test_the_starts_find_rare_species():
@@ -33,3 +34,21 @@ def test_a_fit_does_not_depend_on_its_batch(set_threads):
         alone = tt.fit_em(trials[row, 11], 20, 3, seed=5, device="cpu")
         assert torch.equal(batch.hop[row, 11], alone.hop)
         assert torch.equal(batch.labels[row, 11], alone.labels)
+
+
+@pytest.mark.parametrize(
+    ("hop", "shape", "species", "options"),
+    [
+        pytest.param([0.9, 0.3], (500, 6), 6, {"starts": 100, "iterations": 1}, id="starts"),
+        pytest.param([0.7, 0.6], (300, 30), 2, {"starts": 200, "iterations": 32}, id="pruned starts"),
+        pytest.param([0.05, 0.01], (100, 1000), 8, {"iterations": 1}, id="bins"),
+        pytest.param([0.9, 0.3], (4, 200_000), 2, {"iterations": 1}, id="particles"),
+        pytest.param([0.9, 0.3], (4, 50_000), 4, {"iterations": 1, "update": "continuous"}, id="times"),
+    ],
+)
+def test_the_memory_that_is_asked_for_is_what_a_fit_takes(hop, shape, species, options):
+    trials = drawn_trials(hop, shape)
+    memory = memory_of(
+        lambda: tt.fit_em(trials, 20, species, **options, seed=0, device="cpu"), "tasep_torch.species.em.search"
+    )
+    assert_close_bound(memory)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tasep_torch as tt
-from tests.support.simulated_trials import PAPERS_MODEL
+from tests.support.fit_memory import assert_close_bound, memory_of
+from tests.support.simulated_trials import PAPERS_MODEL, drawn_trials
 from tests.support.tolerances import assert_mean
 
 
@@ -90,3 +91,20 @@ def test_extreme_data(trials, hops, species, hop):
 def test_bad_options_are_refused(options, error, message):
     with pytest.raises(error, match=message):
         tt.fit_gibbs([20, 30], 20, 2, **options)
+
+
+@pytest.mark.filterwarnings("ignore:The chains disagree")
+@pytest.mark.parametrize(
+    ("hop", "shape", "species", "options"),
+    [
+        pytest.param([0.9, 0.3], (150, 6), 4, {"extensions": 1}, id="records"),
+        pytest.param([0.9, 0.3], (2, 100_000), 2, {"sweeps": 1}, id="particles"),
+        pytest.param([0.05, 0.01], (100, 1000), 8, {"sweeps": 1, "chains": 1, "start": "random"}, id="bins"),
+    ],
+)
+def test_the_memory_that_is_asked_for_is_what_a_fit_takes(hop, shape, species, options):
+    trials = drawn_trials(hop, shape)
+    memory = memory_of(
+        lambda: tt.fit_gibbs(trials, 20, species, **options, seed=0, device="cpu"), "tasep_torch.species.gibbs.fit"
+    )
+    assert_close_bound(memory)
