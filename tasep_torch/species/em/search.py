@@ -201,7 +201,7 @@ def _iterate_with_pruning(totals: torch.Tensor, bins: torch.Tensor, settings: Se
     """
     pilot = min(settings.iterations, _PILOT_ITERATIONS)
     result = _iterate(totals, bins, settings._replace(iterations=pilot), continuous)
-    if pilot == settings.iterations or (result.iterations <= pilot).all():
+    if pilot == settings.iterations or int(result.iterations.max()) <= pilot:
         return result
 
     survivors = _prune(result.score)

@@ -40,13 +40,13 @@ def spread_starts(data: Histogram, species: int, starts: int, random: np.random.
     device = data.counts.device
     uniforms = _uniforms(random, (starts, species), device)
     odds = _odds_of_bins(data)
-    picks = torch.empty(sets, starts, species, dtype=torch.int64, device=device)
+    picks = []
     for part in slices(sets, starts * bins, device):
         positions = data.law.position(odds[part, None]).expand(-1, starts, -1)
         precision = _precision(data.hops[part, None])
         counts = data.counts[part, None].double()
-        picks[part] = _k_means_plus_plus(positions, precision, counts, uniforms)
-    return odds.gather(1, picks.flatten(1)).view_as(picks)
+        picks.append(_k_means_plus_plus(positions, precision, counts, uniforms))
+    return odds.gather(1, torch.cat(picks).flatten(1)).view(sets, starts, species)
 
 
 def has_stray_particles(data: Histogram, odds: torch.Tensor) -> torch.Tensor:

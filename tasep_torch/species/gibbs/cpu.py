@@ -1,4 +1,4 @@
-"""The collapsed Gibbs sampler in Numba, with the weights of `weights`. Each lane of a SIMD vector runs one chain.
+"""The collapsed Gibbs sampler in Numba, by the updates that `weights` states. Each SIMD lane runs one chain.
 
 Where there are fewer chains than lanes, the spare lanes run *copies* of them. Each copy weighs different species, and
 the copies then exchange their weights, so that a few chains still use the whole vector.
@@ -71,9 +71,10 @@ def _sample(
     for first in range(first_chain, end_chain, LANES):
         lanes = _assign_lanes(first, min(LANES, end_chain - first), all_chains // sets)
         prior = Totals(settings.eta_mix, settings.eta_hop, gather(prior_failures, lanes.data_set))
-        for n in range(particles):
-            for lane in range(LANES):
-                scalars(labels)[n, lane] = arrays.labels[n, first + lane % lanes.chains]
+        for lane in range(LANES):
+            chain = first + lane % lanes.chains
+            for n in range(particles):
+                scalars(labels)[n, lane] = arrays.labels[n, chain]
 
         stream = _stream_of(settings.seed, lanes.chain + first, first_sweep - 1)
         _first_pass(arrays.particles, lanes, labels, totals, stream)

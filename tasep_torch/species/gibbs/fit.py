@@ -55,7 +55,7 @@ class _Plan(NamedTuple):
     species: int
     start: Start
     chains: int
-    records: int  # in each chain, which are as many as its first sweeps
+    records: int  # in each chain, and so its sweeps before any extension
     burn_in: int  # records
     extensions: int
 

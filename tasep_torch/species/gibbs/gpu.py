@@ -1,4 +1,4 @@
-"""The collapsed Gibbs sampler in Triton, with the weights of `weights`.
+"""The collapsed Gibbs sampler in Triton, by the updates that `weights` states.
 
 Each thread runs one chain, and keeps its totals in registers, as a tuple that holds `Totals` field after field.
 """

@@ -78,7 +78,7 @@ class GibbsFit(Labelling):
 
     @property
     def converged(self) -> torch.Tensor:
-        """[...], whether the chains agree: no species' `r_hat` is above 1.05."""
+        """[...], whether the chains agree, which is where no species' `r_hat` is above 1.05."""
         return chains_agree(self.r_hat)
 
     @property
