@@ -7,8 +7,8 @@ import torch
 from ..core.checks import Data, as_tensor, one_of
 from ..core.devices import Device, choose_device
 from ..core.random import Random, choose_seed
-from .gradient_matching.density import PosterDensity
 from .gradient_matching.gaussian_process import KERNELS
+from .gradient_matching.settings import PosterDensity
 from .inference.arguments import FEWEST_TIMES, read_effort, read_prior, read_times
 from .inference.driver import build_posterior, infer
 from .inference.matching import MOST_MATCHING_STEPS, find_starts, infer_by_matching

@@ -49,7 +49,7 @@ class WhitenedMatching:
         path_roots = _covariance_root(factor.blocks[0])
         theta_mode = mode[: len(theta_root)]
         noise_mode = matching.data.noise.locate(matching.sigma)[:, None]
-        log_scale = matching.theta.log_scale
+        log_scale = matching.theta_prior.log_scale
         plain = WhitenedMatching(
             matching=matching,
             theta_mode=theta_mode[:, None],

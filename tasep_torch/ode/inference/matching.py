@@ -3,8 +3,9 @@
 import torch
 
 from ...core.random import Random
-from ...mcmc.levenberg_marquardt import Quadratic
-from ..gradient_matching.density import Matching, PosterDensity
+from ..gradient_matching.density import Matching, build_matching
+from ..gradient_matching.mode import Mode, as_true_point, find_precise_mode, find_rough_mode, smoothed_point
+from ..gradient_matching.settings import DEFAULT_SETTINGS, PosterDensity, poster_settings
 from ..gradient_matching.target import WhitenedMatching
 from ..likelihoods import NoisyStates
 from .arguments import Effort
@@ -31,9 +32,9 @@ def find_starts(
     one of several. So the others come from a multistart search, with θ drawn from the prior.
     """
     layout = posterior.layout
-    matching = Matching(posterior, states, kernel, _STEPS_TO_FIND_A_MODE, None)
-    smoothed = matching.smoothed(states.times.new_zeros(posterior.theta_prior.size))
-    matched, _ = matching.find_mode(smoothed, precise=False)
+    matching = build_matching(posterior, states, DEFAULT_SETTINGS, kernel=kernel, most_steps=_STEPS_TO_FIND_A_MODE)
+    smoothed = smoothed_point(matching, states.times.new_zeros(posterior.theta_prior.size))
+    matched = find_rough_mode(matching, smoothed).point
     posterior, modes = polish(posterior, _nearest_point(posterior, matching, matched)[None])
 
     guess = _nearest_point(posterior, matching, smoothed)
@@ -53,9 +54,10 @@ def infer_by_matching(
     posterior: Posterior, states: NoisyStates, kernel: str, poster: PosterDensity | None, effort: Effort, random: Random
 ) -> PosteriorDraws:
     """Draws from the density of gradient matching, which approximates the posterior. The ODE is never solved."""
-    matching = Matching(posterior, states, kernel, MOST_MATCHING_STEPS, poster)
-    mode, local = _find_best_mode(matching, random)
-    target = WhitenedMatching.about(matching, mode, local, random)
+    settings = poster_settings(poster) if poster else DEFAULT_SETTINGS
+    matching = build_matching(posterior, states, settings, kernel=kernel, most_steps=MOST_MATCHING_STEPS)
+    mode = _find_best_mode(matching, random)
+    target = WhitenedMatching.about(mode.matching, mode.point, mode.expansion, random)
     run = sample_by_hmc(target, target.dimensions, effort, random)
 
     sizes = [posterior.theta_prior.size, posterior.initial_prior.count, states.noise.size]
@@ -79,21 +81,20 @@ def infer_by_matching(
 
 def _nearest_point(posterior: Posterior, matching: Matching, matching_point: torch.Tensor) -> torch.Tensor:
     """The point of the true posterior that corresponds to one of gradient matching."""
-    point = matching.to_standard(matching_point)
+    point = as_true_point(matching, matching_point)
     if matching.data is posterior.likelihood:
         return point
     # Normal noise only stood in for this likelihood, whose nuisance parameters start from the middle of their prior.
     return torch.cat([point[posterior.layout.ode], point.new_zeros(posterior.likelihood.prior.size)])
 
 
-def _find_best_mode(matching: Matching, random: Random) -> tuple[torch.Tensor, Quadratic]:
+def _find_best_mode(matching: Matching, random: Random) -> Mode:
     all_states_are_seen = matching.data.seen.any(0).all()
-    thetas = random.normal(1 if all_states_are_seen else _STARTS_WITH_UNSEEN_STATES, matching.theta.size)
+    thetas = random.normal(1 if all_states_are_seen else _STARTS_WITH_UNSEEN_STATES, matching.theta_prior.size)
     thetas[0] = 0  # the middle of the prior
-    rough_modes = [matching.find_mode(matching.smoothed(theta), precise=False) for theta in thetas]
-    energies = [float(local.energy) for _, local in rough_modes]
-    best, _ = rough_modes[energies.index(min(energies))]
-    mode, local = matching.find_mode(best, precise=True)
-    if not local.energy.isfinite():
+    rough_modes = [find_rough_mode(matching, smoothed_point(matching, theta)) for theta in thetas]
+    best = min(rough_modes, key=lambda rough: float(rough.expansion.energy))
+    mode = find_precise_mode(matching, best.point)
+    if not mode.expansion.energy.isfinite():
         raise ValueError("f is not finite near the data; check f, and that prior covers the right values.")
-    return mode, local
+    return mode

@@ -10,8 +10,10 @@ holds the two kinds of part, `scales` measures a distribution's centre and width
 from .joint import Prior
 from .parts import Known, Unknown, limit_unknowns
 from .reading import PriorLike, SinglePrior, noise_prior_of, part_of, prior_of
+from .scales import CentreAndWidth
 
 __all__ = [
+    "CentreAndWidth",
     "Known",
     "Prior",
     "PriorLike",
