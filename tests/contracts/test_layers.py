@@ -1,6 +1,7 @@
 """Imports run one way, as docs/code.md says."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from typing import NamedTuple
 
@@ -60,3 +61,9 @@ def test_no_test_imports_another():
         nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         modules = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
         assert not [module for module in modules if ".test_" in module], path
+
+
+def test_every_path_on_the_map_exists():
+    paths = re.findall(r"`([\w/-]+/(?:[\w-]+\.\w+)?)`", (ROOT / "docs" / "code.md").read_text(encoding="utf-8"))
+    assert paths
+    assert not [path for path in paths if not (ROOT / "tasep_torch" / path).exists() and not (ROOT / path).exists()]
