@@ -1,7 +1,13 @@
-"""Make Triton's interpreter behave as a GPU does."""
+"""Make Triton's interpreter behave as a GPU does, and spare it some work."""
 
 import numpy as np
 from triton.runtime import interpreter
+
+
+def patch(monkeypatch):
+    monkeypatch.setattr(interpreter.InterpreterBuilder, "create_fma", _fused_multiply_add)
+    _let_tensors_be_indices(monkeypatch)
+    _set_up_once_for_each_launch(monkeypatch)
 
 
 def _fused_multiply_add(builder, x, y, z):
@@ -10,13 +16,24 @@ def _fused_multiply_add(builder, x, y, z):
     return interpreter.TensorHandle(exact.astype(z.data.dtype), z.dtype.scalar)
 
 
-def patch(monkeypatch):
-    monkeypatch.setattr(interpreter.InterpreterBuilder, "create_fma", _fused_multiply_add)
+def _let_tensors_be_indices(monkeypatch):
+    """Triton 3.6 calls int() on an array of one element, which NumPy 2.4 refuses."""
     patch_tensor = interpreter._patch_lang_tensor
 
     def patch_index(tensor, scope):
         patch_tensor(tensor, scope)
-        # Triton 3.6 calls int() on an array of one element, which NumPy 2.4 refuses.
         scope.set_attr(tensor, "__index__", lambda self: self.handle.data.item())
 
     monkeypatch.setattr(interpreter, "_patch_lang_tensor", patch_index)
+
+
+def _set_up_once_for_each_launch(monkeypatch):
+    """The interpreter patches all of `triton.language` at a launch, and again at every call of a helper."""
+    call_with_set_up = interpreter.InterpretedFunction.__call__
+
+    def call(function, *arguments, **keywords):
+        if function.fn.__module__.startswith("tasep_torch."):
+            return function.rewrite()(*arguments, **keywords)
+        return call_with_set_up(function, *arguments, **keywords)
+
+    monkeypatch.setattr(interpreter.InterpretedFunction, "__call__", call)
