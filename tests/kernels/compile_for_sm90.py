@@ -1,16 +1,19 @@
 """Compile the Triton kernels for an H100 through their real launchers, with no GPU.
 
-Prints one line of JSON for each: registers, bytes spilt, and counts of its machine instructions.
+    python -m tests.kernels.compile_for_sm90 [WORD ...]
+
+Prints one line of JSON for each call: its kernel's registers, bytes spilt, and counts of machine instructions. Given
+words, it makes only the calls whose names hold one of them, such as `ring` or `fit_em`.
 """
 
-import contextlib
+import argparse
 import json
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from types import SimpleNamespace
 
 import torch
@@ -21,64 +24,92 @@ import tasep_torch as tt
 import tasep_torch.core.devices
 import tasep_torch.kernels.gpu.launch
 
+PAPER = tt.TASEP(20, 0.8, [0.9, 0.6])
+GENE = tt.TASEP(300, 0.1, beta=1, site_rates=torch.ones(300), particle_size=10, update="continuous")
+CHANGING_MIX = tt.TASEP(20, 0.8, [0.9, 0.6], [[1, 0], [0, 1]], mix_step=9, beta=0.5)
+
+CALLS = {
+    "simulate one site": partial(tt.simulate, tt.TASEP(1, 1, 1), 1, seed=1),
+    "simulate 20 sites": partial(tt.simulate, PAPER, 100, 256, seed=2**63),
+    "simulate int64 times": partial(tt.simulate, tt.TASEP(20, 0.8, [1e-9] * 5), 100, 256),
+    "simulate in one warp": partial(tt.simulate, tt.TASEP(1000, 0.8, [0.9, 0.6]), 100, 256),
+    "simulate in several warps": partial(tt.simulate, tt.TASEP(5000, 0.8, [0.9, 0.6]), 100, 256),
+    "simulate in memory": partial(tt.simulate, tt.TASEP(20_000, 0.8, [0.9, 0.6]), 100, 256),
+    "simulate a changing mix": partial(tt.simulate, CHANGING_MIX, 100),
+    "simulate a gene": partial(tt.simulate, GENE, 100),
+    "simulate a step": partial(tt.simulate, tt.Step(1000, 0.6), 100),
+    "simulate a small ring": partial(tt.simulate, tt.Ring(200, 60, [0.9, 0.6]), hops=100),
+    "simulate a ring in memory": partial(tt.simulate, tt.Ring(20_000, 10_000, 0.6), hops=100),
+    "measure 20 sites": partial(tt.measure, PAPER),
+    "measure a gene": partial(tt.measure, GENE),
+    "measure a ring": partial(tt.measure, tt.Ring(200, 60, 0.6, site_rates=torch.ones(200))),
+    "fit_em 2 species": partial(tt.fit_em, [20, 30], 20, 2),
+    "fit_em 5 species": partial(tt.fit_em, [20, 30], 20, 5),
+    "fit_em many bins": partial(tt.fit_em, torch.arange(20, 1000), 20, 3),
+    "fit_em continuous": partial(tt.fit_em, [20.5, 30.5], 20, 2, update="continuous"),
+    "fit_gibbs 1 species": partial(tt.fit_gibbs, [20, 30], 20, 1),
+    "fit_gibbs 5 species": partial(tt.fit_gibbs, [20, 30], 20, 5, start="random"),
+}
+
 
 class Compiled(Exception):
     """Ends a call at its first launch."""
 
+    def __init__(self, report):
+        self.report = report
 
-def inspect(binary, option):
+
+def disassemble(binary, option):
     with tempfile.NamedTemporaryFile() as file:
         file.write(binary)
         file.flush()
         return subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, option, file.name], text=True)
 
 
-def compile_only(kernel, programs, *arguments, **constants):
+def compile_only(kernel, programs, *arguments, **keywords):
     start = time.perf_counter()
-    binary = kernel.warmup(*arguments, grid=(programs,), **constants).asm["cubin"]
-    seconds = round(time.perf_counter() - start, 1)
-    registers, stack = map(int, re.search(r"REG:(\d+) STACK:(\d+)", inspect(binary, "-res-usage")).groups())
-    instructions = Counter(re.findall(r"/\*\w{4,}\*/\s+(?:@!?\w+ )?([A-Z][A-Z0-9]+)", inspect(binary, "-sass")))
-    report = {"kernel": kernel.__name__, **constants, "seconds": seconds, "registers": registers, "spilt": stack}
-    print(json.dumps({**report, "instructions": instructions.total(), "kinds": dict(instructions.most_common())}))
-    raise Compiled
+    binary = kernel.warmup(*arguments, grid=(programs,), **keywords).asm["cubin"]
+    seconds = time.perf_counter() - start
+    usage = re.search(r"REG:(?P<registers>\d+) STACK:(?P<spilt>\d+)", disassemble(binary, "-res-usage"))
+    instructions = Counter(re.findall(r"/\*\w{4,}\*/\s+(?:@!?\w+ )?([A-Z][A-Z0-9]+)", disassemble(binary, "-sass")))
+    raise Compiled(
+        {
+            "kernel": f"{kernel.__module__}.{kernel.__name__}",
+            "seconds": round(seconds, 1),
+            "registers": int(usage["registers"]),
+            "spilt": int(usage["spilt"]),
+            "instructions": instructions.total(),
+            "kinds": dict(instructions.most_common()),
+        }
+    )
 
 
-def main():
+def pretend_to_have_an_h100():
+    """It must come before the launchers are imported, which the first call does."""
     target = GPUTarget("cuda", 90, 32)
     triton.runtime.driver.set_active(
         SimpleNamespace(get_current_device=lambda: 0, get_current_stream=lambda _: 0, get_current_target=lambda: target)
     )
     tasep_torch.kernels.gpu.launch.launch = compile_only
     tasep_torch.core.devices.back_end = lambda device: "gpu"
-    for call in [CALLS[int(i)] for i in sys.argv[1:]] or CALLS:
-        with contextlib.suppress(Compiled):
-            call()
 
 
-GENE = tt.TASEP(300, 0.1, beta=1, site_rates=torch.ones(300), particle_size=10, update="continuous")
-CALLS = [
-    lambda: tt.simulate(tt.TASEP(1, 1, 1), 1, seed=1, device="cpu"),
-    lambda: tt.simulate(tt.TASEP(20, 0.8, [0.9, 0.6]), 100, 256, seed=2**63, device="cpu"),
-    lambda: tt.simulate(tt.TASEP(20, 0.8, [1e-9] * 5), 100, 256, device="cpu"),
-    lambda: tt.simulate(tt.TASEP(1000, 0.8, [0.9, 0.6]), 100, 256, device="cpu"),
-    lambda: tt.simulate(tt.TASEP(5000, 0.8, [0.9, 0.6]), 100, 256, device="cpu"),
-    lambda: tt.simulate(tt.TASEP(20_000, 0.8, [0.9, 0.6]), 100, 256, device="cpu"),
-    lambda: tt.simulate(tt.TASEP(20, 0.8, [0.9, 0.6], [[1, 0], [0, 1]], mix_step=9, beta=0.5), 100, device="cpu"),
-    lambda: tt.simulate(GENE, 100, device="cpu"),
-    lambda: tt.simulate(tt.Step(1000, 0.6), 100, device="cpu"),
-    lambda: tt.simulate(tt.Ring(200, 60, [0.9, 0.6]), hops=100, device="cpu"),
-    lambda: tt.simulate(tt.Ring(20_000, 10_000, 0.6), hops=100, device="cpu"),
-    lambda: tt.measure(tt.TASEP(20, 0.8, [0.9, 0.6]), device="cpu"),
-    lambda: tt.measure(GENE, device="cpu"),
-    lambda: tt.measure(tt.Ring(200, 60, 0.6, site_rates=torch.ones(200)), device="cpu"),
-    lambda: tt.fit_em([20, 30], 20, 2, device="cpu"),
-    lambda: tt.fit_em([20, 30], 20, 5, device="cpu"),
-    lambda: tt.fit_em(torch.arange(20, 1000), 20, 3, device="cpu"),
-    lambda: tt.fit_em([20.5, 30.5], 20, 2, update="continuous", device="cpu"),
-    lambda: tt.fit_gibbs([20, 30], 20, 1, device="cpu"),
-    lambda: tt.fit_gibbs([20, 30], 20, 5, start="random", device="cpu"),
-]
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("words", nargs="*")
+    words = parser.parse_args().words
+    names = [name for name in CALLS if not words or any(word in name for word in words)]
+    if not names:
+        parser.error(f"no call has such a name; choose from: {', '.join(CALLS)}")
+    pretend_to_have_an_h100()
+    for name in names:
+        try:
+            CALLS[name](device="cpu")
+        except Compiled as compiled:
+            print(json.dumps({"call": name, **compiled.report}), flush=True)
+        else:
+            raise AssertionError(f"{name} launched no kernel")
+
 
 if __name__ == "__main__":
     main()

@@ -150,6 +150,19 @@ def gather(_: Any, table: Any, index: Any) -> Any:
 
 
 @intrinsic
+def scatter(_: Any, table: Any, index: Any, vector: Any) -> Any:
+    """`table.flat[index] = vector` for a contiguous table of the same dtype, with no check of bounds."""
+
+    def emit(context: Any, builder: Any, _: Any, values: _Values) -> None:
+        data = context.make_array(table)(context, builder, values[0]).data
+        for lane in map(LaneIndex, range(vector.width)):
+            address = builder.gep(data, [builder.extract_element(values[1], lane)])
+            builder.store(builder.extract_element(values[2], lane), address)
+
+    return types.none(table, index, vector), emit
+
+
+@intrinsic
 def shuffle(_: Any, vector: Any, index: Any) -> Any:
     """In each lane, the lane of `vector` that `index` names."""
 

@@ -117,6 +117,7 @@ _ARITHMETIC = {
     "sub": ByKind("fsub", "sub", "sub"),
     "mul": ByKind("fmul", "mul", "mul"),
     "truediv": ByKind("fdiv", None, None),
+    "mod": ByKind(None, "srem", "urem"),  # as in C, it has the sign of the left operand
     "and": ByKind(None, "and_", "and_"),
     "or": ByKind(None, "or_", "or_"),
     "xor": ByKind(None, "xor", "xor"),

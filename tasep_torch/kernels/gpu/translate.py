@@ -10,6 +10,7 @@ import builtins
 import inspect
 import linecache
 import textwrap
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -68,7 +69,7 @@ def to_triton(function: Callable[..., Any], **own_versions: Any) -> Any:
     source = ast.unparse(respeller.visit(tree)) + "\n"
 
     # Triton asks `inspect` for the source, and `inspect` looks in `linecache` before it looks for a file.
-    filename = f"{function.__module__}.{function.__name__}.{id(function):x}.triton"
+    filename = f"{function.__module__}.{function.__name__}.{zlib.crc32(source.encode()):x}.triton"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     exec(compile(source, filename, "exec"), respeller.namespace)
     return triton.jit(respeller.namespace[function.__name__])

@@ -1,59 +1,93 @@
-"""What the kernels of both back ends are given, and what they give back."""
+"""What the kernels of both back ends are given, and what they give back.
+
+Kernels count time in whole *ticks*. A *set* is one set of a model's parameters, which many lattices may share. A
+*scale* stands for a rate or a probability: it is the factor of log2(u) in `waits.to_wait`.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-BLOCK = 32
+BLOCK = 32  # the hops of a row that share one random stream. Stored runs replay with it.
+
+# The places in the first dimension of `Outputs.times`.
+TRIALS = 0
+ENTRY_TIME = 1
+EXIT_TIME = 2
+TIME_FIELDS = 3
 
 
 class Tables(NamedTuple):
-    """One row for each set of parameters."""
+    """A model's parameters, as arrays whose first dimension is the set.
 
-    widths: np.ndarray  # int32: the waits in a row
-    holes: np.ndarray  # int32, of a ring
-    entry_scales: np.ndarray  # float32, as are all scales
+    Attributes:
+        widths: int32, the hops in a row: the sites of an open lattice, or the particles of a ring.
+        holes: int32, the empty sites of a ring.
+        entry_scales: float32, as all scales are.
+        exit_scales: Read only if the launch `has_exit`.
+        hop_scales: [sets, species].
+        site_scales: [sets, species, sites], in place of `hop_scales`. It has no sites if the model has no site rates.
+        thresholds: uint32, [sets, mixes, species], the lowest word // 2 that draws each species. The species are padded
+            to a power of two, for a binary search.
+        mix_steps: float64, the ticks for which each mix lasts.
+        units: float64, the time of one tick.
+    """
+
+    widths: np.ndarray
+    holes: np.ndarray
+    entry_scales: np.ndarray
     exit_scales: np.ndarray
-    hop_scales: np.ndarray  # [sets, species]
-    site_scales: np.ndarray  # [sets, species, sites], or with no sites
-    # The lowest word // 2 of each species, padded to a power of two for a binary search: [sets, rows of the mix, ...]
-    thresholds: np.ndarray  # uint32
-    mix_steps: np.ndarray  # float64, in ticks
-    units: np.ndarray  # float64: the time of one tick
+    hop_scales: np.ndarray
+    site_scales: np.ndarray
+    thresholds: np.ndarray
+    mix_steps: np.ndarray
+    units: np.ndarray
 
 
 class LaunchParameters(NamedTuple):
-    """What one launch of a kernel shares."""
+    """What all the lattices in one launch of a kernel share.
+
+    Attributes:
+        offset: Added to each wait before it is rounded down: 1 in parallel time, and 1/2 in continuous time.
+        width: The greatest of the lattices' widths.
+        gap: How many hops ahead of a particle its predecessor must be.
+        site_offset: How many sites behind its predecessor each particle starts.
+        ring_length: The sites of a ring with site rates, and else 0.
+        exit_delay: The ticks that a particle spends in the extra last cell, after its last hop.
+        has_entry: Whether particles wait to enter. Those of a step are all there at time 0.
+        has_exit: Whether the last hop has a rate of its own.
+        ragged: Whether some lattices are narrower than `width`.
+    """
 
     tables: Tables
     seed: np.uint64
     offset: np.float32
-    width: int  # the most of the lattices'
+    width: int
     gap: int
-    site_offset: int  # how many sites behind its predecessor each particle starts
-    ring_length: int  # set only for a ring with site rates
-    exit_delay: int  # steps in the extra last cell
+    site_offset: int
+    ring_length: int
+    exit_delay: int
     has_entry: bool
     has_exit: bool
     ragged: bool
 
 
 class Lattices(NamedTuple):
-    """Each is int64, [lattices]."""
+    """Which lattices to run. Both arrays are int64, [lattices]."""
 
-    numbers: np.ndarray  # which key their random streams
-    sets: np.ndarray  # rows of the tables
+    numbers: np.ndarray  # these key their random streams
+    sets: np.ndarray  # their rows in the tables
 
     def take(self, index: np.ndarray | slice) -> "Lattices":
         return Lattices(self.numbers[index], self.sets[index])
 
 
 class Outputs(NamedTuple):
-    """Each particle's results, [..., lattices, particles], in the user's units."""
+    """Each particle's results, in the user's units of time: tensors, or inside a kernel its own kind of array."""
 
-    times: Any  # trials, entry times and exit times
-    species: Any  # int32
+    times: Any  # [TIME_FIELDS, lattices, particles]
+    species: Any  # int32, [lattices, particles]
 
 
 class RingState(NamedTuple):

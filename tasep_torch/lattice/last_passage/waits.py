@@ -60,7 +60,7 @@ def to_wait(word: Vector, scale: Vector, offset: np.float32, dtype: np.dtype) ->
 
 @inline
 def scale_with_exit(scale: Vector, exit_scale: Vector, hop: int, hops_left: Vector) -> Vector:
-    """A lattice's last hop is made at the exit rate. `hop` and `hops_left` both count from the start of the block."""
+    """A lattice's last hop is made at the exit rate. `hop` and `hops_left` count from the same column."""
     return where(hops_left == hop + 1, exit_scale, scale)
 
 

@@ -45,7 +45,7 @@ def test_triton_gives_the_same_integers(with_triton, model, particles, lattices)
 
 
 def test_triton_launches_very_long_lattices_in_turns(with_triton, monkeypatch):
-    monkeypatch.setattr("tasep_torch.lattice.last_passage.gpu.launch._MOST_BLOCKS", 128)
+    monkeypatch.setattr("tasep_torch.lattice.last_passage.gpu.layout._MOST_BLOCKS", 128)
     monkeypatch.setattr("tasep_torch.lattice.last_passage.gpu.launch._THREADS_IN_FLIGHT", 256)
     model = tt.TASEP(4097, 0.8, 0.5)
     ours = with_triton(tt.simulate, model, 2, 3, seed=0)

@@ -1,136 +1,208 @@
-"""The recursion of `rules` for open lanes and steps in Numba, with one lattice in each lane of a vector."""
+"""The last-passage recursion for open lattices and steps in Numba, with one lattice in each lane of a vector.
+
+A row is an array of vectors. Its column 0 is the time at which a particle enters, and column j that of its hop j. One
+array serves all the particles, since each overwrites only columns that it has already read. It ends in `gap` zeros,
+which let a particle near the exit go unblocked.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ....kernels.cpu.jit import copy_into, inline, kernel
-from ....kernels.cpu.simd import Vector, any_lane, arange, cast, full, gather, repeat, scalars, where
-from ....kernels.cpu.streams import next_word
+from ....kernels.cpu.simd import Vector, any_lane, cast, full, gather, repeat, scalars, where
+from ....kernels.cpu.streams import Stream, next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
-from ..records import BLOCK, Lattices, LaunchParameters, Outputs
-from ..waits import open_block, to_wait
-from .waits import LANES, Lanes, lanes_of, load_sites, scale_on, site_vectors, to_species
+from ..records import BLOCK, ENTRY_TIME, EXIT_TIME, TRIALS, Lattices, LaunchParameters, Outputs, Tables
+from ..waits import open_block, scale_with_exit, to_wait, wait_if_inside
+from .segments import SegmentArrays, load_columns, record_row
+from .waits import LANES, Lanes, lanes_of, scale_on_site, site_vectors, to_species
 
 _TILE = 64  # particles held back, so that each lattice's results are written in runs
 
 
-@inline
-def _cross(
-    rules: LaunchParameters, lanes: Lanes, n: int, row: np.ndarray, sites: np.ndarray, dtype: np.dtype
-) -> tuple[Vector, Vector]:
-    """Turn the row of particle n − 1 into that of particle n. Gives its species and its trials.
+class _Particle(NamedTuple):
+    """The particle with one number, in each lane's lattice."""
 
-    The flags are the same for every hop, so their branches cost nothing beside the vector work.
-    """
-    tables, particle, trials = rules.tables, full(LANES, n, np.int32), full(LANES, 0, dtype)
-    species_word, entry_word, stream = open_block(rules.seed, lanes.numbers, particle, particle * 0)
-    row[0] = now = (
-        row[rules.gap] + to_wait(entry_word, lanes.entry_scales, rules.offset, dtype) if rules.has_entry else trials
-    )
-    mix, mixes, count = lanes.sets, tables.thresholds.shape[1], tables.hop_scales.shape[1]
-    if mixes > 1:
-        mix = mix * mixes + cast(min(cast(now, np.float64) / gather(tables.mix_steps, lanes.sets), mixes - 1), np.int32)
-    species = to_species(species_word, tables.thresholds, mix)
-    own = gather(tables.hop_scales, lanes.sets * count + species)
-    for done in range(0, lanes.width, BLOCK):
-        if done:
-            _, _, stream = open_block(rules.seed, lanes.numbers, particle, particle * 0 + done // BLOCK)
-        cells, ahead = row[done + 1 :], row[done + 1 + rules.gap :]
-        hops = min(BLOCK, lanes.width - done)
-        plain_hops = 0 if len(sites) else max(min(hops, lanes.plain_hops - done), 0)
-        for hop in range(plain_hops):
-            word, stream = next_word(stream)
-            wait = to_wait(word, own, rules.offset, dtype)
-            trials += wait
-            cells[hop] = now = max(now, ahead[hop]) + wait
-        for hop in range(plain_hops, hops):
-            word, stream = next_word(stream)
-            site = done + hop - n * rules.site_offset
-            scale = scale_on(site, species, sites, count) if len(sites) and site >= 0 else own
-            if rules.has_exit:
-                scale = where(lanes.widths == done + hop + 1, lanes.exit_scales, scale)
-            # Past the end of a shorter lattice, cells take no time, and so block nobody.
-            wait = where(lanes.widths > done + hop, to_wait(word, scale, rules.offset, dtype), 0)
-            trials += wait
-            cells[hop] = now = max(now, ahead[hop]) + wait
-    return species, trials
+    number: int
+    species: Vector
+    own_scale: Vector  # of a hop that has no site rate and is no exit
+
+
+class _Tile(NamedTuple):
+    """The results of the latest particles, as arrays of `_TILE` vectors."""
+
+    trials: np.ndarray
+    entry_times: np.ndarray
+    exit_times: np.ndarray
+    species: np.ndarray
 
 
 @kernel
-def simulate_across(
-    rules: LaunchParameters,
+def simulate_open(
+    parameters: LaunchParameters,
     lattices: Lattices,
-    start: int,
-    stop: int,
-    signals: np.ndarray,
-    dtype: np.dtype,
+    ticks: np.dtype,
     out: Outputs,
-) -> None:
-    """`dtype` is that of the ticks."""
-    particles, result = out.species.shape[1], out.times.dtype
-    row, sites = repeat(full(LANES, 0, dtype), rules.width + rules.gap + 1), site_vectors(rules)
-    times, kinds = repeat(full(LANES, 0, result), 3 * _TILE), repeat(full(LANES, 0, np.int32), _TILE)
-    for first in range(start, stop, LANES):
-        lanes = lanes_of(rules, lattices, min(arange(LANES, np.int64) + first, stop - 1))
-        unit = cast(gather(rules.tables.units, lanes.sets), result)
-        load_sites(rules, lanes, sites)
-        scalars(row)[:] = 0
-        for n in range(particles):
-            if signals[HALT]:
-                return
-            signals[ROWS_DONE] += 1
-            held = n % _TILE
-            kinds[held], trials = _cross(rules, lanes, n, row, sites, dtype)
-            for field, ticks in enumerate((trials, row[0], row[lanes.width] + rules.exit_delay)):
-                times[field * _TILE + held] = cast(ticks, result) * unit
-            if held == _TILE - 1 or n == particles - 1:
-                copy_into(scalars(kinds)[: held + 1].T, out.species[first:stop, n - held :])
-                for field in range(3):
-                    tile = scalars(times)[field * _TILE : field * _TILE + held + 1]
-                    copy_into(tile.T, out.times[field, first:stop, n - held :])
-
-
-@kernel
-def advance_lanes(
-    rules: LaunchParameters,
-    lattices: Lattices,
     start: int,
     stop: int,
     signals: np.ndarray,
-    rows: tuple[int, int],
-    state: np.ndarray,
-    marks: np.ndarray,
-    particle_counts: np.ndarray,
-    sums: np.ndarray,
-    record: np.ndarray,
 ) -> None:
-    """A `Segment`. `record`, [rows, columns], gets the first lattice's rows, if it has room."""
-    zero, (_, count, columns) = full(LANES, 0, state.dtype), sums.shape
-    columns += 1
-    row, sites = repeat(zero, rules.width + rules.gap + 1), site_vectors(rules)
-    totals, marked = repeat(zero, count * columns), repeat(zero, marks.shape[1])
-    interval = (rows[1] - rows[0]) // max(len(marked), 1)
+    """Run the lattices from `start` to `stop` from empty, and fill their part of `out`."""
+    particles = out.species.shape[1]
+    time_dtype = out.times.dtype
+    tile = _new_tile(time_dtype)
     for first in range(start, stop, LANES):
-        lanes = lanes_of(rules, lattices, min(arange(LANES, np.int64) + first, stop - 1))
-        load_sites(rules, lanes, sites)
-        scalars(row)[:], scalars(totals)[:] = 0, 0
-        copy_into(state[first:stop].T, scalars(row)[1 : lanes.width + 1])
-        for n in range(rows[0], rows[1]):
+        lanes = lanes_of(parameters, lattices, first, stop)
+        site_scales = site_vectors(parameters, lanes)
+        unit = cast(gather(parameters.tables.units, lanes.sets), time_dtype)
+        row = _empty_row(parameters, ticks)
+        for particle in range(particles):
             if signals[HALT]:
                 return
             signals[ROWS_DONE] += 1
-            species, _ = _cross(rules, lanes, n, row, sites, state.dtype)
-            for k in range(count):
-                own, chosen = totals[k * columns :], species == k
-                own[0] += where(chosen, zero + 1, 0)
-                if any_lane(chosen):
-                    for column in range(lanes.width + 1):
-                        own[column + 1] = where(chosen, own[column + 1] + row[column], own[column + 1])
-            if len(marked) and (n + 1 - rows[0]) % interval == 0:
-                marked[(n - rows[0]) // interval] = row[lanes.width]
-            if len(record):
-                copy_into(scalars(row).T[:1], record[n - rows[0] :])
-        copy_into(scalars(row)[1:].T, state[first:stop])
-        copy_into(scalars(marked).T, marks[first:stop])
-        for k in range(count):
-            copy_into(scalars(totals)[k * columns :].T, particle_counts[first:stop, k : k + 1])
-            copy_into(scalars(totals)[k * columns + 1 :].T, sums[first:stop, k])
+            species, trials = _pass_through(parameters, lanes, site_scales, particle, row, ticks)
+            slot = particle % _TILE
+            tile.species[slot] = species
+            tile.trials[slot] = cast(trials, time_dtype) * unit
+            tile.entry_times[slot] = cast(row[0], time_dtype) * unit
+            tile.exit_times[slot] = cast(row[lanes.width] + parameters.exit_delay, time_dtype) * unit
+            if slot == _TILE - 1 or particle == particles - 1:
+                _write_tile(tile, out, first, stop, particle - slot)
+
+
+@kernel
+def advance_open(
+    parameters: LaunchParameters, lattices: Lattices, segment: SegmentArrays, start: int, stop: int, signals: np.ndarray
+) -> None:
+    """Run a segment on the lattices from `start` to `stop`."""
+    ticks = segment.last_row.dtype
+    _, recorded_species, columns = segment.column_sums.shape
+    for first in range(start, stop, LANES):
+        lanes = lanes_of(parameters, lattices, first, stop)
+        site_scales = site_vectors(parameters, lanes)
+        row = _empty_row(parameters, ticks)
+        load_columns(segment.last_row, lanes, row[1:])
+        particle_counts = repeat(full(LANES, 0, ticks), recorded_species)
+        column_sums = repeat(full(LANES, 0, ticks), recorded_species * columns)
+
+        for particle in range(segment.first_row, segment.end_row):
+            if signals[HALT]:
+                return
+            signals[ROWS_DONE] += 1
+            species, _ = _pass_through(parameters, lanes, site_scales, particle, row, ticks)
+            for k in range(recorded_species):
+                is_k = species == k
+                particle_counts[k] = where(is_k, particle_counts[k] + 1, particle_counts[k])
+                _add_where(is_k, row[: lanes.width + 1], column_sums[k * columns :])
+            record_row(segment, lanes, particle, row, row[lanes.width])
+
+        copy_into(scalars(row)[1:].T, segment.last_row[first:stop])
+        copy_into(scalars(particle_counts).T, segment.particle_counts[first:stop])
+        for k in range(recorded_species):
+            copy_into(scalars(column_sums)[k * columns :].T, segment.column_sums[first:stop, k])
+
+
+@inline
+def _pass_through(
+    parameters: LaunchParameters, lanes: Lanes, site_scales: np.ndarray, number: int, row: np.ndarray, ticks: np.dtype
+) -> tuple[Vector, Vector]:
+    """Turn the row of the particle before into that of the one with this number. Gives its species, and its trials."""
+    zero = full(LANES, 0, np.int32)
+    species_word, entry_word, stream = open_block(parameters.seed, lanes.numbers, zero + number, zero)
+    if parameters.has_entry:
+        row[0] = row[parameters.gap] + to_wait(entry_word, lanes.entry_scales, parameters.offset, ticks)
+    particle = _draw_particle(parameters.tables, lanes, number, species_word, row[0])
+
+    trials = full(LANES, 0, ticks)
+    for first_hop in range(0, lanes.width, BLOCK):
+        if first_hop:
+            stream = open_block(parameters.seed, lanes.numbers, zero + number, zero + first_hop // BLOCK).stream
+        trials += _cross_block(parameters, lanes, site_scales, particle, first_hop, stream, row, ticks)
+    return particle.species, trials
+
+
+@inline
+def _draw_particle(tables: Tables, lanes: Lanes, number: int, word: Vector, entry_time: Vector) -> _Particle:
+    """Its species comes from the mix that holds at its entry. The last mix holds for ever."""
+    mixes = tables.thresholds.shape[1]
+    mix = lanes.sets
+    if mixes > 1:
+        period = min(cast(entry_time, np.float64) / gather(tables.mix_steps, lanes.sets), mixes - 1)
+        mix = lanes.sets * mixes + cast(period, np.int32)
+    species = to_species(word, tables.thresholds, mix)
+    return _Particle(number, species, gather(tables.hop_scales, lanes.sets * tables.hop_scales.shape[1] + species))
+
+
+@inline
+def _cross_block(
+    parameters: LaunchParameters,
+    lanes: Lanes,
+    site_scales: np.ndarray,
+    particle: _Particle,
+    first_hop: int,
+    stream: Stream,
+    row: np.ndarray,
+    ticks: np.dtype,
+) -> Vector:
+    """Write the times of one block's hops into the row. Gives the sum of their waits."""
+    now = row[first_hop]
+    times = row[first_hop + 1 :]
+    ahead = row[first_hop + 1 + parameters.gap :]
+    hops = min(BLOCK, lanes.width - first_hop)
+    trials = full(LANES, 0, ticks)
+
+    # Most hops have no site rate, are no exit, and lie inside every lattice. They have a shorter loop.
+    plain_hops = 0 if len(site_scales) else max(min(hops, lanes.plain_hops - first_hop), 0)
+    for hop in range(plain_hops):
+        word, stream = next_word(stream)
+        wait = to_wait(word, particle.own_scale, parameters.offset, ticks)
+        trials += wait
+        now = max(now, ahead[hop]) + wait
+        times[hop] = now
+
+    # The conditions are the same for nearly every hop, so their branches cost nothing beside the vector work.
+    for hop in range(plain_hops, hops):
+        word, stream = next_word(stream)
+        scale = particle.own_scale
+        site = first_hop + hop - particle.number * parameters.site_offset
+        if len(site_scales) and site >= 0:  # the queue behind a step has no site rates
+            scale = scale_on_site(site_scales, parameters.tables.hop_scales.shape[1], site, particle.species)
+        if parameters.has_exit:
+            scale = scale_with_exit(scale, lanes.exit_scales, first_hop + hop, lanes.widths)
+        wait = wait_if_inside(to_wait(word, scale, parameters.offset, ticks), first_hop + hop, lanes.widths)
+        trials += wait
+        now = max(now, ahead[hop]) + wait
+        times[hop] = now
+    return trials
+
+
+@inline
+def _empty_row(parameters: LaunchParameters, ticks: np.dtype) -> np.ndarray:
+    return repeat(full(LANES, 0, ticks), 1 + parameters.width + parameters.gap)
+
+
+@inline
+def _add_where(chosen: Vector, times: np.ndarray, sums: np.ndarray) -> None:
+    if any_lane(chosen):
+        for column in range(len(times)):
+            sums[column] = where(chosen, sums[column] + times[column], sums[column])
+
+
+@inline
+def _new_tile(time_dtype: np.dtype) -> _Tile:
+    zero = full(LANES, 0, time_dtype)
+    return _Tile(
+        trials=repeat(zero, _TILE),
+        entry_times=repeat(zero, _TILE),
+        exit_times=repeat(zero, _TILE),
+        species=repeat(full(LANES, 0, np.int32), _TILE),
+    )
+
+
+@inline
+def _write_tile(tile: _Tile, out: Outputs, first: int, stop: int, first_particle: int) -> None:
+    """For the lattices from `first` on. Slots beyond the last particle have no place in `out`, and are left out."""
+    copy_into(scalars(tile.species).T, out.species[first:stop, first_particle:])
+    for field, times in (TRIALS, tile.trials), (ENTRY_TIME, tile.entry_times), (EXIT_TIME, tile.exit_times):
+        copy_into(scalars(times).T, out.times[field, first:stop, first_particle:])

@@ -1,90 +1,115 @@
-"""The recursion of `rules` in Numba for lattices too few to fill a vector.
+"""The last-passage recursion in Numba, for open lattices that are too few to fill a vector.
 
-Waits never depend on the traffic, so the lanes of a vector draw the blocks to come, and only the recursion is scalar.
+Waits never depend on where the other particles are. So each lane of a vector draws one of the blocks to come, and only
+the recursion itself is scalar.
 """
 
 import numpy as np
 
 from ....kernels.cpu.jit import inline, kernel
-from ....kernels.cpu.simd import cast, first_lane, full, gather, repeat, scalars, where
+from ....kernels.cpu.simd import Vector, cast, first_lane, full, gather, repeat, scalars, where
 from ....kernels.cpu.streams import next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
-from ..records import BLOCK, Lattices, LaunchParameters, Outputs
-from ..waits import open_block, to_wait
+from ..records import BLOCK, ENTRY_TIME, EXIT_TIME, TRIALS, Lattices, LaunchParameters, Outputs
+from ..waits import open_block, scale_with_exit, to_wait
 from .waits import LANES, Lanes, lanes_of, to_species
+
+# What is drawn for a block: the waits of its hops, and after them these two.
+_SPECIES = BLOCK
+_ENTRY_WAIT = BLOCK + 1
 
 
 @kernel
-def simulate_along(
-    rules: LaunchParameters,
+def simulate_one_by_one(
+    parameters: LaunchParameters,
     lattices: Lattices,
+    ticks: np.dtype,
+    out: Outputs,
     start: int,
     stop: int,
     signals: np.ndarray,
-    dtype: np.dtype,
-    out: Outputs,
 ) -> None:
-    """As `simulate_across`, for a mix that does not change."""
-    row, times = np.zeros(rules.width + rules.gap + 1, dtype), out.times
-    drawn, counters = repeat(full(LANES, 0, dtype), BLOCK + 2), repeat(full(LANES, 0, np.int32), 2)
-    waits = scalars(drawn)
+    """As `simulate_open`, for a mix that does not change.
+
+    A particle's time is split into `trials`, the sum of its waits so far, and `delay`, the time of its entry plus all
+    that it has spent blocked. Then only a maximum has to wait for the hop before. That is taken in a short vector,
+    because LLVM turns a scalar maximum into a branch that no CPU can predict.
+    """
+    row = np.zeros(1 + parameters.width + parameters.gap, ticks)
+    drawn_vectors = repeat(full(LANES, 0, ticks), _ENTRY_WAIT + 1)
+    drawn = scalars(drawn_vectors)
+    counters = repeat(full(LANES, 0, np.int32), 2)
     for lattice in range(start, stop):
-        lanes, lane = lanes_of(rules, lattices, full(LANES, lattice, np.int64)), LANES
-        unit = times.dtype.type(rules.tables.units[lattices.sets[lattice]])
+        lanes = lanes_of(parameters, lattices, lattice, lattice + 1)
+        unit = out.times.dtype.type(parameters.tables.units[lattices.sets[lattice]])
         row[:] = 0
-        for n in range(times.shape[2]):
+        lane = LANES  # that of the next block
+        for particle in range(out.species.shape[1]):
             if signals[HALT]:
                 return
             signals[ROWS_DONE] += 1
-            # The time is `held + trials`. Apart, only the maximum has to wait for the last hop. It is taken in a
-            # vector, because LLVM turns a scalar one into a branch that no CPU can predict.
-            held, trials = full(4, 0, dtype), 0
-            for block in range(-(-lanes.width // BLOCK)):
+            delay = full(4, 0, ticks)
+            trials = 0
+            for first_hop in range(0, lanes.width, BLOCK):
                 if lane == LANES:
-                    _draw_blocks(rules, lanes, n, block, counters, drawn, dtype)
+                    particles, blocks = _blocks_to_come(particle, first_hop // BLOCK, lanes.width, counters)
+                    _draw_blocks(parameters, lanes, particles, blocks, drawn_vectors, ticks)
                     lane = 0
-                if block == 0:
-                    held += row[rules.gap] + waits[BLOCK + 1, lane] if rules.has_entry else 0
-                    out.species[lattice, n], times[1, lattice, n] = waits[BLOCK, lane], first_lane(held) * unit
-                cells, ahead = row[block * BLOCK + 1 :], row[block * BLOCK + 1 + rules.gap :]
-                for hop in range(min(BLOCK, lanes.width - block * BLOCK)):
-                    held = max(held, ahead[hop] - trials)
-                    trials += waits[hop, lane]
-                    cells[hop] = first_lane(held) + trials
+                if first_hop == 0:
+                    if parameters.has_entry:
+                        delay += row[parameters.gap] + drawn[_ENTRY_WAIT, lane]
+                    out.species[lattice, particle] = drawn[_SPECIES, lane]
+                    out.times[ENTRY_TIME, lattice, particle] = first_lane(delay) * unit
+                times = row[first_hop + 1 :]
+                ahead = row[first_hop + 1 + parameters.gap :]
+                for hop in range(min(BLOCK, lanes.width - first_hop)):
+                    delay = max(delay, ahead[hop] - trials)
+                    trials += drawn[hop, lane]
+                    times[hop] = first_lane(delay) + trials
                 lane += 1
-            times[0, lattice, n], times[2, lattice, n] = (
-                trials * unit,
-                (first_lane(held) + trials + rules.exit_delay) * unit,
-            )
+            out.times[TRIALS, lattice, particle] = trials * unit
+            out.times[EXIT_TIME, lattice, particle] = (first_lane(delay) + trials + parameters.exit_delay) * unit
+
+
+@inline
+def _blocks_to_come(particle: int, block: int, width: int, counters: np.ndarray) -> tuple[Vector, Vector]:
+    """The particle and the block for each lane, from this one on. `counters` is room for those two vectors."""
+    by_lane = scalars(counters)
+    for lane in range(LANES):
+        by_lane[0, lane] = particle
+        by_lane[1, lane] = block
+        block += 1
+        if block * BLOCK >= width:
+            particle += 1
+            block = 0
+    return counters[0], counters[1]
 
 
 @inline
 def _draw_blocks(
-    rules: LaunchParameters, lanes: Lanes, n: int, block: int, counters: np.ndarray, drawn: np.ndarray, dtype: np.dtype
+    parameters: LaunchParameters, lanes: Lanes, particles: Vector, blocks: Vector, drawn: np.ndarray, ticks: np.dtype
 ) -> None:
-    """For LANES blocks from this one on, fill `drawn` with the hops' waits, the species and the entry wait."""
-    tables, words = rules.tables, scalars(counters)
-    for lane in range(LANES):
-        words[0, lane], words[1, lane] = n, block
-        block += 1
-        if block * BLOCK >= lanes.width:
-            n, block = n + 1, 0
-    particles, blocks, (_, count, sites) = counters[0], counters[1], tables.site_scales.shape
-    species_word, entry_word, stream = open_block(rules.seed, lanes.numbers, particles, blocks * 0)
+    """Fill `drawn` for each lane's block. All the lanes hold the same lattice."""
+    tables = parameters.tables
+    _, species_count, sites = tables.site_scales.shape
+    species_word, entry_word, stream = open_block(parameters.seed, lanes.numbers, particles, blocks * 0)
     if lanes.width > BLOCK:
-        _, _, stream = open_block(rules.seed, lanes.numbers, particles, blocks)
+        stream = open_block(parameters.seed, lanes.numbers, particles, blocks).stream
     species = to_species(species_word, tables.thresholds, lanes.sets)
-    kind = cast(lanes.sets, np.int64) * count + cast(species, np.int64)
-    own = gather(tables.hop_scales, kind)
-    first_site = cast(blocks, np.int64) * BLOCK - cast(particles, np.int64) * rules.site_offset
+    drawn[_SPECIES] = cast(species, ticks)
+    drawn[_ENTRY_WAIT] = to_wait(entry_word, lanes.entry_scales, parameters.offset, ticks)
+
+    kind = cast(lanes.sets, np.int64) * species_count + cast(species, np.int64)
+    own_scale = gather(tables.hop_scales, kind)
+    hops_left = lanes.widths - blocks * BLOCK
+    first_site = cast(blocks, np.int64) * BLOCK - cast(particles, np.int64) * parameters.site_offset
     for hop in range(min(BLOCK, lanes.width)):
         word, stream = next_word(stream)
-        scale = own
+        scale = own_scale
         if sites:
             site = first_site + hop
-            scale = where(site >= 0, gather(tables.site_scales, kind * sites + min(max(site, 0), sites - 1)), own)
-        if rules.has_exit:
-            scale = where(blocks * BLOCK + hop + 1 == lanes.width, lanes.exit_scales, scale)
-        drawn[hop] = to_wait(word, scale, rules.offset, dtype)
-    drawn[BLOCK] = cast(species, dtype)
-    drawn[BLOCK + 1] = to_wait(entry_word, lanes.entry_scales, rules.offset, dtype)
+            nearest_site = min(max(site, 0), sites - 1)  # a gather checks no bounds
+            scale = where(site >= 0, gather(tables.site_scales, kind * sites + nearest_site), own_scale)
+        if parameters.has_exit:
+            scale = scale_with_exit(scale, lanes.exit_scales, hop, hops_left)
+        drawn[hop] = to_wait(word, scale, parameters.offset, ticks)

@@ -1,20 +1,54 @@
-"""The species and waits of particles, drawn on a CPU as `rules` lays down."""
+"""What the Numba kernels need to draw species and waits, for one lattice in each lane of a vector."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ....kernels.cpu.jit import inline
-from ....kernels.cpu.simd import Vector, cast, full, gather, repeat, scalars, where
+from ....kernels.cpu.simd import Vector, arange, cast, full, gather, repeat, scalars, where
 from ..records import Lattices, LaunchParameters
 
-LANES = 32
+LANES = 32  # several registers wide, so that the CPU has independent work while it waits for a result
+
+
+class Lanes(NamedTuple):
+    """The lattices in the lanes of a vector."""
+
+    positions: Vector  # among the lattices of the launch
+    numbers: Vector
+    sets: Vector
+    widths: Vector
+    entry_scales: Vector
+    exit_scales: Vector
+    width: int  # the greatest
+    plain_hops: int  # how many hops come before any lattice's exit or end
 
 
 @inline
-def to_species(word: Vector, thresholds: np.ndarray, row: Vector) -> Vector:
-    """`row` numbers the rows of all the sets' mixes."""
-    start = found = row * thresholds.shape[2]
+def lanes_of(parameters: LaunchParameters, lattices: Lattices, first: int, stop: int) -> Lanes:
+    """The lattices from `first` on. Where they end at `stop`, the other lanes repeat the last one."""
+    tables = parameters.tables
+    positions = min(arange(LANES, np.int64) + first, stop - 1)
+    sets = cast(gather(lattices.sets, positions), np.int32)
+    widths = gather(tables.widths, sets)
+    each_width = scalars(repeat(widths, 1))
+    return Lanes(
+        positions=positions,
+        numbers=cast(gather(lattices.numbers, positions), np.int32),
+        sets=sets,
+        widths=widths,
+        entry_scales=gather(tables.entry_scales, sets),
+        exit_scales=gather(tables.exit_scales, sets),
+        width=each_width.max(),
+        plain_hops=each_width.min() - 1 if parameters.has_exit else each_width.min(),
+    )
+
+
+@inline
+def to_species(word: Vector, thresholds: np.ndarray, mix: Vector) -> Vector:
+    """By a binary search in each lane's mix. `mix` counts through the mixes of all the sets."""
+    start = mix * thresholds.shape[2]
+    found = start
     stride = thresholds.shape[2] // 2
     while stride:
         found = where(word >> 1 >= gather(thresholds, found + stride), found + stride, found)
@@ -22,48 +56,23 @@ def to_species(word: Vector, thresholds: np.ndarray, row: Vector) -> Vector:
     return found - start
 
 
-class Lanes(NamedTuple):
-    """The lattices in the lanes of a vector."""
-
-    numbers: Vector
-    sets: Vector
-    widths: Vector
-    entry_scales: Vector
-    exit_scales: Vector
-    width: int  # the most
-    plain_hops: int  # the first hops, none of which is any lattice's exit or past its end
+@inline
+def site_vectors(parameters: LaunchParameters, lanes: Lanes) -> np.ndarray:
+    """The lanes' site scales as vectors, [sites × species], since a gather for each hop would be slow."""
+    site_scales = parameters.tables.site_scales
+    _, species_count, sites = site_scales.shape
+    vectors = repeat(full(LANES, 0, np.float32), sites * species_count)
+    for site in range(sites):
+        for species in range(species_count):
+            kind = cast(lanes.sets, np.int64) * species_count + species
+            vectors[site * species_count + species] = gather(site_scales, kind * sites + site)
+    return vectors
 
 
 @inline
-def lanes_of(rules: LaunchParameters, lattices: Lattices, index: Vector) -> Lanes:
-    tables, sets = rules.tables, cast(gather(lattices.sets, index), np.int32)
-    numbers, widths = cast(gather(lattices.numbers, index), np.int32), gather(tables.widths, sets)
-    ends = gather(tables.entry_scales, sets), gather(tables.exit_scales, sets)
-    each = scalars(repeat(widths, 1))
-    plain_hops = each.min() - 1 if rules.has_exit else each.min()
-    return Lanes(numbers, sets, widths, ends[0], ends[1], each.max(), plain_hops)
-
-
-@inline
-def site_vectors(rules: LaunchParameters) -> np.ndarray:
-    """Room for `load_sites` to fill."""
-    return repeat(full(LANES, 0, np.float32), rules.tables.site_scales[0].size)
-
-
-@inline
-def load_sites(rules: LaunchParameters, lanes: Lanes, sites: np.ndarray) -> None:
-    """Lay the lanes' site scales out as vectors, [sites × species], since a gather for each hop would be slow."""
-    _, species, count = rules.tables.site_scales.shape
-    for site in range(count):
-        for k in range(species):
-            sites[site * species + k] = gather(
-                rules.tables.site_scales, (cast(lanes.sets, np.int64) * species + k) * count + site
-            )
-
-
-@inline
-def scale_on(site: int, species: Vector, sites: np.ndarray, count: int) -> Vector:
-    scale = sites[site * count]
-    for k in range(1, count):
-        scale = where(species == k, sites[site * count + k], scale)
+def scale_on_site(site_scales: np.ndarray, species_count: int, site: int, species: Vector) -> Vector:
+    """The scale of a hop from one site, for each lane's species. `site_scales` comes from `site_vectors`."""
+    scale = site_scales[site * species_count]
+    for other in range(1, species_count):
+        scale = where(species == other, site_scales[site * species_count + other], scale)
     return scale

@@ -1,128 +1,115 @@
-"""The recursion of `rules` for open lanes and steps in Triton, laid out as in `rows_gpu`."""
+"""The Triton kernels for open lattices and steps: one fills the `Outputs`, and one runs a `Segment`.
+
+Their whole numbers are single arguments, since Triton would compile a kernel anew for each special value (1, or a
+multiple of 16) of a number that comes in a tuple.
+"""
+
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
 
-from ....kernels.gpu.streams import next_word
-from .scan import cross, load_row, locate, store_row, time_ahead
-from .waits import open_block, scale_with_exit, to_species, to_wait, wait_if_inside
+from .. import records
+from ..records import Lattices, Outputs, Tables
+from .layout import Tiling
+from .open_row import OpenOptions, Setting, load_lattice, pass_through, sums_of
+from .scan import load_block, locate, record_checkpoint, store_block, writes_results
 
-SIZES = ["seed", "count", "first", "end", "interval", "segments", "species_count", "sites", "mixes", "site_offset"]
+TRIALS = tl.constexpr(records.TRIALS)
+ENTRY_TIME = tl.constexpr(records.ENTRY_TIME)
+EXIT_TIME = tl.constexpr(records.EXIT_TIME)
+
+_ANY_VALUE = ["seed", "count", "passes", "species_count", "sites", "mixes", "site_offset"]
 
 
-@triton.jit(do_not_specialize=[*SIZES, "exit_delay", "out_lattices"])
-def lanes(
+class OpenRecords(NamedTuple):
+    """What `advance_open` records.
+
+    Attributes:
+        checkpoint_times: [checkpoints, lattices].
+        sums: [species, ...], laid out as memory is: the sum of each column's times. The spare slots of a lattice's
+            first block get the sum of the entry times, and the count of the particles.
+    """
+
+    checkpoint_times: tl.tensor
+    sums: tl.tensor
+
+
+@triton.jit(do_not_specialize=[*_ANY_VALUE, "particles", "exit_delay", "out_lattices"])
+def simulate_open(
     memory: tl.tensor,
-    times_out: tl.tensor,
-    species_out: tl.tensor,
-    sums: tl.tensor,
-    marks: tl.tensor,
-    lattices: tl.tuple,
-    tables: tl.tuple,
+    out: Outputs,
+    lattices: Lattices,
+    tables: Tables,
     offset: tl.tensor,
     seed: tl.uint64,
     count: tl.int64,
-    first: tl.tensor,
-    end: tl.tensor,
-    interval: tl.tensor,
-    segments: tl.tensor,
+    particles: tl.tensor,
+    passes: tl.tensor,
     species_count: tl.tensor,
     sites: tl.tensor,
     mixes: tl.tensor,
     site_offset: tl.int64,
     exit_delay: tl.tensor,
     out_lattices: tl.int64,
-    THREADS: tl.constexpr,
-    BLOCKS: tl.constexpr,
-    CELLS: tl.constexpr,
-    IN_MEMORY: tl.constexpr,
-    GAP: tl.constexpr,
-    SEARCH_DEPTH: tl.constexpr,
-    SITES: tl.constexpr,
-    EXIT: tl.constexpr,
-    ENDS_EARLY: tl.constexpr,
-    CHANGING_MIX: tl.constexpr,
-    LEG: tl.constexpr,
+    TILING: Tiling,
+    OPTIONS: OpenOptions,
 ) -> None:
-    """Run a `Leg` from the rows in `memory`, or else fill the `Outputs`, which have lattices last, from empty.
+    """Run `count` lattices from empty. `memory` is zeros, in the dtype of the ticks. `out` has its lattices last."""
+    passes = passes if TILING.in_memory else 1
+    thread = locate(passes, TILING)
+    writes = writes_results(thread, count)
+    lattice = load_lattice(lattices, tables, tl.minimum(thread.lattice, count - 1))
+    setting = Setting(memory, thread, lattice, tables, seed, offset, passes, species_count, sites, mixes, site_offset)
+    unit = tl.load(tables.units + lattice.set).to(out.times.dtype.element_ty)
+    row = ()
+    for _ in tl.static_range(TILING.columns):
+        row = row + (tl.zeros([TILING.threads], memory.dtype.element_ty),)
+    field = out_lattices * particles
+    at = thread.lattice
 
-    Each species' `sums` are laid out as `memory` is, with the entries' and the count in block 0's two slots.
-    """
-    DTYPE: tl.constexpr = memory.dtype.element_ty
-    SPANS: tl.constexpr = BLOCKS > 1
-    segments = segments if IN_MEMORY else 1
-    block, lattice, place, stride = locate(segments, THREADS, BLOCKS, CELLS)
-    writes, known = (lattice < count) & (block == 0), tl.minimum(lattice, count - 1)
-    number, member = tl.load(lattices.numbers + known).to(tl.int32), tl.load(lattices.sets + known)
-    width, entry_scale = tl.load(tables.widths + member), tl.load(tables.entry_scales + member)
-    exit_scale, mix_step = tl.load(tables.exit_scales + member), tl.load(tables.mix_steps + member)
-    zero, unit = tl.zeros([THREADS], DTYPE), tl.load(tables.units + member).to(times_out.dtype.element_ty)
-    row = load_row(memory + place, stride, CELLS) if LEG else (zero,) * CELLS
+    for particle in range(particles):
+        row, passage = pass_through(particle, row, None, setting, TILING, OPTIONS)
+        tl.store(out.species + at, passage.species, writes)
+        tl.store(out.times + field * TRIALS + at, passage.trials.to(unit.dtype) * unit, writes)
+        tl.store(out.times + field * ENTRY_TIME + at, passage.entry_time.to(unit.dtype) * unit, writes)
+        tl.store(out.times + field * EXIT_TIME + at, (passage.last_time + exit_delay).to(unit.dtype) * unit, writes)
+        at += out_lattices
 
-    for particle in range(first, end):
-        species_word, entry_word, stream = open_block(seed, number, particle, 0)
-        entry = zero
-        if GAP > 0:
-            # The species may depend on the entry time, and then every block needs that.
-            back = block * CHANGING_MIX
-            entry = time_ahead(
-                row,
-                memory + place - back,
-                stride,
-                segments * BLOCKS - block + back,
-                GAP - 1,
-                SPANS,
-                IN_MEMORY or (SPANS and CHANGING_MIX),
-            )
-            entry += to_wait(entry_word, entry_scale, offset, DTYPE)
-        mix = member
-        if CHANGING_MIX:
-            mix = member * mixes + tl.minimum((entry.to(tl.float64) / mix_step).to(tl.int64), mixes - 1)
-        species = to_species(species_word, tables.thresholds + (mix << SEARCH_DEPTH), SEARCH_DEPTH)
-        kind = member * species_count + species
-        own, own_sums = (
-            tl.load(tables.hop_scales + kind),
-            sums + species.to(tl.int64) * tl.num_programs(0) * (CELLS + 2) * stride + place,
-        )
 
-        now, trials = entry, zero
-        for segment in range(segments):
-            cells, done = memory + place + segment * BLOCKS, (segment * BLOCKS + block) * CELLS
-            if SPANS:
-                _, _, stream = open_block(seed, number, particle, segment * BLOCKS + block)
-            ahead, waits = (), ()
-            for i in tl.static_range(CELLS):
-                ahead = ahead + (
-                    time_ahead(row, cells, stride, (segments - segment) * BLOCKS - block, i + GAP, SPANS, IN_MEMORY),
-                )
-                word, stream = next_word(stream)
-                scale = own
-                if SITES:
-                    site = done + i - particle * site_offset
-                    scale = tl.load(tables.site_scales + kind * sites + site, (site >= 0) & (site < sites), own)
-                if EXIT:
-                    scale = scale_with_exit(scale, exit_scale, i, width - done)
-                wait = to_wait(word, scale, offset, DTYPE)
-                # Past the end of the lattice, cells take no time, and so block nobody.
-                waits = waits + (wait_if_inside(wait, i, width - done) if ENDS_EARLY else wait,)
-            row, now, waited = cross(ahead, waits, now, cells + CELLS * stride, stride, BLOCKS)
-            trials += waited
-            if SPANS:
-                store_row(cells, stride, row, CELLS if IN_MEMORY else GAP)
-                tl.debug_barrier()
-            if LEG:
-                for i in tl.static_range(CELLS):
-                    tl.atomic_add(own_sums + segment * BLOCKS + i * stride, row[i], sem="relaxed")
+@triton.jit(do_not_specialize=[*_ANY_VALUE, "first_row", "end_row", "interval"])
+def advance_open(
+    memory: tl.tensor,
+    recorded: OpenRecords,
+    lattices: Lattices,
+    tables: Tables,
+    offset: tl.tensor,
+    seed: tl.uint64,
+    count: tl.int64,
+    first_row: tl.tensor,
+    end_row: tl.tensor,
+    interval: tl.tensor,
+    passes: tl.tensor,
+    species_count: tl.tensor,
+    sites: tl.tensor,
+    mixes: tl.tensor,
+    site_offset: tl.int64,
+    TILING: Tiling,
+    OPTIONS: OpenOptions,
+) -> None:
+    """Move the last rows of `count` lattices on in `memory`, with a checkpoint after each `interval` of rows."""
+    passes = passes if TILING.in_memory else 1
+    thread = locate(passes, TILING)
+    writes = writes_results(thread, count)
+    lattice = load_lattice(lattices, tables, tl.minimum(thread.lattice, count - 1))
+    setting = Setting(memory, thread, lattice, tables, seed, offset, passes, species_count, sites, mixes, site_offset)
+    row = load_block(memory + thread.place, thread.stride, TILING.columns)
 
-        if LEG:
-            tl.atomic_add(own_sums + CELLS * stride, entry, writes, sem="relaxed")
-            tl.atomic_add(own_sums + (CELLS + 1) * stride, zero + 1, writes, sem="relaxed")
-            if (particle + 1 - first) % interval == 0:
-                tl.store(marks + (particle - first) // interval * count + lattice, now, writes)
-        else:
-            at, results = particle * out_lattices + lattice, (trials, entry, now + exit_delay)
-            tl.store(species_out + at, species, writes)
-            for field in tl.static_range(3):
-                tl.store(times_out + out_lattices * end * field + at, results[field].to(unit.dtype) * unit, writes)
-    if LEG and not IN_MEMORY:
-        store_row(memory + place, stride, row, CELLS)
+    for particle in range(first_row, end_row):
+        row, passage = pass_through(particle, row, recorded.sums, setting, TILING, OPTIONS)
+        sums_at = sums_of(passage.species, recorded.sums, thread, TILING)
+        tl.atomic_add(sums_at + TILING.columns * thread.stride, passage.entry_time, writes, sem="relaxed")
+        tl.atomic_add(sums_at + (TILING.columns + 1) * thread.stride, 1, writes, sem="relaxed")
+        record_checkpoint(recorded.checkpoint_times, passage.last_time, particle - first_row, interval, count, thread)
+    if not TILING.in_memory:
+        store_block(memory + thread.place, thread.stride, row, TILING.columns)

@@ -1,84 +1,137 @@
-"""The recursion of `rules` for rings in Triton, laid out as in `rows_gpu`."""
+"""The last-passage recursion for rings in Triton. `cpu.ring` says what a ring's row and history are."""
+
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
 
 from ....kernels.gpu.streams import next_word
-from .scan import cross, load_row, locate, store_row
-from .waits import open_block, to_wait
+from ..records import Lattices, Tables
+from .layout import Tiling
+from .scan import cross, load_block, locate, record_checkpoint, store_block, writes_results
+from .waits import open_block, to_wait, wait_if_inside
 
-SIZES = ["seed", "count", "first", "end", "interval", "segments", "species_count", "sites", "around", "site_offset"]
+# These are single arguments, since Triton would compile anew for each special value of a number that comes in a tuple.
+_ANY_VALUE = ["seed", "count", "first_row", "end_row", "interval", "passes", "species_count", "sites"]
 
 
-@triton.jit(do_not_specialize=SIZES)
-def rings(
+class RingTensors(NamedTuple):
+    """The rest of the rings' state, and what is recorded. `trials` and `stays` may be None."""
+
+    history: tl.tensor  # [holes, lattices]
+    species: tl.tensor  # laid out as memory is
+    checkpoint_times: tl.tensor  # [checkpoints, lattices]
+    trials: tl.tensor  # laid out as memory is
+    stays: tl.tensor  # [species, sites, lattices]
+
+
+class _Rates(NamedTuple):
+    """What turns each thread's random words into waits."""
+
+    tables: Tables
+    first_kind: tl.tensor  # the place of its ring's first species in [sets, species]
+    sites: tl.tensor
+    offset: tl.tensor
+
+
+@triton.jit(do_not_specialize=[*_ANY_VALUE, "ring_length", "site_offset"])
+def advance_rings(
     memory: tl.tensor,
-    trials: tl.tensor,
-    sums: tl.tensor,
-    marks: tl.tensor,
-    history: tl.tensor,
-    all_species: tl.tensor,
-    lattices: tl.tuple,
-    tables: tl.tuple,
+    rings: RingTensors,
+    lattices: Lattices,
+    tables: Tables,
     offset: tl.tensor,
     seed: tl.uint64,
     count: tl.int64,
-    first: tl.tensor,
-    end: tl.tensor,
+    first_row: tl.tensor,
+    end_row: tl.tensor,
     interval: tl.tensor,
-    segments: tl.tensor,
+    passes: tl.tensor,
     species_count: tl.tensor,
     sites: tl.tensor,
-    around: tl.tensor,
+    ring_length: tl.tensor,
     site_offset: tl.int64,
-    THREADS: tl.constexpr,
-    BLOCKS: tl.constexpr,
-    CELLS: tl.constexpr,
-    IN_MEMORY: tl.constexpr,
-    SITES: tl.constexpr,
-    STAYS: tl.constexpr,
-    TRIALS: tl.constexpr,
+    TILING: Tiling,
+    HAS_SITES: tl.constexpr,
 ) -> None:
-    """Run a `Leg`. `trials` and `all_species` are laid out as `memory` is. `history` and `sums` have lattices last."""
-    DTYPE: tl.constexpr = memory.dtype.element_ty
-    segments = segments if IN_MEMORY else 1
-    block, lattice, place, stride = locate(segments, THREADS, BLOCKS, CELLS)
-    exists, known = lattice < count, tl.minimum(lattice, count - 1)
-    number, member = tl.load(lattices.numbers + known).to(tl.int32), tl.load(lattices.sets + known)
-    width, holes = tl.load(tables.widths + member), tl.load(tables.holes + member)
-    row, species = load_row(memory + place, stride, CELLS), load_row(all_species + place, stride, CELLS)
+    """Move the last rows of `count` rings on in `memory`, with a checkpoint after each `interval` of rows."""
+    passes = passes if TILING.in_memory else 1
+    thread = locate(passes, TILING)
+    exists = thread.lattice < count
+    position = tl.minimum(thread.lattice, count - 1)
+    number = tl.load(lattices.numbers + position).to(tl.int32)
+    its_set = tl.load(lattices.sets + position)
+    width = tl.load(tables.widths + its_set)
+    holes = tl.load(tables.holes + its_set)
+    writes = writes_results(thread, count)
+    rates = _Rates(tables, its_set * species_count, sites, offset)
+    row = load_block(memory + thread.place, thread.stride, TILING.columns)
+    species = load_block(rings.species + thread.place, thread.stride, TILING.columns)
 
-    for hop in range(first, end):
-        past = history + hop % holes * count + lattice
-        now = tl.load(past, exists & (block == 0), 0)
-        for segment in range(segments):
-            at, done = place + segment * BLOCKS, (segment * BLOCKS + block) * CELLS
-            if IN_MEMORY:
-                row, species = load_row(memory + at, stride, CELLS), load_row(all_species + at, stride, CELLS)
-            _, _, stream = open_block(seed, number, hop, segment * BLOCKS + block)
-            site = ((hop + (around - site_offset) * done) % around).to(tl.int32) if SITES else block
-            waits, on = (), ()
-            for i in tl.static_range(CELLS):
-                word, stream = next_word(stream)
-                kind = member * species_count + species[i]
-                scale = tl.load(tables.site_scales + kind * sites + site if SITES else tables.hop_scales + kind)
-                waits, on = waits + (tl.where(width - done > i, to_wait(word, scale, offset, DTYPE), 0),), on + (site,)
-                if SITES:
-                    site = (tl.where(site < site_offset, site + around, site) - site_offset).to(tl.int32)
-            before = row
-            row, now, _waited = cross(row, waits, now, memory + at + CELLS * stride, stride, BLOCKS)
-            for i in tl.static_range(CELLS):
-                if TRIALS:
-                    tl.atomic_add(trials + at + i * stride, waits[i], sem="relaxed")
-                if STAYS:
-                    stay = sums + (species[i] * around + on[i]) * count + lattice
-                    tl.atomic_add(stay, row[i] - before[i], exists & (width - done > i), sem="relaxed")
-            if IN_MEMORY:
-                store_row(memory + at, stride, row, CELLS)
-            if BLOCKS > 1:
+    for hop in range(first_row, end_row):
+        history_at = rings.history + hop % holes * count + thread.lattice
+        now = tl.load(history_at, writes, 0)
+        for turn in range(passes):
+            place = thread.place + turn * TILING.blocks
+            block = turn * TILING.blocks + thread.block
+            first_particle = block * TILING.columns
+            if TILING.in_memory:
+                row = load_block(memory + place, thread.stride, TILING.columns)
+                species = load_block(rings.species + place, thread.stride, TILING.columns)
+            stream = open_block(seed, number, hop, block).stream
+            on_sites = _sites(hop, first_particle, ring_length, site_offset, TILING.columns) if HAS_SITES else ()
+            particles_left = width - first_particle
+            waits = _waits(stream, species, on_sites, particles_left, rates, memory.dtype.element_ty)
+            last_row = row
+            row, now, _trials = cross(last_row, waits, now, memory + place, thread, TILING)
+
+            for i in tl.static_range(TILING.columns):
+                if rings.trials is not None:
+                    tl.atomic_add(rings.trials + place + i * thread.stride, waits[i], sem="relaxed")
+                if rings.stays is not None:
+                    stay_at = rings.stays + (species[i] * ring_length + on_sites[i]) * count + thread.lattice
+                    tl.atomic_add(stay_at, row[i] - last_row[i], exists & (particles_left > i), sem="relaxed")
+            if TILING.in_memory:
+                store_block(memory + place, thread.stride, row, TILING.columns)
+            if TILING.blocks > 1:
                 tl.debug_barrier()
-        tl.store(past, now, exists & (block == 0))
-        if (hop + 1 - first) % interval == 0:
-            tl.store(marks + (hop - first) // interval * count + lattice, now, exists & (block == 0))
-    if not IN_MEMORY:
-        store_row(memory + place, stride, row, CELLS)
+        tl.store(history_at, now, writes)
+        record_checkpoint(rings.checkpoint_times, now, hop - first_row, interval, count, thread)
+    if not TILING.in_memory:
+        store_block(memory + thread.place, thread.stride, row, TILING.columns)
+
+
+@triton.jit
+def _sites(
+    hop: tl.tensor, first_particle: tl.tensor, length: tl.tensor, site_offset: tl.tensor, COLUMNS: tl.constexpr
+) -> tl.tuple:
+    """The site from which each particle of a block makes this hop. Each lies `site_offset` behind the one before."""
+    site = ((hop + (length - site_offset) * first_particle) % length).to(tl.int32)
+    offset = site_offset.to(tl.int32)
+    sites = ()
+    for _ in tl.static_range(COLUMNS):
+        sites = sites + (site,)
+        site = tl.where(site < offset, site + length, site) - offset
+    return sites
+
+
+@triton.jit
+def _waits(
+    stream: tl.tuple,
+    species: tl.tuple,
+    on_sites: tl.tuple,
+    particles_left: tl.tensor,
+    rates: _Rates,
+    TICKS: tl.constexpr,
+) -> tl.tuple:
+    """The wait of each particle of a block. `on_sites` is empty for a ring without site rates."""
+    waits = ()
+    for i in tl.static_range(len(species)):
+        word, stream = next_word(stream)
+        kind = rates.first_kind + species[i]
+        if len(on_sites) == 0:
+            scale = tl.load(rates.tables.hop_scales + kind)
+        else:
+            scale = tl.load(rates.tables.site_scales + kind * rates.sites + on_sites[i])
+        waits = waits + (wait_if_inside(to_wait(word, scale, rates.offset, TICKS), i, particles_left),)
+    return waits

@@ -1,103 +1,134 @@
-"""One row of the recursion in Triton.
+"""One row of the last-passage recursion in Triton, for the threads and the memory of `layout`.
 
-Each thread holds one block of one lattice's row. A lattice of several blocks spans several threads, which join their
-blocks by a scan, and pass values through memory. `cells` points at a thread's first cell there, and its others follow
-`stride` apart, so that neighbouring threads touch neighbouring addresses. Two more such slots serve the scan.
+The threads of a lattice cross their blocks at the same time, and then join them by a parallel scan. A thread's part of
+a row is a tuple of tensors, which stays in registers. In memory, its columns lie `stride` apart.
 
 Every tensor is flat, with one element for each thread. Given any other shape, or `tl.gather`, Triton moves the whole
-row through shared memory each time.
+row through shared memory each time. Names in capitals are known as a kernel compiles.
 """
+
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
 
+from . import layout
+from .layout import Tiling
 
-@triton.jit
-def locate(segments: tl.tensor, THREADS: tl.constexpr, BLOCKS: tl.constexpr, CELLS: tl.constexpr) -> tl.tuple:
-    """Each thread's block, lattice and place in memory, and the stride from one of its cells to the next."""
-    block = tl.arange(0, THREADS) % BLOCKS
-    lattice = tl.program_id(0).to(tl.int64) * (THREADS // BLOCKS) + tl.arange(0, THREADS) // BLOCKS
-    stride = THREADS * segments
-    place = tl.program_id(0).to(tl.int64) * (CELLS + 2) * stride + tl.arange(0, THREADS)
-    return block, lattice, place, stride
+SPARE_SLOTS = tl.constexpr(layout.SPARE_SLOTS)
 
 
-@triton.jit
-def time_ahead(
-    row: tl.tuple,
-    cells: tl.tensor,
-    stride: tl.tensor,
-    blocks_left: tl.tensor,
-    AT: tl.constexpr,
-    SPANS: tl.constexpr,
-    IN_MEMORY: tl.constexpr,
-) -> tl.tensor:
-    """The last row's time, AT cells after the first of this block."""
-    CELLS: tl.constexpr = len(row)
-    if AT < CELLS and not IN_MEMORY:
-        time = row[AT]
-    elif SPANS:
-        time = tl.load(cells + AT % CELLS * stride + AT // CELLS, AT // CELLS < blocks_left, 0)
-    else:
-        time = tl.zeros_like(row[0])
-    return time
+class Thread(NamedTuple):
+    """Where each thread works."""
+
+    block: tl.tensor  # within its lattice, in the first pass
+    lattice: tl.tensor  # among those of the launch; in the last program it may lie beyond them
+    place: tl.tensor  # in memory, of the first column of that block
+    stride: tl.tensor
+
+
+class Crossing(NamedTuple):
+    """What a particle did in the blocks of one pass."""
+
+    times: tl.tuple  # in this thread's block
+    last_time: tl.tensor  # in the last block
+    trials: tl.tensor  # the sum of the waits of all the blocks
 
 
 @triton.jit
-def cross(
-    ahead: tl.tuple, waits: tl.tuple, now: tl.tensor, slots: tl.tensor, stride: tl.tensor, BLOCKS: tl.constexpr
-) -> tl.tuple:
-    """The times of a run of blocks that is reached at `now`, the last of them, and the sum of the waits.
-
-    Each block is first crossed as though it had been reached at time 0. Reached at t, the time of a cell is the later
-    of that one and t plus the waits so far.
-    """
-    block = tl.arange(0, now.shape[0]) % BLOCKS
-    now, total = tl.where(block == 0, now, 0), tl.zeros_like(now)
-    times, waited = (), ()
-    for i in tl.static_range(len(waits)):
-        now = tl.maximum(now, ahead[i]) + waits[i]
-        total += waits[i]
-        times, waited = times + (now,), waited + (total,)
-    if BLOCKS > 1:
-        _, total, now = tl.associative_scan(((block == 0).to(tl.int32), total, now), 0, _join)
-        tl.store(slots, now)
-        tl.store(slots + stride, total)
-        tl.debug_barrier()
-        reached, early, times = tl.load(slots - 1, block > 0, 0), times, ()
-        for i in tl.static_range(len(waits)):
-            times = times + (tl.maximum(early[i], reached + waited[i]),)
-        now, total = tl.load(slots + (BLOCKS - 1 - block)), tl.load(slots + stride + (BLOCKS - 1 - block))
-    return times, now, total
-
-
-@triton.jit
-def _join(
-    left_first: tl.tensor,
-    left_waits: tl.tensor,
-    left_end: tl.tensor,
-    first: tl.tensor,
-    waits: tl.tensor,
-    end: tl.tensor,
-) -> tl.tuple:
-    """Two neighbouring runs of blocks as one. Nothing carries into the first block of a lattice."""
-    return (
-        left_first | first,
-        tl.where(first != 0, waits, left_waits + waits),
-        tl.where(first != 0, end, tl.maximum(left_end + waits, end)),
+def locate(passes: tl.tensor, TILING: Tiling) -> Thread:
+    thread = tl.arange(0, TILING.threads)
+    program = tl.program_id(0).to(tl.int64)
+    stride = TILING.threads * passes
+    return Thread(
+        block=thread % TILING.blocks,
+        lattice=program * (TILING.threads // TILING.blocks) + thread // TILING.blocks,
+        place=program * (TILING.columns + SPARE_SLOTS) * stride + thread,
+        stride=stride,
     )
 
 
 @triton.jit
-def load_row(cells: tl.tensor, stride: tl.tensor, CELLS: tl.constexpr) -> tl.tuple:
-    row = ()
-    for i in tl.static_range(CELLS):
-        row = row + (tl.load(cells + i * stride),)
-    return row
+def writes_results(thread: Thread, count: tl.tensor) -> tl.tensor:
+    """True for one thread of each of the launch's `count` lattices."""
+    return (thread.lattice < count) & (thread.block == 0)
 
 
 @triton.jit
-def store_row(cells: tl.tensor, stride: tl.tensor, row: tl.tuple, FIRST: tl.constexpr) -> None:
-    """Its first cells."""
-    for i in tl.static_range(min(FIRST, len(row))):
-        tl.store(cells + i * stride, row[i])
+def cross(
+    ahead: tl.tuple, waits: tl.tuple, now: tl.tensor, block_at: tl.tensor, thread: Thread, TILING: Tiling
+) -> Crossing:
+    """Cross the blocks of one pass, of which the first is reached at `now`. `block_at` points to each one's memory.
+
+    Each later block is first crossed as though it had been reached at time 0. Reached at t, the time of a hop is the
+    later of that one and t plus the waits so far.
+    """
+    block = thread.block
+    now = tl.where(block == 0, now, 0)
+    trials = tl.zeros_like(now)
+    times = ()
+    waits_so_far = ()
+    for i in tl.static_range(TILING.columns):
+        now = tl.maximum(now, ahead[i]) + waits[i]
+        trials += waits[i]
+        times = times + (now,)
+        waits_so_far = waits_so_far + (trials,)
+
+    if TILING.blocks > 1:
+        _, trials, now = tl.associative_scan(((block == 0).to(tl.int32), trials, now), 0, _join)
+        # Threads read one another's results from the spare slots.
+        end_at = block_at + TILING.columns * thread.stride
+        trials_at = end_at + thread.stride
+        tl.store(end_at, now)
+        tl.store(trials_at, trials)
+        tl.debug_barrier()
+        reached = tl.load(end_at - 1, block > 0, 0)
+        times_from_zero = times
+        times = ()
+        for i in tl.static_range(TILING.columns):
+            times = times + (tl.maximum(times_from_zero[i], reached + waits_so_far[i]),)
+        to_last_block = TILING.blocks - 1 - block
+        now = tl.load(end_at + to_last_block)
+        trials = tl.load(trials_at + to_last_block)
+    return Crossing(times, now, trials)
+
+
+@triton.jit
+def _join(
+    left_has_first: tl.tensor,
+    left_trials: tl.tensor,
+    left_end: tl.tensor,
+    has_first: tl.tensor,
+    trials: tl.tensor,
+    end: tl.tensor,
+) -> tl.tuple:
+    """Two neighbouring runs of blocks as one. Nothing carries into a run that has the first block of a lattice."""
+    return (
+        left_has_first | has_first,
+        tl.where(has_first != 0, trials, left_trials + trials),
+        tl.where(has_first != 0, end, tl.maximum(left_end + trials, end)),
+    )
+
+
+@triton.jit
+def load_block(block_at: tl.tensor, stride: tl.tensor, COLUMNS: tl.constexpr) -> tl.tuple:
+    values = ()
+    for i in tl.static_range(COLUMNS):
+        values = values + (tl.load(block_at + i * stride),)
+    return values
+
+
+@triton.jit
+def store_block(block_at: tl.tensor, stride: tl.tensor, values: tl.tuple, MOST: tl.constexpr) -> None:
+    """Store the first `MOST` columns, or all if they are fewer."""
+    for i in tl.static_range(min(MOST, len(values))):
+        tl.store(block_at + i * stride, values[i])
+
+
+@triton.jit
+def record_checkpoint(
+    times: tl.tensor, time: tl.tensor, earlier_rows: tl.tensor, interval: tl.tensor, count: tl.tensor, thread: Thread
+) -> None:
+    """Store a row's last time in `times`, [checkpoints, count lattices], if the row ends an interval."""
+    if (earlier_rows + 1) % interval == 0:
+        tl.store(times + earlier_rows // interval * count + thread.lattice, time, writes_results(thread, count))

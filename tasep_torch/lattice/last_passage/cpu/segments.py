@@ -1,0 +1,77 @@
+"""A `Segment` as the Numba kernels see it, and the records that open lattices and rings keep alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ....kernels.cpu.jit import copy_into, inline
+from ....kernels.cpu.simd import Vector, gather, scalars, scatter
+from ..records import Segment
+from .waits import Lanes
+
+
+class SegmentArrays(NamedTuple):
+    """NumPy views of the tensors of a `Segment`.
+
+    In place of None there is an empty array, since Numba would compile a kernel anew for each choice of Nones.
+    """
+
+    first_row: int
+    end_row: int
+    last_row: np.ndarray
+    history: np.ndarray
+    species: np.ndarray
+    checkpoint_times: np.ndarray
+    checkpoint_interval: int  # rows
+    particle_counts: np.ndarray
+    column_sums: np.ndarray
+    stays: np.ndarray
+    trials: np.ndarray
+    all_rows: np.ndarray  # [rows, columns], of the first lattice alone, for a replay
+
+
+def as_arrays(segment: Segment, all_rows: torch.Tensor | None = None) -> SegmentArrays:
+    last_row = segment.last_row.numpy()
+
+    def array(tensor: torch.Tensor | None, dimensions: int) -> np.ndarray:
+        return np.empty((0,) * dimensions, last_row.dtype) if tensor is None else tensor.numpy()
+
+    history, species = segment.ring or (None, None)
+    checkpoint_times = array(segment.checkpoint_times, 2)
+    return SegmentArrays(
+        first_row=segment.rows.start,
+        end_row=segment.rows.stop,
+        last_row=last_row,
+        history=array(history, 2),
+        species=array(species, 2),
+        checkpoint_times=checkpoint_times,
+        checkpoint_interval=len(segment.rows) // max(checkpoint_times.shape[1], 1),
+        particle_counts=array(segment.particle_counts, 2),
+        column_sums=array(segment.column_sums, 3),
+        stays=array(segment.stays, 3),
+        trials=array(segment.trials, 2),
+        all_rows=array(all_rows, 2),
+    )
+
+
+@inline
+def load_columns(array: np.ndarray, lanes: Lanes, vectors: np.ndarray) -> None:
+    """Put the columns of an array [lattices, columns] in vectors, up to the lanes' width.
+
+    Lanes that repeat a lattice get its values too. So they stay equal to it, and a `scatter` may write them all.
+    """
+    for column in range(lanes.width):
+        vectors[column] = gather(array, lanes.positions * array.shape[1] + column)
+
+
+@inline
+def record_row(segment: SegmentArrays, lanes: Lanes, number: int, row: np.ndarray, last_time: Vector) -> None:
+    """Keep the last time of the row with this number if it is a checkpoint, and the whole row for a replay."""
+    earlier_rows = number - segment.first_row
+    checkpoints = segment.checkpoint_times.shape[1]
+    if checkpoints and (earlier_rows + 1) % segment.checkpoint_interval == 0:
+        checkpoint = earlier_rows // segment.checkpoint_interval
+        scatter(segment.checkpoint_times, lanes.positions * checkpoints + checkpoint, last_time)
+    if len(segment.all_rows):
+        copy_into(scalars(row).T[:1], segment.all_rows[earlier_rows:])
