@@ -28,7 +28,6 @@ smartquotes = False  # it would turn the two hyphens of a command's option into 
 default_role = "code"  # single backticks in a docstring
 napoleon_numpy_docstring = False
 napoleon_use_ivar = True
-autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give shapes, which say more than the unions of array types
 add_module_names = True
