@@ -87,7 +87,7 @@ def fit_ode_mixture(
         >>> from torch.distributions import Normal
         >>> counts = [[900, 100], [770, 230], [550, 450], [310, 690]]
         >>> fit = tt.fit_ode_mixture(
-        ...     tt.constant_growth, [0, 1, 2, 3], counts, components=tt.Counts(), prior=Normal(0, 2), sigma=0.05
+        ...     tt.constant_growth, [0, 1, 2, 3], counts, components=tt.Counts(), prior=Normal(0, 2), sigma=0.05, seed=0
         ... )
         >>> round(fit.theta.mean().item(), 1)
         1.0

@@ -150,8 +150,7 @@ class LaplaceSurrogate(Surrogate):
         slope = self._slope - self._coupling @ shift if len(shift) else self._slope
         variance = self._sigma(nuisance)[0].square()
         if self.model.average:
-            # The noise is in the residuals already. Autograd wants σ to stay in the graph, even so.
-            variance = 0 * variance
+            variance = 0 * variance  # the noise is in the residuals already
         of_parameters = (shift * (self._parameter_slope - self._parameter_curvature @ shift / 2)).sum(0)
         return _Pseudodata(slope, variance, widening=1 + self._curvature * variance, of_parameters=of_parameters)
 

@@ -140,7 +140,7 @@ def warm_up(
     replaced by `retune(target, points)`.
     """
     chains = target.evaluate(points)
-    acceptance = 0.0
+    acceptance = points.new_zeros(())
     for round_ in range(_WARM_UP_ROUNDS):
         kernel = replace(kernel, temperature=_HOT_TEMPERATURE if round_ < _HOT_ROUNDS else 1.0)
         kernel, chains, visited, acceptance = _tune_step_size(kernel, target, chains, acceptance, random)
@@ -159,23 +159,21 @@ class _Round(NamedTuple):
     kernel: PCN
     chains: Chains
     visited: torch.Tensor  # [dimensions, points]
-    acceptance: float  # of the latest step that was not a jump
+    acceptance: torch.Tensor  # of the latest step that was not a jump
 
 
-def _tune_step_size(kernel: PCN, target: Target, chains: Chains, acceptance: float, random: Random) -> _Round:
+def _tune_step_size(kernel: PCN, target: Target, chains: Chains, acceptance: torch.Tensor, random: Random) -> _Round:
     """One round of steps. Jumps say nothing about the step size, so their acceptance is passed over."""
     state = kernel.state_at(chains)
     visited = []
-    for _ in range(_STEPS_PER_ROUND // _STEPS_PER_TUNING):
-        latest = None
-        for _ in range(_STEPS_PER_TUNING):
-            if _jumps_next(random):
-                state, _info = kernel.jump_step(target, state, random)
-            else:
-                state, latest = kernel.crank_nicolson_step(target, state, random)
-        if latest is not None:
-            acceptance = float(latest.accepted.double().mean())
-        step_size = kernel.step_size * (1 - _TARGET_ACCEPTANCE + acceptance)
-        kernel = replace(kernel, step_size=min(step_size, 1.0))
-        visited.append(state.chains.points)
+    for step in range(1, _STEPS_PER_ROUND + 1):
+        if _jumps_next(random):
+            state, _ = kernel.jump_step(target, state, random)
+        else:
+            state, info = kernel.crank_nicolson_step(target, state, random)
+            acceptance = info.accepted.double().mean()
+        if step % _STEPS_PER_TUNING == 0:
+            step_size = kernel.step_size * (1 - _TARGET_ACCEPTANCE + float(acceptance))
+            kernel = replace(kernel, step_size=min(step_size, 1.0))
+            visited.append(state.chains.points)
     return _Round(kernel, state.chains, torch.cat(visited, 1), acceptance)

@@ -1,6 +1,7 @@
 """A mixture of multivariate Student-t distributions, which EM fits to weighted points."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
@@ -78,17 +79,25 @@ class StudentMixture:
                 mixture = mixture._em_step(points, weights, effective_points)
         return mixture
 
+    @cached_property
+    def _inverse_roots(self) -> torch.Tensor:
+        identity = torch.eye(self.dimensions, **like(self.roots))
+        return torch.linalg.solve_triangular(self.roots, identity, upper=False)
+
+    @cached_property
+    def _log_peaks(self) -> torch.Tensor:
+        """[components, 1]: each one's weight times its density at its mean, up to a constant."""
+        log_determinants = self.roots.diagonal(dim1=1, dim2=2).log().sum(1)
+        return (self.weights.log() - log_determinants)[:, None]
+
     def _log_joint(self, points: torch.Tensor) -> torch.Tensor:
         """[components, points]: each component's weight times its density, up to a constant."""
-        identity = torch.eye(self.dimensions, **like(points))
-        inverse_roots = torch.linalg.solve_triangular(self.roots, identity, upper=False)
         squared_distances = [
             (inverse_root @ (points - mean[:, None])).square_().sum(0)
-            for inverse_root, mean in zip(inverse_roots, self.means, strict=True)
+            for inverse_root, mean in zip(self._inverse_roots, self.means, strict=True)
         ]
-        log_peaks = self.weights.log() - self.roots.diagonal(dim1=1, dim2=2).log().sum(1)
         exponent = (self.degrees_of_freedom + self.dimensions) / 2
-        return log_peaks[:, None] - exponent * (torch.stack(squared_distances) / self.degrees_of_freedom).log1p()
+        return self._log_peaks - exponent * (torch.stack(squared_distances) / self.degrees_of_freedom).log1p()
 
     def _components_at(self, centres: torch.Tensor) -> "StudentMixture":
         """Equal components at centres [dimensions, count], each shaped like the one that is likeliest there."""

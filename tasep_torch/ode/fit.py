@@ -75,7 +75,8 @@ def fit_ode(
         >>> from torch.distributions import LogNormal
         >>> def decay(t, x, theta):
         ...     return -theta * x
-        >>> fit = tt.fit_ode(decay, [0, 1, 2, 3], [2.0, 1.2, 0.7, 0.5], prior={"rate": LogNormal(0, 1)}, sigma=0.05)
+        >>> data = [2.0, 1.2, 0.7, 0.5]
+        >>> fit = tt.fit_ode(decay, [0, 1, 2, 3], data, prior={"rate": LogNormal(0, 1)}, sigma=0.05, seed=0)
         >>> list(fit.summary().index)
         ['rate', 'initial[0,0]']
         >>> round(fit.theta.mean().item(), 1)

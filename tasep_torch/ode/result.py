@@ -67,6 +67,10 @@ class SamplerReport:
             warn that the chains may have missed a part of the posterior.
         solver_steps: The number of Runge-Kutta steps in each path. None for gradient matching, which solves nothing.
         fell_back: Whether independence Metropolis failed its checks, so that Crank-Nicolson steps took over.
+
+    Example:
+        >>> print(tt.SamplerReport("independence Metropolis", 0.79, divergences=0, solver_steps=8, fell_back=False))
+        independence Metropolis, 79% accepted, 0 divergent, 8 solver steps
     """
 
     kernel: str
@@ -98,6 +102,13 @@ class ODEFit(Result):
         times: [times], the data's.
         seed: The seed that repeats this fit.
         sampler: The `SamplerReport`: which kernel ran, and how it fared. None if a saved file has none.
+
+    Example:
+        >>> from torch.distributions import LogNormal
+        >>> data = [2.0, 1.2, 0.7, 0.5]
+        >>> fit = tt.fit_ode(lambda t, x, theta: -theta * x, range(4), data, prior=LogNormal(0, 1), sigma=0.05, seed=0)
+        >>> fit.paths([1.5, 6.0]).mean.shape  # the second is a forecast
+        torch.Size([2, 1])
     """
 
     theta: torch.Tensor

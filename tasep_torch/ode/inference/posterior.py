@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, Self, TypeVar
 
 import torch
-from torch.nn.functional import pad
 
 from ...core.devices import slices
 from ...mcmc.base import infinite_unless_finite
@@ -55,6 +54,13 @@ class Layout(NamedTuple):
             noise=slice(initial_end, noise_end),
             other_nuisance=slice(noise_end, end),
         )
+
+
+class _DataEnergy(NamedTuple):
+    """The data's part of the energy, [chains]."""
+
+    energy: torch.Tensor
+    terms: SurrogateTerms | None
 
 
 @dataclass(frozen=True)
@@ -123,7 +129,9 @@ class Posterior(Generic[SomeLikelihood]):
         path = solver.solve(self.dynamics, initial, theta)
         residuals = self.likelihood.residuals(path, theta, points[self.layout.nuisance])
         times_left = len(self.likelihood.times) - len(residuals)
-        return pad(residuals, (0, 0, 0, 0, 0, 0, 0, times_left)) if times_left else residuals
+        if times_left:
+            return torch.cat([residuals, residuals.new_zeros(times_left, *residuals.shape[1:])])
+        return residuals
 
     def evaluate(self, points: torch.Tensor) -> Chains[SurrogateTerms | None]:
         """The energy that samplers use, which is infinite where the path blows up."""
@@ -137,7 +145,7 @@ class Posterior(Generic[SomeLikelihood]):
         for_whole_paths = _STATES_PER_BATCH[device.type] // self.numbers_per_path
         return max(min(for_one_step, for_whole_paths), _FEWEST_CHAINS_PER_SOLVE)
 
-    def _evaluate_batch(self, points: torch.Tensor) -> list["_DataEnergy"]:
+    def _evaluate_batch(self, points: torch.Tensor) -> list[_DataEnergy]:
         """One solve, whose paths then meet the data in slices that stay in cache."""
         initial, theta = self.unpack(points)
         nuisance = points[self.layout.nuisance]
@@ -148,15 +156,11 @@ class Posterior(Generic[SomeLikelihood]):
             for some in slices(points.shape[1], numbers_each, points.device, fewest=_FEWEST_CHAINS_PER_SLICE)
         ]
 
-    def _data_energy(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> "_DataEnergy":
+    def _data_energy(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> _DataEnergy:
         residuals = self.likelihood.residuals(path, theta, nuisance)
         energy = self.likelihood.energy(residuals, nuisance)
-        if self.surrogate is None:
+        surrogate = self.surrogate
+        if surrogate is None:
             return _DataEnergy(energy, terms=None)
-        refinement = self.surrogate.refinement(residuals, nuisance)
+        refinement = surrogate.refinement(residuals, nuisance)
         return _DataEnergy(energy - refinement, SurrogateTerms(residuals, nuisance, refinement))
-
-
-class _DataEnergy(NamedTuple):
-    energy: torch.Tensor
-    terms: SurrogateTerms | None
