@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from .core.checks import Data, as_tensor, number, whole_number
-from .lattice.models import TASEP, Ring, Update
+from .core.checks import Data, Update, as_tensor, number, whole_number
+from .lattice.models import TASEP, Ring
 from .species.negative_binomial import log_binomial
 
 TRACY_WIDOM_MEAN = -1.7710868074

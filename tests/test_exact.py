@@ -120,9 +120,9 @@ def test_the_default_device_does_not_matter():
         (Lattice(9, (0.9, 0.4), particles=4, species=(0, 1, 0, 0)), closed_forms.ring),
         (Lattice(9, (1, 0.4), (0.7, 0.3), particles=3, size=2), closed_forms.ring),
         (Lattice(9, (2, 0.4), (0.7, 0.3), particles=3, continuous=True), closed_forms.ring),
-        (Lattice(6, alpha=0.2, beta=0.2, continuous=True), closed_forms.lane),
-        (Lattice(6, (2,), alpha=0.2, beta=1.7, continuous=True), closed_forms.lane),
-        (Lattice(6, alpha=1, beta=0.65, continuous=True), closed_forms.lane),
+        (Lattice(6, alpha=0.2, beta=0.2, continuous=True), closed_forms.open_lattice),
+        (Lattice(6, (2,), alpha=0.2, beta=1.7, continuous=True), closed_forms.open_lattice),
+        (Lattice(6, alpha=1, beta=0.65, continuous=True), closed_forms.open_lattice),
     ],
 )
 def test_the_surveys_formulas_match_the_master_equation(lattice, formula):

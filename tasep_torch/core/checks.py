@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +13,9 @@ from .devices import CPU, require_memory
 
 Data: TypeAlias = torch.Tensor | ArrayLike
 """A tensor, a NumPy array, a pandas column or table, a list or a number."""
+
+Update: TypeAlias = Literal["parallel", "continuous"]
+"""Whole steps in which every cell is updated at once, or continuous time."""
 
 _Option = TypeVar("_Option", bound=str)
 
@@ -134,3 +137,11 @@ def one_of(name: str, value: _Option, options: Sequence[_Option]) -> _Option:
     if value not in options:
         raise ValueError(f"{name} is {value!r}; pass {' or '.join(map(repr, options))}.")
     return value
+
+
+def check_update(update: Update) -> Update:
+    if isinstance(update, str) and "sequential" in update.lower() and "random" in update.lower():
+        raise ValueError(
+            f"update is {update!r}; pass 'continuous', which is the same process, with a sweep as its unit."
+        )
+    return one_of("update", update, ["parallel", "continuous"])

@@ -1,11 +1,9 @@
 """Where the work is done, and whether its result fits there."""
 
 import ctypes
-import importlib
 import os
 from collections.abc import Sequence
 from functools import partial
-from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,11 +37,6 @@ def choose_device(device: Device) -> torch.device:
     if (chosen.index or 0) >= torch.cuda.device_count():
         raise ValueError(f"device is {device!r}, but torch finds no such GPU; pass device='cpu'.")
     return chosen
-
-
-def kernels(job: str, device: torch.device) -> ModuleType:
-    """The module `<job>_cpu` or `<job>_gpu`. They share one interface, and only the one in use loads."""
-    return importlib.import_module(f"{job.format(back_end(device))}")
 
 
 def runs_on_triton(device: torch.device) -> bool:

@@ -46,15 +46,15 @@ def fit_free_weights(mixture: Mixture, random: Random) -> FreeFit:
     peaks = []
     for start in some_items.starts(random):
         if start is None:
-            peaks.append(_climb(small, random.normal(mixture.prior.size)))
+            peaks.append(_maximise(small, random.normal(mixture.prior.size)))
         else:
             located, point = small.locate(start)
-            peaks.append(_climb(located, point))
+            peaks.append(_maximise(located, point))
     best = min(peaks, key=lambda peak: peak.energy)
     if not best.energy < math.inf:
         raise ValueError("The items have no finite likelihood under these components; check the data and log_density.")
     if len(some_items.rows) < len(items.rows):
-        best = _climb(replace(best.mixture, items=items), best.point)
+        best = _maximise(replace(best.mixture, items=items), best.point)
 
     one_chain = best.mixture.parameters(best.point[:, None])
     parameters = {name: values[0] for name, values in one_chain.items()}
@@ -62,7 +62,7 @@ def fit_free_weights(mixture: Mixture, random: Random) -> FreeFit:
     return FreeFit(scores, parameters).in_order(items.default_order(parameters))
 
 
-def _climb(mixture: Mixture, start: torch.Tensor) -> _Peak:
+def _maximise(mixture: Mixture, start: torch.Tensor) -> _Peak:
     """By Levenberg-Marquardt, from these parameters and equal weights. Its coordinates are both, in that order."""
     size = len(start)
     group_count = mixture.items.groups.count

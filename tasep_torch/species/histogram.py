@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import torch
 
+from ..core.checks import Update
 from ..core.devices import empty, require_memory
-from .laws import Law, Update, law_of
+from .laws import Law, law_of
 
 # Widths are in sds of one particle. A bin hides a variance of a twelfth of its width squared.
 _FINE_BIN = 1 / 256  # hides about a millionth of a species' variance

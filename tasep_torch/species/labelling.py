@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from ..core.checks import Data, whole_number
+from ..core.checks import Data, Update, whole_number
 from ..core.devices import slices
 from ..core.results import Result, frame_of
 from ..core.tables import format_table
 from .histogram import Histogram
-from .laws import Update
 from .packing import UNDETERMINED, joined
 from .reading import Group, batch_of, read_groups
 
@@ -211,7 +210,9 @@ def labels_of(data: Histogram, probabilities: torch.Tensor) -> torch.Tensor:
     return data.by_particle(torch.where(determined, species, UNDETERMINED))
 
 
-def in_order(data: Histogram, probabilities: torch.Tensor, hop: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def number_species(
+    data: Histogram, probabilities: torch.Tensor, hop: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Number the species: first those that label a particle, then the rest, and each of the two fastest first.
 
     Returns:

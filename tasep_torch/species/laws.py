@@ -8,17 +8,15 @@ Under either law a species is carried as its *odds*, the mean failures for each 
 p, or 1 / rate. The probability or rate itself is called `hop`.
 """
 
-from typing import Literal, Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 import torch
 
-from ..core.checks import Data, one_of
+from ..core.checks import Data, Update, check_update
 from ..core.random import Random
 from .gamma import Gamma
 from .negative_binomial import NegativeBinomial
-
-Update: TypeAlias = Literal["parallel", "continuous"]
 
 
 class Law(Protocol):
@@ -78,9 +76,9 @@ class Law(Protocol):
         """The trials that particles with this `hop` take to make so many hops."""
 
 
-_LAWS: dict[str, Law] = {"parallel": NegativeBinomial(), "continuous": Gamma()}
+_LAWS: dict[Update, Law] = {"parallel": NegativeBinomial(), "continuous": Gamma()}
 
 
-def law_of(update: str) -> Law:
+def law_of(update: Update) -> Law:
     """The law under this update, which is checked."""
-    return _LAWS[one_of("update", update, list(_LAWS))]
+    return _LAWS[check_update(update)]

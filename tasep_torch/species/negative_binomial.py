@@ -16,8 +16,6 @@ from torch.nn.functional import logsigmoid
 from ..core.checks import Data, probabilities
 from ..core.random import Random
 
-MOST_SPECIES = 64  # the GPU kernels hold every species in registers
-
 _LOG_ODDS_LIMIT = 700  # within which the odds and their inverse are finite in float64
 _STIRLING_FROM = 1e4  # failures, beyond which a difference of two lnΓ loses digits
 _LEAST_BETA_SIZE = 1e-3  # stands in where an sd is wider than any beta distribution's

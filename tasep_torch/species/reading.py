@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
-from ..core.checks import Data, as_tensor, is_table
+from ..core.checks import Data, Update, as_tensor, is_table
 from ..core.devices import require_memory
+from ..core.ragged import as_flat, is_list_of_rows, padded, read_rows
 from .histogram import Distinct, Histogram, distinct
-from .laws import Update, law_of
-from .ragged import as_flat, group_by_size, is_list_of_rows, padded, read_rows
+from .laws import law_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +20,7 @@ _SHORTEST_TIME = 1e-100  # between these two, sums and ratios of times are far f
 _LONGEST_TIME = 1e100
 _BYTES_PER_PARTICLE = 64  # at the peak of sorting
 _NO_DATA = "trials has a data set with no data; pass at least one particle with a trial in each."
+_FREE_PADDING = 2**16  # particles, which cost less than a second call of a fit would
 
 
 class Group(NamedTuple):
@@ -39,7 +40,7 @@ class WholeNumbers(NamedTuple):
 def read_groups(trials: Data, hops: Data, update: Update, device: torch.device) -> list[Group]:
     """The user's data sets as histograms. There is one group, unless the data sets differ greatly in size."""
     law_of(update)  # a wrong update is the first thing to report
-    if is_list_of_rows(trials):
+    if is_list_of_rows(trials, "trials"):
         return _groups_of_rows(read_rows("trials", trials), hops, update, device)
     trials = _read_table(trials) if is_table(trials) else as_tensor("trials", trials)
     hops = as_flat("hops", hops) if is_table(hops) and trials.ndim == 1 else as_tensor("hops", hops)
@@ -84,7 +85,7 @@ def _groups_of_rows(trials: list[torch.Tensor], hops: Data, update: Update, devi
         raise ValueError(_NO_DATA)
     hops_by_row = _hops_by_row(hops, sizes)
     groups = []
-    for rows in group_by_size(sizes):
+    for rows in _group_by_size(sizes):
         their_trials = padded([trials[row] for row in rows])
         their_hops = padded([hops_by_row[row] for row in rows])
         data = _histogram(their_trials, their_hops, update, device)
@@ -94,7 +95,7 @@ def _groups_of_rows(trials: list[torch.Tensor], hops: Data, update: Update, devi
 
 def _hops_by_row(hops: Data, sizes: list[int]) -> list[torch.Tensor]:
     """Each particle's hops, from one number, one for each data set, or one for each particle."""
-    if is_list_of_rows(hops):
+    if is_list_of_rows(hops, "hops"):
         rows = read_rows("hops", hops)
         lengths = [len(row) for row in rows]
         if lengths == sizes:
@@ -234,3 +235,13 @@ def require_times(times: torch.Tensor, hops: torch.Tensor) -> None:
             f"trials holds {times[~possible][0].item()}; pass the time in which each particle was free to hop, "
             f"from {_SHORTEST_TIME:g} to {_LONGEST_TIME:g}, and leave out particles that were not measured."
         )
+
+
+def _group_by_size(sizes: list[int]) -> list[list[int]]:
+    """The rows' numbers, in groups whose padding at most about doubles them."""
+    if len(sizes) * max(sizes) <= 2 * sum(sizes) + _FREE_PADDING:
+        return [list(range(len(sizes)))]
+    by_magnitude: dict[int, list[int]] = {}
+    for row, size in enumerate(sizes):
+        by_magnitude.setdefault(size.bit_length(), []).append(row)
+    return list(by_magnitude.values())

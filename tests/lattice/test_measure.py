@@ -97,7 +97,7 @@ def test_a_precision_for_the_profile():
     rough = tt.measure(model_of(shock), precision=0.01, seed=9)
     fine = tt.measure(model_of(shock), precision=0.01, density_precision=0.003, seed=9)
     assert fine.density_error.max() <= 0.003 < rough.density_error.max()
-    assert_within_errors(fine, "density", closed_forms.lane(shock).density)
+    assert_within_errors(fine, "density", closed_forms.open_lattice(shock).density)
     table = fine.profile_frame()
     assert table["cell"].tolist() == list(range(60))
     assert table["density"].tolist() == fine.density.tolist()

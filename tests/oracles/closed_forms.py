@@ -74,7 +74,7 @@ def _ring_cumulants(hop, lattice):
     return _cumulants(*terms)
 
 
-def lane(lattice):
+def open_lattice(lattice):
     """An open lattice with one species of size 1, and no site rates. In parallel time only the current is known."""
     p = lattice.hop[0]
     a = p / lattice.alpha - 1

@@ -11,7 +11,8 @@ import tasep_torch as tt
 from tasep_torch.core.distributed import join_ranks
 from tasep_torch.lattice.simulate import Simulator
 
-model, options = tt.TASEP(20, [0.2, 0.5, 0.8], [0.9, 0.6], update="continuous"), {"seed": 0, "device": "cpu"}
+model = tt.TASEP(20, [0.2, 0.5, 0.8], [0.9, 0.6], update="continuous")
+options = {"seed": 0, "device": "cpu"}
 stats = tt.measure(model, precision=0.01, **options)
 tt.simulate_to(sys.argv[1], model, 50, (5, 3), chunk=2, **options)
 results = [

@@ -129,7 +129,7 @@ def plain_open_lattice(random, longest):
     length = _between(random, 8, longest / 20 if alpha == beta else longest / 2)
     continuous = random.random() < 0.75
     hop = 1.0 if continuous else random.choice([0.5, 0.9, 0.999])
-    return Case(Lattice(length, (hop,), alpha=alpha, beta=beta, continuous=continuous), closed_forms.lane)
+    return Case(Lattice(length, (hop,), alpha=alpha, beta=beta, continuous=continuous), closed_forms.open_lattice)
 
 
 def crowded_open_lattice(random, longest):

@@ -10,9 +10,9 @@ from torch.distributions import LogNormal, Normal
 
 import tasep_torch as tt
 
+from ...core.checks import Update
 from ...core.devices import Device
 from ...lattice.last_passage.stationary.replicas import REPLICAS
-from ...lattice.models import Update
 from .timing import Workload
 
 # The traffic of the paper (Yamazaki): two species in equal shares, on a short open lattice.

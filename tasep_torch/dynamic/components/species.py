@@ -3,10 +3,10 @@
 import torch
 from torch.distributions import Beta, Distribution, LogNormal
 
-from ...core.checks import Data, whole_number
+from ...core.checks import Data, Update, whole_number
 from ...core.random import Random
 from ...species.em.fit import fit_em
-from ...species.laws import Update, law_of
+from ...species.laws import law_of
 from ...species.reading import require_enough, require_times, whole_trials
 from ..items import Parameters
 from .base import Components, given_parameter

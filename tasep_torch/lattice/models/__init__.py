@@ -7,11 +7,10 @@ from typing import Any
 
 from .base import Model
 from .open import TASEP
-from .parameters import Update
 from .ring import Ring
 from .step import Step
 
-__all__ = ["TASEP", "Model", "Ring", "Step", "Update", "check_model", "model_from"]
+__all__ = ["TASEP", "Model", "Ring", "Step", "check_model", "model_from"]
 
 _BY_NAME: dict[str, type[Model]] = {"TASEP": TASEP, "Ring": Ring, "Step": Step}
 

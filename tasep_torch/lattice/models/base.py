@@ -5,12 +5,10 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from ...core.checks import Data
+from ...core.checks import Data, Update, check_update
 from .parameters import (
-    Update,
     WholeNumbers,
     batch_of,
-    check_update,
     read_mix,
     read_rates,
     read_site_rates,

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ...core.checks import Data, number
+from ...core.checks import Data, Update, number
 from .base import Model
-from .parameters import Update, read_rates
+from .parameters import read_rates
 
 _SHORTEST_MIX_STEP = 1e-30  # far beyond any use; the bounds keep its ticks finite and above 0
 _LONGEST_MIX_STEP = 1e30

@@ -1,14 +1,12 @@
 """Read a model's arguments into NumPy arrays, and refuse those that make no sense."""
 
-from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import torch
 
-from ...core.checks import Data, as_tensor, one_of
-
-Update: TypeAlias = Literal["parallel", "continuous"]
+from ...core.checks import Data, as_tensor
+from ...core.ragged import is_list_of_rows, padded, read_rows
 
 # A plain number where the whole batch shares one, and otherwise an array.
 WholeNumbers: TypeAlias = int | np.ndarray
@@ -17,14 +15,6 @@ Rates: TypeAlias = float | np.ndarray
 _LONGEST = 2**30  # the kernels count sites in int32
 _HIGHEST_RATE = 1e30  # so that products of rates stay finite
 _ROUNDING_IN_MIX = 1e-5  # shares that were computed in float32 miss a sum of 1 by less
-
-
-def check_update(update: Update) -> Update:
-    if isinstance(update, str) and "sequential" in update.lower() and "random" in update.lower():
-        raise ValueError(
-            f"update is {update!r}; pass 'continuous', which is the same process, with a sweep as its unit."
-        )
-    return one_of("update", update, ["parallel", "continuous"])
 
 
 def read_whole_numbers(name: str, data: Data, lowest: int) -> WholeNumbers:
@@ -93,11 +83,10 @@ def read_site_rates(data: Data, length: WholeNumbers) -> np.ndarray:
 
 def _padded_site_rates(data: Data) -> tuple[np.ndarray, np.ndarray]:
     """One table, and the lengths that its rows were given with."""
-    if isinstance(data, Sequence) and len(data) and np.ndim(data[0]) == 1:
-        rows = [_read_numbers("site_rates", row) for row in data]
+    if is_list_of_rows(data, "site_rates"):
+        rows = read_rows("site_rates", data)
         widths = np.array([len(row) for row in rows])
-        padded = [np.pad(row, (0, widths.max() - len(row)), constant_values=1) for row in rows]
-        return np.stack(padded), widths
+        return _read_numbers("site_rates", padded(rows, fill=1)), widths
     table = np.atleast_1d(_read_numbers("site_rates", data))
     return table, np.array(table.shape[-1])
 

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...core.checks import Data
+from ...core.checks import Data, Update
 from .base import Model
-from .parameters import Update, read_whole_numbers
+from .parameters import read_whole_numbers
 
 
 class Ring(Model):

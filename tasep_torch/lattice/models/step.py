@@ -1,8 +1,7 @@
 """The TASEP on an endless lattice, from the step initial condition."""
 
-from ...core.checks import Data
+from ...core.checks import Data, Update
 from .base import Model
-from .parameters import Update
 
 
 class Step(Model):

@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 import torch
 
-from ...core.checks import Data, number, whole_number
+from ...core.checks import Data, Update, number, whole_number
 from ...core.devices import Device, choose_device
 from ...core.random import choose_seed
-from ..em.search import PLAIN_STEPS, Maxima, add_species_by_bic, climb_from, maximise
-from ..em.step import Settings
+from ..em.back_ends import Settings
+from ..em.search import PLAIN_ITERATIONS, Maxima, add_species_by_bic, iterate_from, maximise
 from ..histogram import Histogram
-from ..labelling import in_order, labels_of, mean_probabilities
-from ..laws import Update
+from ..labelling import labels_of, mean_probabilities, number_species
 from ..packing import joined
 from ..reading import read_groups, require_several_particles
 from .continuum import STRONG_EVIDENCE, is_continuum
@@ -26,9 +25,10 @@ from .goodness_of_fit import has_noisy_hops, has_wrong_shape
 from .result import MOST_SPECIES_TO_COUNT, Identification
 from .reversible_jump import Chain, count_probabilities
 
-_FINE_EM = Settings(iterations=10_000, plain_steps=PLAIN_STEPS, tolerance=1e-8)  # for the mixture that is reported
-_ROUGH_EM = Settings(iterations=1000, plain_steps=PLAIN_STEPS, tolerance=1e-3)  # for comparing likelihoods
-_QUICK_EM = Settings(iterations=200, plain_steps=PLAIN_STEPS, tolerance=0.02)  # enough to weigh a species against BIC
+# EM is fine for the reported mixture, rough for comparing likelihoods, and quick to weigh a species against BIC.
+_FINE_EM = Settings(iterations=10_000, plain_iterations=PLAIN_ITERATIONS, tolerance=1e-8)
+_ROUGH_EM = Settings(iterations=1000, plain_iterations=PLAIN_ITERATIONS, tolerance=1e-3)
+_QUICK_EM = Settings(iterations=200, plain_iterations=PLAIN_ITERATIONS, tolerance=0.02)
 _MOST_TO_TRY = 32  # species, in the search beyond `most_species`; it bounds the time that a continuum takes
 _LEAST_GAIN = 2  # nats, which is the price of a species' two parameters in AIC
 
@@ -200,12 +200,12 @@ def _look_beyond(data: Histogram, at_the_limit: torch.Tensor, most: int, seed: i
         chosen = called_for & (count == species)
         starts = larger.odds[:, None, :species]
         some = rough.take(chosen)
-        continuum[sets[chosen]] = is_continuum(some, climb_from(starts[chosen], some, _ROUGH_EM).best())
+        continuum[sets[chosen]] = is_continuum(some, iterate_from(starts[chosen], some, _ROUGH_EM).best())
         distinct = chosen & ~continuum[sets]
         # If the search ended with species still to find, a poor fit says nothing about their shape.
         if distinct.any() and species < _MOST_TO_TRY:
             some = data.take(sets[distinct])
-            fit = climb_from(starts[distinct], some, _ROUGH_EM).best()
+            fit = iterate_from(starts[distinct], some, _ROUGH_EM).best()
             wrong_shape[sets[distinct]] = has_wrong_shape(some, fit) | has_noisy_hops(some, fit)
     more_species[sets] = called_for & ~continuum[sets] & ~wrong_shape[sets]
     return _Verdict(continuum, wrong_shape, more_species)
@@ -234,7 +234,7 @@ def _report(
     odds = mixture.odds * data.unit
     hop = torch.where(mixture.mix > 0, data.law.hop(odds), -1)  # so that species which are not there come last
     by_bin = mean_probabilities(data, mixture.mix.log()[:, None], odds.log()[:, None])
-    order, by_bin = in_order(data, by_bin, hop)
+    order, by_bin = number_species(data, by_bin, hop)
     fits = verdict.fits()
     mix = torch.where(fits[:, None], mixture.mix.gather(1, order), 0)
     by_bin = torch.where(fits[:, None, None], by_bin, torch.nan)

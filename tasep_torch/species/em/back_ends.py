@@ -8,18 +8,20 @@ from ...core.devices import runs_on_triton
 
 Array = TypeVar("Array")  # a tensor, or what a kernel sees of one
 
+MOST_SPECIES_TO_FIT = 64  # the GPU kernels of EM and Gibbs hold every species in registers
+
 
 class Settings(NamedTuple):
     """When EM stops, and when it adds momentum.
 
     Attributes:
         iterations: The most from one start.
-        plain_steps: How many of the first iterations have no momentum.
+        plain_iterations: How many of the first iterations have no momentum.
         tolerance: A start has converged when an iteration gains no more log-likelihood than this.
     """
 
     iterations: int
-    plain_steps: int
+    plain_iterations: int
     tolerance: float
 
 

@@ -4,18 +4,16 @@ import math
 
 import torch
 
-from ...core.checks import Data, as_tensor, number, whole_number
+from ...core.checks import Data, Update, as_tensor, number, whole_number
 from ...core.devices import Device, choose_device
 from ...core.random import choose_seed
 from ..histogram import Histogram
-from ..labelling import in_order, labels_of, mean_probabilities
-from ..laws import Update
-from ..negative_binomial import MOST_SPECIES
+from ..labelling import labels_of, mean_probabilities, number_species
 from ..packing import joined
 from ..reading import Group, batch_of, read_groups, require_several_particles
-from .back_ends import Settings
+from .back_ends import MOST_SPECIES_TO_FIT, Settings
 from .result import EMFit
-from .search import PLAIN_STEPS, STARTS, Maxima, climb_from, maximise
+from .search import PLAIN_ITERATIONS, STARTS, Maxima, iterate_from, maximise
 
 _MOST_ITERATIONS = 10**9  # the GPU counts them in 32 bits
 _HIGHEST_ODDS = 1e250  # of a given start, whose expected failures must stay finite
@@ -70,12 +68,12 @@ def fit_em(
         >>> fit.labels.tolist()
         [0, 0, 0, 1, 1, 1]
     """
-    species = whole_number("species", species, high=MOST_SPECIES)
+    species = whole_number("species", species, high=MOST_SPECIES_TO_FIT)
     starts = whole_number("starts", starts)
     iterations = whole_number("iterations", iterations, low=0, high=_MOST_ITERATIONS)
     settings = Settings(
         iterations=iterations,
-        plain_steps=PLAIN_STEPS if accelerate else iterations,
+        plain_iterations=PLAIN_ITERATIONS if accelerate else iterations,
         tolerance=number("tolerance", tolerance, 0, math.inf),
     )
     seed = choose_seed(seed)
@@ -89,7 +87,7 @@ def fit_em(
             maxima = maximise(binned, species, settings, seed, starts)
         else:
             odds = _given_start(initial_hop, batch_of(groups), species, group)
-            maxima = climb_from(odds, binned, settings)
+            maxima = iterate_from(odds, binned, settings)
         fits.append(_report(group.data, maxima.best(), settings, seed))
     return joined(groups, fits)
 
@@ -118,7 +116,7 @@ def _report(data: Histogram, best: Maxima, settings: Settings, seed: int) -> EMF
     log_mix = best.mix.log()
     log_odds = odds.log()
     probabilities = mean_probabilities(data, log_mix[:, None], log_odds[:, None])
-    order, probabilities = in_order(data, probabilities, hop)
+    order, probabilities = number_species(data, probabilities, hop)
 
     # In continuous time the search scored binned times, and in a unit of its own.
     score = data.score(log_mix, log_odds) if data.law.continuous else best.score

@@ -36,7 +36,7 @@ def iterate(arrays: Arrays[torch.Tensor], settings: Settings, continuous: bool) 
     threads = _THREADS_SHARING_BINS if share_bins else _WARP
     starts_in_a_program = 1 if share_bins else threads
     launch(
-        _climb,
+        _converge,
         triton.cdiv(all_starts, starts_in_a_program),
         arrays.totals.new_tensor([settings.tolerance]),  # a plain number would arrive as float32
         arrays,
@@ -44,7 +44,7 @@ def iterate(arrays: Arrays[torch.Tensor], settings: Settings, continuous: bool) 
         starts=starts,
         bins=bins,
         iterations=settings.iterations,
-        plain_iterations=settings.plain_steps,
+        plain_iterations=settings.plain_iterations,
         SPECIES=width // 3,
         STARTS_AT_ONCE=starts_in_a_program,
         BINS_AT_ONCE=threads // starts_in_a_program,
@@ -55,7 +55,7 @@ def iterate(arrays: Arrays[torch.Tensor], settings: Settings, continuous: bool) 
 
 # Triton compiles anew for an integer that is 1 or a multiple of 16. That can be turned off only outside a tuple.
 @triton.jit(do_not_specialize=["all_starts", "starts", "bins", "iterations", "plain_iterations"])
-def _climb(
+def _converge(
     tolerance_at: tl.tensor,
     arrays: Arrays,
     all_starts: tl.tensor,

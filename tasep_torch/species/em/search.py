@@ -18,7 +18,7 @@ from .starts import has_stray_particles, split_and_merge_starts, spread_starts
 from .totals import SMALLEST_TOTAL, Totals, split_totals
 
 STARTS = 8  # they fill one SIMD vector on a CPU, so fewer would take as long
-PLAIN_STEPS = 12  # iterations before momentum; distinct species converge in about as many, and it would only slow them
+PLAIN_ITERATIONS = 12  # before momentum; distinct species converge in about as many, and it would only slow them
 
 # Pruning sooner, or at a smaller gap, would save time and risk a start that was going to win.
 _PILOT_ITERATIONS = 30
@@ -83,7 +83,7 @@ def maximise(data: Histogram, species: int, settings: Settings, seed: int, start
     _require_room(data, species, starts)
     # Every data set uses the same random numbers, so that its fit does not depend on the rest of the batch.
     random = np.random.default_rng(seed)
-    maxima = climb_from(spread_starts(data, species, starts, random), data, settings)
+    maxima = iterate_from(spread_starts(data, species, starts, random), data, settings)
     if species > 2 and starts > 1:
         _split_and_merge(maxima, data, settings, random)
     return maxima
@@ -122,7 +122,7 @@ def add_species_by_bic(data: Histogram, counts: range, settings: Settings, seed:
     return chosen
 
 
-def climb_from(odds: torch.Tensor, data: Histogram, settings: Settings) -> Maxima:
+def iterate_from(odds: torch.Tensor, data: Histogram, settings: Settings) -> Maxima:
     """Run EM from these odds, [sets, starts, species], with equal shares."""
     bins = torch.stack([data.hops, data.failures, data.counts], -1).double()
     ended = _iterate_with_pruning(_equal_shares(odds, data), bins, settings, data.law.continuous)
@@ -162,7 +162,7 @@ def _split_and_merge(maxima: Maxima, data: Histogram, settings: Settings, random
     """
     sets, starts, species = maxima.odds.shape
     # A move that helps does so at once, and one that does not would creep back to where it came from.
-    briefly = settings._replace(iterations=min(settings.iterations, PLAIN_STEPS))
+    briefly = settings._replace(iterations=min(settings.iterations, PLAIN_ITERATIONS))
     searching = torch.arange(sets, device=data.counts.device)
     for _ in range(species):
         best = maxima.take(searching).best()
@@ -174,12 +174,12 @@ def _split_and_merge(maxima: Maxima, data: Histogram, settings: Settings, random
         searched = data.take(searching)
 
         moved = split_and_merge_starts(searched, best.mix, best.odds, starts, random)
-        tried = climb_from(moved, searched, briefly)
+        tried = iterate_from(moved, searched, briefly)
         gains = tried.score.amax(1) > best.score + _GAIN_OF_ANOTHER_MAXIMUM
         if not gains.any():
             return
         searching = searching[gains]
-        maxima.put(searching, climb_from(moved[gains], searched.take(gains), settings))
+        maxima.put(searching, iterate_from(moved[gains], searched.take(gains), settings))
 
 
 def _equal_shares(odds: torch.Tensor, data: Histogram) -> torch.Tensor:
@@ -207,7 +207,9 @@ def _iterate_with_pruning(totals: torch.Tensor, bins: torch.Tensor, settings: Se
     survivors = _prune(result.score)
     iterations = result.iterations.gather(1, survivors)
     (unfinished,) = (iterations > pilot).any(1).nonzero(as_tuple=True)
-    remaining = settings._replace(iterations=settings.iterations - pilot, plain_steps=settings.plain_steps - pilot)
+    remaining = settings._replace(
+        iterations=settings.iterations - pilot, plain_iterations=settings.plain_iterations - pilot
+    )
     surviving_totals = result.totals[unfinished[:, None], survivors[unfinished]]
     continued = _iterate(surviving_totals, bins[unfinished], remaining, continuous)
 

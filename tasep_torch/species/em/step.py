@@ -6,7 +6,7 @@ the species, in proportion to their weights. That gives the mixture's *score*, w
 constant, and the next totals.
 
 Where species overlap, plain EM needs tens of thousands of iterations. So a start that is still running after
-`plain_steps` of them adds Nesterov's momentum, with adaptive restarts. A proposal that does not raise the score is
+`plain_iterations` of them adds Nesterov's momentum, with adaptive restarts. A proposal that does not raise the score is
 dropped, and a plain iteration follows, so the likelihood never falls. A start has converged when a plain iteration
 gains no more than the tolerance.
 
@@ -52,7 +52,7 @@ def judge(progress: Progress, score: Vector, settings: Settings) -> Progress:
     gained = (score - progress.best_score > settings.tolerance) | (progress.iterations == 0)
     had_momentum = progress.streak > 0
     running = progress.running & (gained | had_momentum)
-    may_have_momentum = progress.iterations >= settings.plain_steps
+    may_have_momentum = progress.iterations >= settings.plain_iterations
     return Progress(
         best_score=where(improved, score, progress.best_score),
         improved=improved,

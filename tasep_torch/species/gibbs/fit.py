@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
-from ...core.checks import Data, number, one_of, whole_number
+from ...core.checks import Data, Update, number, one_of, whole_number
 from ...core.devices import Device, choose_device, require_memory
 from ...core.random import Random, choose_seed
+from ..em.back_ends import MOST_SPECIES_TO_FIT
 from ..histogram import Histogram
-from ..labelling import in_order, labels_of
-from ..laws import Update, law_of
-from ..negative_binomial import MOST_SPECIES
+from ..labelling import labels_of, number_species
+from ..laws import law_of
 from ..packing import UNDETERMINED, joined
 from ..reading import read_groups, require_several_particles
 from .back_ends import Settings
@@ -150,7 +150,7 @@ def _read_plan(
     species: int, *, start: Start, chains: int, sweeps: int | None, extensions: int, burn_in: int | None
 ) -> _Plan:
     """Check the user's options, and fill in those that were left out."""
-    species = whole_number("species", species, high=MOST_SPECIES)
+    species = whole_number("species", species, high=MOST_SPECIES_TO_FIT)
     records = FIRST_SWEEPS if sweeps is None else whole_number("sweeps", sweeps, high=_MOST_SWEEPS)
     extensions = whole_number("extensions", extensions, low=0, high=_MOST_EXTENSIONS)
     one_of("start", start, ["em", "random"])
@@ -203,7 +203,7 @@ def _require_room(data: Histogram, plan: _Plan) -> None:
 
 def _report(data: Histogram, summary: Summary, seed: int) -> GibbsFit:
     """Label the particles by their mean probabilities, and give the species their final numbers."""
-    order, probabilities = in_order(data, summary.probabilities, summary.hop)
+    order, probabilities = number_species(data, summary.probabilities, summary.hop)
     return GibbsFit(
         labels=labels_of(data, probabilities),
         hop=data.unflatten(_reordered(summary.hop, order)),

@@ -11,12 +11,12 @@ import torch
 from ...core.devices import slices
 from ...core.random import Random
 from ..em.back_ends import Settings as EMSettings
-from ..em.search import PLAIN_STEPS, Maxima, add_species_by_bic, maximise
+from ..em.search import PLAIN_ITERATIONS, Maxima, add_species_by_bic, maximise
 from ..histogram import Histogram
 from .chains import Chains
 
 # A start need only be as near a maximum as the posterior's draws are, which is about a nat.
-_ROUGH_EM = EMSettings(iterations=200, plain_steps=PLAIN_STEPS, tolerance=0.02)
+_ROUGH_EM = EMSettings(iterations=200, plain_iterations=PLAIN_ITERATIONS, tolerance=0.02)
 
 _RIVAL_GAP = 3  # nats behind the best maximum, within which another could hold a twentieth of the posterior
 

@@ -27,11 +27,11 @@ def test_the_variance_of_the_current(model, variance):
 @pytest.mark.parametrize(
     ("lattice", "oracle"),
     [
-        (Lattice(24, alpha=0.2, beta=0.7, continuous=True), closed_forms.lane),
-        (Lattice(24, alpha=0.7, beta=0.2, continuous=True), closed_forms.lane),
-        (Lattice(24, alpha=1, beta=1, continuous=True), closed_forms.lane),
-        (Lattice(24, alpha=0.2, beta=0.2, continuous=True), closed_forms.lane),
-        (Lattice(24, (0.75,), alpha=0.2, beta=0.2), closed_forms.lane),
+        (Lattice(24, alpha=0.2, beta=0.7, continuous=True), closed_forms.open_lattice),
+        (Lattice(24, alpha=0.7, beta=0.2, continuous=True), closed_forms.open_lattice),
+        (Lattice(24, alpha=1, beta=1, continuous=True), closed_forms.open_lattice),
+        (Lattice(24, alpha=0.2, beta=0.2, continuous=True), closed_forms.open_lattice),
+        (Lattice(24, (0.75,), alpha=0.2, beta=0.2), closed_forms.open_lattice),
         (Lattice(6, (1, 0.002), (0.999, 0.001), alpha=1, size=6, continuous=True), master_equation.solve),
         (Lattice(24, (0.75,), particles=12), closed_forms.ring),
         (Lattice(100, (0.9,), particles=5), closed_forms.ring),

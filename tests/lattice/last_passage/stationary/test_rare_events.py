@@ -11,7 +11,9 @@ from tests.support.lattices import assert_within_errors, model_of
 def test_nearly_certain_hops_are_seen_to_fail():
     stats = tt.measure(tt.TASEP(20, 1, 1 - 1e-6), seed=12)
     assert 0 < stats.current_error < 0.1 * (0.5 - stats.current)
-    assert_within_errors(stats, "current", closed_forms.lane(Lattice(20, (1 - 1e-6,), alpha=1, beta=1 - 1e-6)).current)
+    assert_within_errors(
+        stats, "current", closed_forms.open_lattice(Lattice(20, (1 - 1e-6,), alpha=1, beta=1 - 1e-6)).current
+    )
 
 
 @pytest.mark.parametrize(
