@@ -98,9 +98,8 @@ def pass_through(
     species_word, entry_word, stream = open_block(setting.seed, setting.lattice.number, particle, 0)
     entry_time = _entry_time(entry_word, row, setting, TILING, OPTIONS)
     species = _draw_species(species_word, entry_time, setting, OPTIONS)
-    kind = setting.lattice.set * setting.species_count + species
+    kind = setting.lattice.set * setting.species_count + species  # its place in [sets, species]
     own_scale = tl.load(setting.tables.hop_scales + kind)
-
     sums_at = None if sums is None else sums_of(species, sums, thread, TILING)
     # Where every lattice fills its one block, the compiler can tell which hop is the exit.
     width = setting.lattice.width if OPTIONS.ends_early else TILING.columns
@@ -127,7 +126,7 @@ def pass_through(
         ahead = ()
         waits = ()
         for i in tl.static_range(TILING.columns):
-            ahead = ahead + (_time(row, block_at, thread.stride, blocks_left, i + OPTIONS.gap, TILING, False),)
+            ahead = ahead + (_time(row, block_at, thread.stride, blocks_left, i + OPTIONS.gap, TILING),)
             word, stream = next_word(stream)
             waits = waits + (_wait(word, hops, i, now.dtype, OPTIONS),)
         row, now, waited = cross(ahead, waits, now, block_at, thread, TILING)
@@ -197,11 +196,14 @@ def _time(
     blocks_left: tl.tensor,
     COLUMN: tl.constexpr,
     TILING: Tiling,
-    OF_FIRST_BLOCK: tl.constexpr,
+    OF_FIRST_BLOCK: tl.constexpr = False,
 ) -> tl.tensor:
-    """The last row's time in a column, counted from the start of the block at `block_at`. Beyond the row it is 0."""
-    IS_OWN_BLOCK: tl.constexpr = TILING.blocks == 1 or not (TILING.in_memory or OF_FIRST_BLOCK)
-    if COLUMN < TILING.columns and IS_OWN_BLOCK:
+    """The last row's time in a column, counted from the start of the block at `block_at`. Beyond the row it is 0.
+
+    That block is the thread's own, unless it asks for a time `OF_FIRST_BLOCK`.
+    """
+    IN_REGISTERS: tl.constexpr = TILING.blocks == 1 or not (TILING.in_memory or OF_FIRST_BLOCK)
+    if COLUMN < TILING.columns and IN_REGISTERS:
         time = row[COLUMN]
     elif TILING.blocks > 1:
         BLOCKS_ON: tl.constexpr = COLUMN // TILING.columns
