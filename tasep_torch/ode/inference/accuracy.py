@@ -55,7 +55,7 @@ def require_accuracy(
     if refined.solver.steps > MOST_STEPS:
         raise ValueError(
             f"{MOST_STEPS:,} steps do not solve the ODE to within the noise. If the data have almost no noise, pass a "
-            "small sigma. If the ODE is stiff or chaotic, fit a shorter time, or pass solver=False."
+            "small sigma. If the ODE is stiff or chaotic, fit a shorter time, or narrow the priors of fast rates."
         )
     return refined
 
