@@ -11,6 +11,7 @@ from tasep_torch.mcmc.base import Info
 from tasep_torch.ode.priors import Unknown
 from tests.oracles import reference_problems
 from tests.support.odes import DECAY, NOISE, TIMES, assert_matches_quadrature, decay, needs_references
+from tests.surveys import odes as survey
 
 
 @pytest.mark.parametrize("noise", ["normal", "lognormal"])
@@ -94,14 +95,27 @@ def test_units_and_the_origin_change_nothing(solver, origin, second, metre):
         assert ours.std().item() == pytest.approx(theirs.std().item(), rel=0.05)
 
 
+@pytest.mark.parametrize("case", [10, 11, 25, 28, 31, 46])
+def test_the_solver_makes_no_false_mode(case):
+    """In each of these cases, the coarsest grid that is accurate at the true mode has a false one at a fast rate."""
+    assert survey.errors_of(case).is_right
+
+
 @pytest.mark.parametrize("options", [{}, {"solver": False}, {"poster": tt.PosterDensity(0.01), "sigma": 0.1}])
 def test_no_tensor_is_made_on_the_default_device(options):
     """On a GPU, such a tensor would be on the wrong device."""
     prior = Gamma(2.0, 2.0)
     state = torch.get_rng_state()
-    expected = tt.fit_ode(decay, TIMES, DECAY, prior=prior, seed=1, device="cpu", **options).theta
+
+    def short_fit():
+        try:
+            return tt.fit_ode(decay, TIMES, DECAY, prior=prior, extensions=1, seed=1, device="cpu", **options)
+        except tt.ConvergenceError as error:  # further extensions would only repeat the same operations
+            return error.fit
+
+    expected = short_fit().theta
     with torch.device("meta"):
-        found = tt.fit_ode(decay, TIMES, DECAY, prior=prior, seed=1, device="cpu", **options)
+        found = short_fit()
         assert found.paths([9.0]).mean.isfinite().all()
     assert torch.equal(found.theta, expected)
     assert torch.equal(torch.get_rng_state(), state)

@@ -4,8 +4,8 @@ The error of the residuals at a point is estimated by comparing two grids. Its s
 over all the data, in units of the noise. To first order, an error of size ε moves no posterior mean by more than ε
 posterior sds, and by that much only if all of it mimics one parameter.
 
-This is a check and not a guarantee. It looks only at the points that it is given, and lets a share of them fail. So
-it cannot tell that a sampler was kept out of a region in which the solver is wrong.
+This is a check and not a guarantee. It looks only at the points that it is given. So it can tell that a sampler was
+drawn into a region by the solver's error, but not that it was kept out of one.
 """
 
 import math

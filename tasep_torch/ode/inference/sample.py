@@ -2,8 +2,8 @@
 
 - The true posterior is sampled without gradients, by `sample_posterior`. It tries independence Metropolis, which is
   the fastest, if a pilot run of importance sampling finds a proposal that can be trusted. It falls back on
-  t-preconditioned Crank-Nicolson if there is none, if those chains do not agree, or if they show that the solver was
-  too coarse.
+  t-preconditioned Crank-Nicolson if there is none, or if those chains do not agree. A run whose draws show that the
+  solver was too coarse is repeated with a finer one.
 - If the likelihood is a surrogate, either kernel is wrapped in delayed acceptance.
 - Gradient matching has gradients and many dimensions, and is sampled by HMC, in `sample_by_hmc`.
 """
@@ -31,6 +31,9 @@ from .reparameterise import SoftplusCoordinates, for_ridges, most_normal
 # The solver's error, in posterior sds. The check after a run is looser, so that a run is not repeated by mere chance.
 _ACCURACY = Tolerance(absolute=0.05, relative=0, share=0.9)
 _ACCURACY_AFTER_A_RUN = Tolerance(absolute=0.075, relative=0, share=0.9)
+# Those two let a tenth of the points fail. This one holds for every point, because a step that is too long for a fast
+# rate can mimic a slow one, and so make a small false mode far from the true one.
+_NO_GROSS_ERROR = Tolerance(absolute=1, relative=0, share=1)
 _PROBES = 256  # points by which coordinates are compared, a solver is checked, or a surrogate is recentred
 
 # A GPU needs larger batches to keep it busy.
@@ -84,6 +87,8 @@ class _Reparameterised(Generic[SomeLikelihood]):
         """With a finer solver, if the one chosen in warm-up does not serve where the chains went. Otherwise None."""
         probes = self.record(draws.snapshots.points[:, -_PROBES:])
         posterior = require_accuracy(self.posterior, probes, _ACCURACY_AFTER_A_RUN)
+        outermost = _outermost(draws.values.flatten(1), posterior.layout.ode)
+        posterior = require_accuracy(posterior, torch.cat([probes, outermost], 1), _NO_GROSS_ERROR)
         if posterior.solver.steps == self.posterior.solver.steps:
             return None
         return replace(self, posterior=posterior)
@@ -105,13 +110,14 @@ def sample_posterior(
         mode, sd, log_scale, lambda option: _Reparameterised(posterior, option).evaluate(normal_draws).energy
     )
     target, pilot = _run_pilot(_Reparameterised(posterior, coordinates), laplace, random)
-    if pilot.trusted:
+    while pilot.trusted:
         draws = _run_independence(target, pilot, steps_per_draw, effort, random)
-        if draws.converged:
-            finer = target.rechecked(draws)
-            if finer is None:
-                return Sampled(target.posterior, draws, fell_back=False)
-            target = finer
+        if not draws.converged:
+            break
+        finer = target.rechecked(draws)
+        if finer is None:
+            return Sampled(target.posterior, draws, fell_back=False)
+        target, pilot = _run_pilot(finer, laplace, random)
 
     if log_scale.any():
         target, pilot = _run_pilot(replace(target, coordinates=for_ridges(mode, sd, log_scale)), laplace, random)
@@ -132,6 +138,13 @@ def sample_by_hmc(target: Target, dimensions: int, effort: Effort, random: Rando
     draws = max(_HMC_POINTS // chains, _FEWEST_HMC_DRAWS)
     schedule = Schedule(burn_in=_BURN_IN_AFTER_WARM_UP, draws=draws, extensions=effort.extensions)
     return run(kernel, target, take(state, superchains(chains, random.device)), schedule, random)
+
+
+def _outermost(points: torch.Tensor, coordinates: slice) -> torch.Tensor:
+    """The points that are lowest or highest in one of these coordinates. However rare, they can sway an sd."""
+    lowest = points[coordinates].argmin(1)
+    highest = points[coordinates].argmax(1)
+    return points[:, torch.cat([lowest, highest])]
 
 
 def _log_scale_to_reparameterise(posterior: Posterior, modes: Modes) -> torch.Tensor:
