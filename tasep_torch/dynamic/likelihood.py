@@ -10,8 +10,11 @@ softmax(y). To meet every item for every proposal would be too dear, so there ar
    Metropolis test meets the items themselves at that y. So the draws follow the exact posterior, and a poor expansion
    costs only time.
 
-One approximation is not corrected. Where items have times of their own, `groups` pools them into windows, and the
-noise is averaged out of the weights by quadrature.
+The expansion has a Hessian for each group, and the *axes* in this file are that matrix's principal axes.
+
+The correction does not reach three things. Where items have times of their own, `groups` pools them into windows, and
+the noise is averaged out of the weights by quadrature. Only the best `assignment` of components to states is sampled.
+And the path has the solver's error.
 """
 
 from typing import NamedTuple, Self

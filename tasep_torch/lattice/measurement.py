@@ -28,11 +28,13 @@ class Measurement(Result):
         current: [...], the particles that cross one bond in a unit of time.
         density: [..., length], the share of time that each cell holds a particle's rear. 0 past a shorter lattice.
         species_density: [..., species, length], the same for each species.
-        travel_time: [...], the mean time from entry to exit, or of one lap of a ring.
+        travel_time: [...], the mean time from entry to exit, or of one lap of a ring. In parallel time it includes
+            the step that a particle spends in a lane's extra last cell.
         species_travel_time: [..., species], the same for each species.
         current_variance: [...], the variance of the particles that cross one bond in a long time, over that time.
         burn_in: [...], the rows left out of each replica: particles, or on a ring hops of each particle. A ring whose
-            sites are all alike starts in its stationary state, and needs none.
+            sites are all alike starts in its stationary state, and needs none. Of rings that draw their species, the
+            most.
         rows: [...], the rows that were measured in each replica. Of rings that draw their species, the most.
         model: The model that was measured.
         seed: The seed that repeats this measurement.

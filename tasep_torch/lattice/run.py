@@ -143,9 +143,10 @@ class Run(Result):
         """
         position = self._position_of(lattice)
         interval = 1 if interval is None else number("interval", interval, _SHORTEST_INTERVAL, _LONGEST_INTERVAL)
-        shown = self._flat("species")[position] if labels is None else _check_labels(labels, self.trials.shape[-1])
+        species = self._flat("species")[position].cpu()
+        shown = species if labels is None else _check_labels(labels, exists=species >= 0)
         exit_times = self._flat("exit_time")[position]
-        return draw_diagram(self._lattice_at(position), exit_times, shown.cpu(), interval)
+        return draw_diagram(self._lattice_at(position), exit_times, shown, interval)
 
     def _lattice_at(self, position: int) -> LatticeOfRun:
         numbers = self._numbers_at(np.array([position]))
@@ -211,8 +212,12 @@ def range_of(run: Run, lattices: object) -> Run:
     return run._take(np.arange(wanted.start, wanted.stop))
 
 
-def _check_labels(labels: Data, particles: int) -> torch.Tensor:
-    given = as_tensor("labels", labels)
-    if given.shape != (particles,) or given.is_floating_point() or given.long().min() < 0:
-        raise ValueError(f"labels must be {particles} integers from 0 up; pass one lattice's, such as fit.labels[0].")
-    return given.long()
+def _check_labels(labels: Data, exists: torch.Tensor) -> torch.Tensor:
+    """`exists`, [particles], is false past the end of a smaller ring, where a fit's labels are −1."""
+    given = as_tensor("labels", labels).cpu()
+    if given.shape != exists.shape or given.is_floating_point():
+        raise ValueError(f"labels must be {len(exists)} integers from 0 up; pass one lattice's, such as fit.labels[0].")
+    given = given.long()
+    if (given[exists] < 0).any():
+        raise ValueError("labels holds a negative value for a particle that must be shown; give it a label of its own.")
+    return given

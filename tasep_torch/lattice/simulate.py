@@ -186,7 +186,7 @@ class Simulator:
 
 
 def _bytes_of_rates(model: Model) -> int:
-    sites = 0 if model.site_rates is None else model.site_rates.shape[-1]
+    sites = model.longest_length if model.has_site_rates else 0
     return model.member_count * model.species_count * (sites + _RATES_BESIDE_SITES) * _BYTES_PER_RATE
 
 

@@ -10,7 +10,7 @@ import tasep_torch as tt
 from tasep_torch.lattice.averages import Averages
 from tasep_torch.lattice.engine import Particles, Trajectories
 from tasep_torch.lattice.estimates import Estimate
-from tests.support.lattices import fields
+from tests.support.lattices import assert_within_errors, fields
 from tests.support.paths import ROOT
 
 CERTAIN = tt.TASEP(4, alpha=1, hop=1)
@@ -90,3 +90,22 @@ def test_one_module_names_the_engine():
             if isinstance(node, ast.ImportFrom) and "last_passage" in (node.module or ""):
                 importers.add(path)
     assert importers == {package / "engine.py"}
+
+
+class SlowSecondSpecies(tt.TASEP):
+    """A new rule for the rates, made as docs/code.md says: the second species is slow on one site."""
+
+    has_site_rates = True
+
+    def hop_rates(self, members):
+        factors = np.ones((self.species_count, self.length))
+        factors[1, 2] = 0.9999
+        return super().hop_rates(members) * factors
+
+
+def test_a_new_rule_for_the_rates_needs_only_its_model():
+    stats = tt.measure(SlowSecondSpecies(5, alpha=1, hop=[1, 1]), seed=0)
+    # A particle enters at every other step, and each failure of one in two holds all later ones up by a step.
+    exact = 1 / (2 + 0.5 * (1 / 0.9999 - 1))
+    assert 0 < stats.current_error < (0.5 - exact) / 10
+    assert_within_errors(stats, "current", exact)

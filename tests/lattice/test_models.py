@@ -101,3 +101,10 @@ def test_a_model_comes_back_from_its_settings(model):
 def test_a_printed_model_shows_its_update_and_its_batch():
     assert repr(tt.TASEP(20, 1, beta=1)).endswith("beta=1.0, update='parallel')")
     assert repr(tt.TASEP(20, 1, [1, 0.5], beta=[0.9, 0.1])).endswith("), a batch of 2")
+
+
+def test_replacing_the_length_invents_no_site_rates():
+    model = tt.TASEP([2, 3], 0.5, site_rates=[[0.2, 0.5], [0.1, 0.5, 0.3]])
+    with pytest.raises(ValueError, match="longer than its site_rates"):
+        model.replace(length=[3, 2])
+    assert model.replace(length=[1, 3]).site_rates.tolist() == [[0.2, 1, 1], [0.1, 0.5, 0.3]]

@@ -61,3 +61,10 @@ def test_bad_diagram_requests_are_refused():
         run.diagram(3)
     with pytest.raises(ValueError, match="labels must be 10 integers"):
         run.diagram(0, labels=run.species)
+
+
+def test_the_labels_of_a_smaller_ring_may_be_padded():
+    run = tt.simulate(tt.Ring(10, [5, 3], [0.9, 0.5]), hops=4, seed=0)
+    assert torch.equal(run.diagram(1, labels=run.species[1]), run.diagram(1))
+    with pytest.raises(ValueError, match="negative value"):
+        run.diagram(0, labels=run.species[1])

@@ -9,7 +9,8 @@ has made room, and it then waits for a random time G. So with T[n, j] the time a
 This is last-passage percolation: T[n, j] is the largest sum of waits along any path of these links that ends at (n, j).
 
 T[n] is a *row*. In an open lattice the gap is the particles' size. From a step, the gap is 0 and so is T[n, 0]. A ring
-is a step turned about: row n is hop n of every particle, and it starts when the last particle made hop n − holes.
+has the step's recursion, with the roles of n and j exchanged. Its row n is hop n of every particle, from the leader
+backward, and it starts when the last particle made hop n − holes.
 
 Every back end must draw the same waits, by this contract. A row is cut into blocks. Each (lattice, row, block) has a
 random stream of its own, so they can be drawn in any order, on any device. A stream's first two words choose the
@@ -201,10 +202,7 @@ def _rates_of(geometry: "Geometry", members: np.ndarray) -> _Rates:
     # Where there is no entry or exit, another rate stands in. No wait uses it, and it moves no extreme.
     alpha = model.flat("alpha", members) if geometry.has_entry else hop[:, 0]
     beta = model.flat("beta", members) if geometry.has_exit else alpha
-    if model.site_rates is None:
-        on_sites = np.empty((*hop.shape, 0))
-    else:
-        on_sites = hop[:, :, None] * model.flat("site_rates", members)[:, None]
+    on_sites = model.hop_rates(members) if model.has_site_rates else np.empty((*hop.shape, 0))
     return _Rates(entry=alpha, exit=beta, hop=hop, on_sites=on_sites)
 
 

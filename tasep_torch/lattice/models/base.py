@@ -106,7 +106,11 @@ class Model:
         has_default_mix = self.mix.ndim == 1 and np.ptp(self.mix) == 0
         if has_default_mix:
             kept["mix"] = None  # which suits any number of species
-        return type(self)(**(kept | changes))
+        changed = type(self)(**(kept | changes))
+        keeps_site_rates = self.site_rates is not None and "site_rates" not in changes
+        if keeps_site_rates and np.any(changed.length > self.length):
+            raise ValueError("A lattice would be longer than its site_rates; pass new site_rates with the new length.")
+        return changed
 
     def settings(self) -> dict[str, Any]:
         """The name of the model's class and its arguments, as plain values that JSON can hold."""
@@ -164,6 +168,26 @@ class Model:
         :meta private:
         """
         return np.arange(self.longest_length) < self.flat("length", members)[:, None]
+
+    @property
+    def has_site_rates(self) -> bool:
+        """Whether a hop's rate depends on its site.
+
+        :meta private:
+        """
+        return self.site_rates is not None
+
+    def hop_rates(self, members: np.ndarray) -> np.ndarray:
+        """[members, species, sites], the rate or probability of each hop. Without site rates, one site stands for all.
+
+        An engine learns the rates on sites from nothing else, so a new rule for them goes here.
+
+        :meta private:
+        """
+        hop = self.flat("hop", members)[:, :, None]
+        if self.site_rates is None:
+            return hop
+        return hop * self.flat("site_rates", members)[:, None]
 
     def hops_in_a_row(self, members: np.ndarray) -> np.ndarray:
         """[members]

@@ -35,7 +35,7 @@ class RingGeometry(Geometry):
 
     def shifts(self, plan: Plan) -> Shifts:
         none = np.zeros_like(plan.sizes)
-        if self.model.site_rates is None:  # so no kernel needs to know where a particle is
+        if not self.model.has_site_rates:  # so no kernel needs to know where a particle is
             return Shifts(gaps=none, site_offsets=none, ring_lengths=none)
         return Shifts(gaps=none, site_offsets=plan.sizes, ring_lengths=plan.lengths)
 
@@ -96,8 +96,8 @@ class RingGeometry(Geometry):
 
     def _is_homogeneous(self, members: np.ndarray) -> np.ndarray:
         """[members], whether all the sites have the same rate."""
-        if self.model.site_rates is None:
+        if not self.model.has_site_rates:
             return np.ones(len(members), bool)
-        rates = self.model.flat("site_rates", members)
-        is_like_first = rates == rates[:, :1]
+        rates = self.model.hop_rates(members)
+        is_like_first = (rates == rates[..., :1]).all(1)
         return is_like_first.all(1, where=self.model.has_site(members))

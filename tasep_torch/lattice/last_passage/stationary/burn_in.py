@@ -7,7 +7,8 @@
 - A ring whose sites differ. Every replica has a copy in which another particle or hole starts held back. Burn-in ends
   as for an open lattice, though here the coupling is a test and not a proof.
 
-Each set of parameters has a burn-in of its own. If one is not over after `most_rows`, `epochs` raises an error.
+Each set of parameters has a burn-in of its own. If one is not over after `most_rows`, `epochs` raises an error. A
+lattice in which nothing can move never comes here: `measure` knows its averages, and reports a burn-in of 0.
 """
 
 from collections.abc import Iterator
@@ -62,7 +63,8 @@ class BurnIn:
         if self._copies is None:
             return
         coalesced = have_coalesced(self._copies, replicas)
-        # One more epoch serves the replicas that have no copy, and unties the burn-in from what is measured.
+        # One more epoch serves the replicas that have no copy. It also keeps the random numbers that decided when the
+        # copies met from biasing the first rows that are measured.
         self.rows[self._copies.sets[coalesced]] = replicas.state.rows_done + next_epoch
         if coalesced.all():
             self._copies = None

@@ -72,7 +72,7 @@ class _Run:
         self._burn_in.end_where_coalesced(replicas, self._rows_of_next_epoch())
 
     def _rows_of_next_epoch(self) -> int:
-        """A power of two of periods, which is a third to a half of those so far."""
+        """A power of two of periods: a third to a half of those so far, but no fewer rows than `SHORTEST_EPOCH`."""
         fewest_periods = _power_of_two_above((SHORTEST_EPOCH - 1) // self._period)
         periods = max(_power_of_two_above(self._periods_done) // 4, fewest_periods)
         return periods * self._period

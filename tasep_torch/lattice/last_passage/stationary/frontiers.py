@@ -29,8 +29,7 @@ class FrontierSource:
         self.holes = int(plan.tables.holes[own_set])
         self._species = species[:, : self.particles]
         self._continuous = model.continuous
-        site_rate = 1 if model.site_rates is None else model.flat("site_rates", member)[0, 0]
-        self._rates = model.flat("hop", member)[0] * site_rate / plan.ticks[own_set]
+        self._rates = model.hop_rates(member)[0, :, 0] / plan.ticks[own_set]
         first_number = replicas.state.lattices.numbers[index * replicas.count]
         self._random = np.random.default_rng([int(plan.seed), purpose, first_number])
 

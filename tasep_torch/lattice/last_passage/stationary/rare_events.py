@@ -65,7 +65,7 @@ def ring_failures(replicas: Replicas) -> np.ndarray:
     """[sets], the mean number of failures in a row."""
     plan = replicas.plan
     chances = _failure_chances_of_hops(plan.model, plan.members[replicas.sets]).sum(-1)
-    if plan.model.site_rates is not None:
+    if plan.model.has_site_rates:
         chances /= plan.lengths[replicas.sets, None]
     return (replicas.species_counts().mean(1) * chances).sum(-1)
 
@@ -79,7 +79,7 @@ def _failures_after_entry(geometry: "Geometry", members: np.ndarray) -> np.ndarr
         hops = hops - 1
         at_exit = _failure_chances(model, model.flat("beta", members))
     chances = _failure_chances_of_hops(model, members)
-    if model.site_rates is None:
+    if not model.has_site_rates:
         by_species = chances[..., 0] * hops[:, None]
     else:
         by_species = chances.sum(-1, where=np.arange(chances.shape[-1]) < hops[:, None, None])
@@ -88,10 +88,9 @@ def _failures_after_entry(geometry: "Geometry", members: np.ndarray) -> np.ndarr
 
 def _failure_chances_of_hops(model: Model, members: np.ndarray) -> np.ndarray:
     """[members, species, sites], or with one site where there are no site rates."""
-    hop = model.flat("hop", members)[..., None]
-    if model.site_rates is None:
-        return _failure_chances(model, hop)
-    chances = _failure_chances(model, hop * model.flat("site_rates", members)[:, None])
+    chances = _failure_chances(model, model.hop_rates(members))
+    if not model.has_site_rates:
+        return chances
     return np.where(model.has_site(members)[:, None], chances, 0)
 
 
