@@ -7,25 +7,28 @@ it is the line that names an id, a time and a position. That also finds it below
 import csv
 import itertools
 import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .columns import Choices, candidates
 
 WHITESPACE = " "  # as a separator, any run of spaces and tabs
+NUMBER = r"[-+]?[.,]?\d"  # how a number starts, or a date
 
 _SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)  # the later ones also occur inside cells
 _ROLES = 3  # an id, a time and a position
 _FEWEST_ROLES = 2  # in a header. One usual name may be chance, and with two the error can say which is missing.
 _ROWS_TO_CHECK = 5  # below a header
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 
 
 class Dialect(NamedTuple):
     """What a parser needs to know of a text file."""
 
     names: list[str]  # of the columns; none if there is no header
+    rows: list[list[str]]  # the cells of the first rows of data
     first_row: int  # the number of lines before the data
     separator: str
-    decimal: str
     padded: bool  # whether spaces follow separators
 
 
@@ -33,47 +36,70 @@ class _Header(NamedTuple):
     line: int
     separator: str
     names: list[str]
+    numeric: list[int]  # the columns of the time and the position
 
 
 def find_dialect(lines: list[str], chosen: Choices) -> Dialect | None:
     """From a file's first lines. None if they hold no data."""
     header = _find_header(lines, chosen)
     below_header = header.line + 1 if header else 0
-    rows = data_rows(lines[below_header:])
+    rows = list(_data_rows(lines, header))
     if not rows:
         return None
     separator = header.separator if header else _separator_in(rows[-1])
     # PeTrack's header need not be spaced as its rows are.
-    if separator == "\t" and len(split(rows[0], "\t")) < _ROLES:
+    if separator == "\t" and len(_split(rows[0], "\t")) < _ROLES:
         separator = WHITESPACE
-    has_decimal_commas = separator != "," and any(re.search(r"\d,\d", row) for row in rows)
     return Dialect(
         names=header.names if header else [],
+        rows=[_split(row, separator) for row in rows],
         first_row=lines.index(rows[0], below_header),
         separator=separator,
-        decimal="," if has_decimal_commas else ".",
         padded=any(separator + " " in row for row in rows),
     )
 
 
-def data_rows(lines: list[str]) -> list[str]:
-    return [line for line in lines if _has_data(line)]
+def decimal_mark(cells: Iterable[str]) -> str:
+    """A comma only if some number shows it, as 30,5 does and 1,234 does not."""
+    thousands = re.compile(with_thousands(","))
+    shown = any(not thousands.fullmatch(cell) for cell in filter(_DECIMAL_COMMA.fullmatch, cells))
+    return "," if shown else "."
+
+
+def with_thousands(mark: str) -> str:
+    """The pattern of a number in which this mark could separate thousands."""
+    return rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([.,]\d*)?"
 
 
 def is_comment(line: str) -> bool:
     return line.startswith("#")
 
 
-def split(line: str, separator: str) -> list[str]:
+def _split(line: str, separator: str) -> list[str]:
     """One line's cells."""
     if separator == WHITESPACE:
-        return line.split()
-    cells = next(csv.reader([line], delimiter=separator), [])
+        line = line.replace("\t", " ").strip()
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
 
 
-def _has_data(line: str) -> bool:
-    return bool(line.strip(' \t;,|"')) and not is_comment(line)
+def _data_rows(lines: list[str], header: _Header | None) -> Iterator[str]:
+    """The lines below the header that are neither empty nor comments."""
+    for line in itertools.islice(lines, header.line + 1 if header else 0, None):
+        if not line.strip(' \t;,|"'):
+            continue
+        if not is_comment(line) or (header and _only_looks_like_a_comment(line, header)):
+            yield line
+
+
+def _only_looks_like_a_comment(line: str, header: _Header) -> bool:
+    """As does a row that starts with an id such as #7."""
+    cells = _split(line, header.separator)
+    return cells[0] != "#" and all(_is_number(cells, column) for column in header.numeric)
+
+
+def _is_number(cells: list[str], column: int) -> bool:
+    return column < len(cells) and re.match(NUMBER, cells[column]) is not None
 
 
 def _separator_in(row: str) -> str:
@@ -91,8 +117,12 @@ def _find_header(lines: list[str], chosen: Choices) -> _Header | None:
         if not re.search("[a-zA-Z]", line):
             continue
         for separator in _SEPARATORS:
-            header = _Header(number, separator, names=split(line.lstrip("# "), separator))
-            roles = _count_roles(header.names, chosen)
+            names = _split(line.lstrip("# "), separator)
+            found = candidates(names, chosen)
+            positions = found["position"] + found["x"]
+            roles = sum(1 for columns in (found["id"], found["time"], positions) if columns)
+            numeric = [names.index(name) for name in found["time"][:1] + positions[:1]]
+            header = _Header(number, separator, names, numeric)
             if roles > roles_to_beat and (is_comment(line) or _fits_the_rows(header, lines)):
                 if roles == _ROLES:
                     return header
@@ -101,15 +131,11 @@ def _find_header(lines: list[str], chosen: Choices) -> _Header | None:
     return best
 
 
-def _count_roles(names: list[str], chosen: Choices) -> int:
-    found = candidates(names, chosen)
-    positions = found["position"] + found["x"]
-    return sum(1 for columns in (found["id"], found["time"], positions) if columns)
-
-
 def _fits_the_rows(header: _Header, lines: list[str]) -> bool:
-    """A title may use the same words as a header, but then the rows below do not split into as many cells."""
+    """A title may use the same words as a header, but the rows below neither fill it nor put numbers under them."""
+    below = itertools.islice(_data_rows(lines, header), _ROWS_TO_CHECK)
+    rows = [_split(row, header.separator) for row in below]
     named_columns = sum(1 for name in header.names if name)
-    below = filter(_has_data, itertools.islice(lines, header.line + 1, None))
-    widths = [len(split(row, header.separator)) for row in itertools.islice(below, _ROWS_TO_CHECK)]
-    return not widths or max(widths) >= named_columns
+    if any(len(row) >= named_columns for row in rows):
+        return True
+    return all(any(_is_number(row, column) for column in header.numeric) for row in rows)

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from .alignment import check_narrow_rows, check_row_labels, check_wide_rows, has_row_labels
 from .columns import Choices, candidates
-from .dialect import WHITESPACE, Dialect, data_rows, find_dialect, is_comment, split
+from .dialect import WHITESPACE, Dialect, decimal_mark, find_dialect, is_comment, with_thousands
 
 _LINES_TO_SEARCH = 5000  # for the header, since PeTrack writes a line of comment for each person
 _LONGEST_LINE = 2**16  # characters that the search reads as one line, so that a file with no lines is not read whole
@@ -41,15 +42,15 @@ def read_text(file: io.BufferedReader | gzip.GzipFile, path: Path, chosen: Choic
         if dialect.names:
             return _read_table(text, path, dialect, chosen)
 
-        rows = data_rows(lines)
-        cells = [split(row, dialect.separator) for row in rows[:_ROWS_TO_TELL_A_DIAGRAM]]
+        cells = dialect.rows[:_ROWS_TO_TELL_A_DIAGRAM]
         if _is_diagram(cells):
             return _read_diagram(text, dialect, first_row=cells[0])
         is_petrack = any(is_comment(line) for line in lines) and len(cells[0]) >= len(_PETRACK_NAMES)
         if is_petrack:
-            return _read_table(text, path, dialect._replace(names=_PETRACK_NAMES), chosen)
+            unnamed = [""] * (len(cells[0]) - len(_PETRACK_NAMES))
+            return _read_table(text, path, dialect._replace(names=_PETRACK_NAMES + unnamed), chosen)
     raise ValueError(
-        f"{path} has no header that names an id, a time and a position. It starts with {rows[0]!r}; "
+        f"{path} has no header that names an id, a time and a position. It starts with {lines[dialect.first_row]!r}; "
         "name its columns with --id, --time and --position."
     )
 
@@ -61,17 +62,33 @@ def _first_lines(text: TextIO) -> list[str]:
     return lines
 
 
-def _parse(text: TextIO, dialect: Dialect, **options: Any) -> pd.DataFrame:
-    """The rows of data, with the columns numbered from 0."""
+class _BelowHeader(io.TextIOBase):
+    """The rest of a file, below a header of our own. With `usecols`, only a header makes pandas pad short rows."""
+
+    def __init__(self, header: str, rest: TextIO) -> None:
+        self._unread = header + "\n"
+        self._rest = rest
+
+    def read(self, size: int | None = -1, /) -> str:
+        start = self._unread
+        self._unread = ""
+        return start + self._rest.read(-1 if size is None else size)
+
+
+def _parse(text: TextIO, dialect: Dialect, width: int | None = None, **options: Any) -> pd.DataFrame:
+    """The rows of data, with the columns numbered from 0. Short rows are padded to `width`, if that is given."""
     # With skiprows or skipinitialspace pandas takes up to half as long again, so neither is used without need.
     text.seek(0)
     for _ in range(dialect.first_row):
         text.readline()
+    source: TextIO | _BelowHeader = text
+    if width is not None:
+        source = _BelowHeader(dialect.separator.join(map(str, range(width))), text)
+        options.update(names=range(width), index_col=False)
     return pd.read_csv(
-        text,
-        header=None,
+        source,
+        header=None if width is None else 0,
         sep=r"\s+" if dialect.separator == WHITESPACE else dialect.separator,
-        decimal=dialect.decimal,
         skipinitialspace=dialect.padded,
         **options,
     )
@@ -83,19 +100,48 @@ def _read_table(text: TextIO, path: Path, dialect: Dialect, chosen: Choices) -> 
     used = {column: name for column, name in enumerate(dialect.names) if name in wanted}
     if len(wanted) < len(used):
         raise ValueError(f"{path} has two columns of one name, among {dialect.names}; rename one.")
+    check_narrow_rows(path, dialect, used)
+    labels = [0] if has_row_labels(path, dialect, found) else []
+    used = {column + len(labels): name for column, name in used.items()}
+    named_width = len(labels) + len(dialect.names)
+    width = max(named_width, *map(len, dialect.rows)) + 1  # one more shows wider rows further down
+    surplus = list(range(named_width, width))
+
     # Ids and lanes stay text, so that "007" and "NA" are names like any other.
     textual = [column for column, name in used.items() if name in found["id"] + found["lane"]]
+    numeric = [column for column in used if column not in textual]
+    decimal = decimal_mark(row[column] for row in dialect.rows for column in numeric if column < len(row))
     table = _parse(
         text,
         dialect,
-        usecols=list(used),
-        dtype=dict.fromkeys(textual, _TEXT),
+        width,
+        usecols=labels + list(used) + surplus,
+        dtype=dict.fromkeys(labels + textual + surplus, _TEXT),
+        decimal=decimal,
         keep_default_na=False,
-        na_values={column: _MISSING for column in used if column not in textual},
+        na_values=dict.fromkeys(numeric, _MISSING),
     )
+    if labels:
+        check_row_labels(path, table[0])
+    check_wide_rows(path, table[surplus], ends_in_number=named_width - 1 in numeric)
+    for column in numeric:
+        _refuse_thousands(table[column], used[column], mark="," if decimal == "." else ".")
     for column in textual:
         table[column] = _as_names(table[column])
-    return table.rename(columns=used)
+    return table[list(used)].rename(columns=used)
+
+
+def _refuse_thousands(column: pd.Series, name: str, mark: str) -> None:
+    if pd.api.types.is_numeric_dtype(column):
+        return
+    unparsed = [isinstance(cell, str) for cell in column.to_numpy()]  # pandas parses each chunk of rows by itself
+    cells = column[unparsed].astype(_TEXT).str.strip()
+    grouped = cells[cells.str.fullmatch(with_thousands(mark))]
+    if len(grouped):
+        raise ValueError(
+            f"Column {name!r} holds {grouped.iloc[0]!r}, in which {mark!r} may separate thousands and not decimals; "
+            "save the numbers with decimal points, and with no thousands separators."
+        )
 
 
 def _as_names(column: pd.Series) -> pd.Categorical:

@@ -10,6 +10,20 @@ from tasep_torch.cli.main import main
 from tasep_torch.tracks.io.containers import read_file
 from tests.support.tracks import TRACKS
 
+SOME = TRACKS.head(70)
+NUMBERED = SOME.assign(id=SOME["id"].str.removeprefix("car"))
+HASHED = SOME.assign(id="#" + NUMBERED["id"])
+any_separator = pytest.mark.parametrize("separator", ",;\t| ")
+
+
+def read(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    return read_file(tmp_path / "a.csv", {}).astype({"id": str})
+
+
+def assert_reads_as(tmp_path, text, expected):
+    pd.testing.assert_frame_equal(read(tmp_path, text), expected, check_dtype=False)
+
 
 @given(
     st.sampled_from(",;\t|"),
@@ -19,11 +33,10 @@ from tests.support.tracks import TRACKS
 )
 def test_any_layout_reads_to_the_same_table(tmp_path_factory, separator, ending, order, titles):
     path = tmp_path_factory.mktemp("layout") / "a.csv"
-    some = TRACKS.head(70)
-    table = some.assign(note="x")[list(order)]
+    table = SOME.assign(note="x")[list(order)]
     text = f"Survey{ending}" * titles + table.to_csv(sep=separator, index=False, lineterminator=ending)
     path.write_bytes(text.encode())
-    pd.testing.assert_frame_equal(read_file(path, {}).astype({"id": str}), some, check_dtype=False)
+    pd.testing.assert_frame_equal(read_file(path, {}).astype({"id": str}), SOME, check_dtype=False)
 
 
 @pytest.mark.parametrize(
@@ -35,6 +48,17 @@ def test_any_layout_reads_to_the_same_table(tmp_path_factory, separator, ending,
         ("id,time,x\n1,0,far\n", "'x' holds 'far'"),
         ("id,time,x\n1,01/02/2024 10:00,0\n1,02/02/2024 10:00,0\n", "day and month"),
         ("id,time,x,x\n1,0,0,1\n", "two columns of one name"),
+        ("id,time,x\n1,0,30,5\n1,1,61,0\n", "more cells than its header.*row 1 .*'5' left over"),
+        ("id,time,x,note\n1,0,30,ok\n1,1,61,5,ok\n", "more cells than its header.*row 2 .*'ok' left over"),
+        ("id,time,x,lane,note\n1,0,5,30,5,,ok\n", "'ok' left over"),
+        ("id,time,x\n0,a,0,1\n1,a,1,2\n0,b,0,1\n", "left over.*row labels"),
+        ("time,id,x\n0,a,1,9\n2,a,3,9\n", "'9' left over"),
+        ("id,time,x,note\n0,a,0,1,\n1,a,1,2,\n", "starts with a row label, or each ends with a separator"),
+        ("id time (s) x speed\n1 0 5 30\n", "4 cells under the 5 names.*quotes"),
+        ('id,time,x\n1,0,916\n1,1,"1,234"\n', "'1,234', in which ',' may separate thousands"),
+        ('id,time,x\n1,0,916.5\n1,1,"1,234.5"\n', "'1,234.5', in which ',' may separate thousands"),
+        ("id\ttime\tx\n1\t0\t916\n1\t1\t1,234\n", "'1,234', in which ',' may separate thousands"),
+        ('id,time,x\n1,"0,5",916\n1,1,1.234\n', "'1.234', in which '.' may separate thousands"),
         ("a,b,c\n5,6,7\n", "no header"),
         ("id,time,x\n", "no rows"),
         ("", "no rows"),
@@ -46,6 +70,58 @@ def test_what_is_unclear_is_named(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text, encoding="latin-1")
     with pytest.raises(SystemExit, match=message):
         main(["identify", str(tmp_path / "a.csv")])
+
+
+@any_separator
+@pytest.mark.parametrize("order", [["id", "time", "x"], ["time", "x", "id", "note"]])
+def test_row_labels_and_trailing_separators_shift_nothing(tmp_path, separator, order):
+    table = NUMBERED.assign(note="ok")[order]
+    assert_reads_as(tmp_path, table.to_csv(sep=separator, index_label=False), NUMBERED)
+    as_r_writes = table.rename(index=lambda row: str(row + 1)).to_csv(sep=separator, index_label=False, quoting=2)
+    assert_reads_as(tmp_path, as_r_writes, NUMBERED)
+    rows = table.to_csv(sep=separator, index=False, header=False, lineterminator=separator + "\n")
+    assert_reads_as(tmp_path, separator.join(order) + "\n" + rows, NUMBERED)
+
+
+@any_separator
+@pytest.mark.parametrize("title", ["", "Vehicle,time,position,Main,Street\n", "id,time,x,of,today\nDay,3,4\n"])
+@pytest.mark.parametrize("notes", [0, 1])
+def test_rows_may_omit_the_last_column(tmp_path, separator, title, notes):
+    rows = NUMBERED.to_csv(index=False, header=False).rstrip() + ",brake" * notes
+    assert_reads_as(tmp_path, f"{title}id,time,x,note\n{rows}\n".replace(",", separator), NUMBERED)
+
+
+@any_separator
+def test_decimal_commas(tmp_path, separator):
+    assert_reads_as(tmp_path, SOME.to_csv(sep=separator, index=False, decimal=","), SOME)
+    text = 'id time x\na 0 "1,234"\na 1 "0,125"\n'.replace(" ", separator)
+    assert read(tmp_path, text)["x"].tolist() == [1.234, 0.125]
+
+
+def test_commas_in_other_columns_are_not_decimal(tmp_path):
+    assert_reads_as(tmp_path, SOME.assign(note="1,5").to_csv(sep=";", index=False), SOME)
+
+
+@any_separator
+def test_ids_may_start_like_comments(tmp_path, separator):
+    rows = HASHED.to_csv(index=False, header=False)
+    text = f"# survey\nid,time,x\n#,25,fps\n#,1,2,3\n{rows}".replace(",", separator)
+    assert_reads_as(tmp_path, text, HASHED)
+
+
+@any_separator
+def test_quoted_names_of_several_words(tmp_path, separator):
+    table = SOME.assign(id="my " + SOME["id"])
+    text = table.to_csv(sep=separator, index=False, header=["Vehicle ID", "Time (s)", "Position [m]"], quoting=2)
+    assert_reads_as(tmp_path, text, table)
+
+
+def test_wide_rows_far_below_the_header(tmp_path):
+    with pytest.raises(ValueError, match="row 300001 of the data has '5' left over"):
+        read(tmp_path, "id,time,x\n" + "a,0,1\n" * 300_000 + "a,1,30,5\n")
+    crowd = "".join(f"{person},{time},1,9\n" for time in range(2) for person in range(6000))
+    with pytest.raises(ValueError, match="first cells repeat"):
+        read(tmp_path, "id,time,x\n" + crowd)
 
 
 def test_ids_that_all_look_like_numbers_stay_text(tmp_path):
