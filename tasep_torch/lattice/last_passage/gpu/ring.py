@@ -28,8 +28,8 @@ class RingTensors(NamedTuple):
 class _Rates(NamedTuple):
     """What turns each thread's random words into waits."""
 
-    tables: Tables
-    first_kind: tl.tensor  # the place of its ring's first species in [sets, species]
+    hop_scales: tl.tensor  # points to those of its ring, [species]
+    site_scales: tl.tensor  # and to [species, sites]
     sites: tl.tensor
     offset: tl.tensor
 
@@ -64,7 +64,8 @@ def advance_rings(
     width = tl.load(tables.widths + its_set)
     holes = tl.load(tables.holes + its_set)
     writes = writes_results(thread, count)
-    rates = _Rates(tables, its_set * species_count, sites, offset)
+    first_kind = its_set * species_count
+    rates = _Rates(tables.hop_scales + first_kind, tables.site_scales + first_kind * sites, sites, offset)
     row = load_block(memory + thread.place, thread.stride, TILING.columns)
     species = load_block(rings.species + thread.place, thread.stride, TILING.columns)
 
@@ -128,10 +129,9 @@ def _waits(
     waits = ()
     for i in tl.static_range(len(species)):
         word, stream = next_word(stream)
-        kind = rates.first_kind + species[i]
         if len(on_sites) == 0:
-            scale = tl.load(rates.tables.hop_scales + kind)
+            scale = tl.load(rates.hop_scales + species[i])
         else:
-            scale = tl.load(rates.tables.site_scales + kind * rates.sites + on_sites[i])
+            scale = tl.load(rates.site_scales + (species[i].to(tl.int64) * rates.sites + on_sites[i]))
         waits = waits + (wait_if_inside(to_wait(word, scale, rates.offset, TICKS), i, particles_left),)
     return waits
