@@ -95,7 +95,7 @@ def test_units_and_the_origin_change_nothing(solver, origin, second, metre):
         assert ours.std().item() == pytest.approx(theirs.std().item(), rel=0.05)
 
 
-@pytest.mark.parametrize("case", [10, 11, 25, 28, 31, 46])
+@pytest.mark.parametrize("case", [10, 25, 31, 37, 38, 46])
 def test_the_solver_makes_no_false_mode(case):
     """In each of these cases, the coarsest grid that is accurate at the true mode has a false one at a fast rate."""
     assert survey.errors_of(case).is_right
