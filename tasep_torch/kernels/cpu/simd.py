@@ -25,6 +25,24 @@ Vector: TypeAlias = Any  # a type checker cannot see inside Numba
 
 _Values: TypeAlias = Sequence[ir.Value]
 
+_CACHE_LINE = 64  # bytes
+
+
+@intrinsic
+def align_stack(_: Any) -> Any:
+    """Call this first in a kernel that uses vectors, so that those it spills lie within a cache line.
+
+    Otherwise LLVM spills them wherever the caller's stack happens to be. One that straddles two pages slows a kernel
+    by up to a half. LLVM does align the stack for a variable that asks, if something seems to use it.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, values: _Values) -> None:
+        variable = cgutils.alloca_once(builder, ir.IntType(8))
+        variable.align = _CACHE_LINE
+        builder.asm(ir.FunctionType(ir.VoidType(), [variable.type]), "", "r", [variable], side_effect=True)
+
+    return types.none(), emit
+
 
 @intrinsic(prefer_literal=True)
 def full(_: Any, width: Any, value: Any, dtype: Any) -> Any:

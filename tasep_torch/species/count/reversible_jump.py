@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from ...kernels.cpu.jit import inline, kernel
+from ...kernels.cpu.simd import align_stack
 from ...kernels.cpu.threads import HALT, run_in_chunks
 from ..histogram import Histogram
 from .moves import DRAW, Context, propose
@@ -93,6 +94,7 @@ def _run_chains(
     visits: np.ndarray,
 ) -> None:
     """Add to `visits`, [sets, most species], the steps that these data sets' chains spend at each number of species."""
+    align_stack()
     most_species = starts.shape[1]
     for data_set in range(first, stop):
         particles = batch.counts[data_set].sum()

@@ -7,7 +7,7 @@ import torch
 
 from ...kernels.cpu.elementary import exp64, log64
 from ...kernels.cpu.jit import inline, kernel
-from ...kernels.cpu.simd import Vector, any_lane, fma, full, repeat, scalars, where
+from ...kernels.cpu.simd import Vector, align_stack, any_lane, fma, full, repeat, scalars, where
 from ...kernels.cpu.threads import HALT, run_in_chunks
 from .back_ends import Arrays, Settings
 from .step import Coefficients, Progress, advance, judge
@@ -61,6 +61,7 @@ def _run_tasks(
     continuous: bool,
 ) -> None:
     """A task is one vector of starts on one data set."""
+    align_stack()
     _, starts, width = arrays.totals.shape
     workspace = _new_workspace(width // 3)
     for task in range(first_task, end_task):

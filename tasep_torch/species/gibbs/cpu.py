@@ -12,7 +12,7 @@ import torch
 from ...core.random import GIBBS_STREAMS
 from ...kernels.cpu.elementary import exp32
 from ...kernels.cpu.jit import copy_into, inline, kernel
-from ...kernels.cpu.simd import Vector, cast, full, gather, repeat, scalars, shuffle, where
+from ...kernels.cpu.simd import Vector, align_stack, cast, full, gather, repeat, scalars, shuffle, where
 from ...kernels.cpu.streams import Stream, next_word, open_stream
 from ...kernels.cpu.threads import HALT, run_in_chunks
 from ..em.totals import Totals
@@ -63,6 +63,7 @@ def _sample(
     settings: Settings,
 ) -> None:
     """Run the chains a vector at a time. `totals`, `labels` and `weights` are arrays of vectors."""
+    align_stack()
     particles, _, sets = arrays.particles.shape
     all_chains, _, width = arrays.totals.shape
     totals = repeat(full(LANES, 0, np.int64), width)

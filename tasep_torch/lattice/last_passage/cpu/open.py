@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....kernels.cpu.jit import copy_into, inline, kernel
-from ....kernels.cpu.simd import Vector, any_lane, cast, full, gather, repeat, scalars, where
+from ....kernels.cpu.simd import Vector, align_stack, any_lane, cast, full, gather, repeat, scalars, where
 from ....kernels.cpu.streams import Stream, next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, ENTRY_TIME, EXIT_TIME, TRIALS, Lattices, LaunchParameters, Outputs, Tables
@@ -49,6 +49,7 @@ def simulate_open(
     signals: np.ndarray,
 ) -> None:
     """Run the lattices from `start` to `stop` from empty, and fill their part of `out`."""
+    align_stack()
     particles = out.species.shape[1]
     time_dtype = out.times.dtype
     tile = _new_tile(time_dtype)
@@ -76,6 +77,7 @@ def advance_open(
     parameters: LaunchParameters, lattices: Lattices, segment: SegmentArrays, start: int, stop: int, signals: np.ndarray
 ) -> None:
     """Run a segment on the lattices from `start` to `stop`."""
+    align_stack()
     ticks = segment.last_row.dtype
     _, recorded_species, columns = segment.column_sums.shape
     for first in range(start, stop, LANES):

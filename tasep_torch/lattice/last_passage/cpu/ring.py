@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....kernels.cpu.jit import copy_into, inline, kernel
-from ....kernels.cpu.simd import Vector, cast, full, gather, repeat, scalars, scatter, where
+from ....kernels.cpu.simd import Vector, align_stack, cast, full, gather, repeat, scalars, scatter, where
 from ....kernels.cpu.streams import next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, Lattices, LaunchParameters
@@ -34,6 +34,7 @@ class _Rings(NamedTuple):
 @kernel
 def draw_species(parameters: LaunchParameters, lattices: Lattices, species: np.ndarray) -> None:
     """Fill `species`, [lattices, particles], with independent draws from each ring's mix."""
+    align_stack()
     count, particles = species.shape
     zero = full(LANES, 0, np.int32)
     drawn = repeat(zero, particles)
@@ -50,6 +51,7 @@ def advance_rings(
     parameters: LaunchParameters, lattices: Lattices, segment: SegmentArrays, start: int, stop: int, signals: np.ndarray
 ) -> None:
     """Run a segment on the rings from `start` to `stop`."""
+    align_stack()
     for first in range(start, stop, LANES):
         lanes = lanes_of(parameters, lattices, first, stop)
         rings = _load(parameters, lanes, segment)

@@ -7,7 +7,7 @@ the recursion itself is scalar.
 import numpy as np
 
 from ....kernels.cpu.jit import inline, kernel
-from ....kernels.cpu.simd import Vector, cast, first_lane, full, gather, repeat, scalars, where
+from ....kernels.cpu.simd import Vector, align_stack, cast, first_lane, full, gather, repeat, scalars, where
 from ....kernels.cpu.streams import next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, ENTRY_TIME, EXIT_TIME, TRIALS, Lattices, LaunchParameters, Outputs
@@ -35,6 +35,7 @@ def simulate_one_by_one(
     that it has spent blocked. Then only a maximum has to wait for the hop before. That is taken in a short vector,
     because LLVM turns a scalar maximum into a branch that no CPU can predict.
     """
+    align_stack()
     row = np.zeros(1 + parameters.width + parameters.gap, ticks)
     drawn_vectors = repeat(full(LANES, 0, ticks), _ENTRY_WAIT + 1)
     drawn = scalars(drawn_vectors)
