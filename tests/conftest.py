@@ -23,7 +23,7 @@ def with_triton():
             return function(*arguments, **options, device="cuda")
         with pytest.MonkeyPatch.context() as monkeypatch:
             interpreter.patch(monkeypatch)
-            monkeypatch.setattr("tasep_torch.core.devices.back_end", lambda device: "gpu")
+            monkeypatch.setattr("tasep_torch.core.devices.runs_on_triton", lambda device: True)
             return function(*arguments, **options, device="cpu")
 
     return call

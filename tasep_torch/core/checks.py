@@ -28,7 +28,7 @@ def as_tensor(name: str, data: Data) -> torch.Tensor:
         return _dense(name, data.detach())
     if is_table(data) or _is_instance(data, "pandas", "Series"):
         data = _from_pandas(name, data)
-    elif _is_instance(data, "scipy.sparse", "sparray") or _is_instance(data, "scipy.sparse", "spmatrix"):
+    elif is_scipy_sparse(data):
         data = _from_scipy(name, data)
     try:
         array = _as_array(name, data)
@@ -47,6 +47,10 @@ def as_tensor(name: str, data: Data) -> torch.Tensor:
 def is_table(data: object) -> bool:
     """Whether it is a pandas DataFrame."""
     return _is_instance(data, "pandas", "DataFrame")
+
+
+def is_scipy_sparse(data: object) -> bool:
+    return _is_instance(data, "scipy.sparse", "sparray") or _is_instance(data, "scipy.sparse", "spmatrix")
 
 
 def _is_instance(data: object, module: str, kind: str) -> bool:

@@ -41,11 +41,7 @@ def choose_device(device: Device) -> torch.device:
 
 def runs_on_triton(device: torch.device) -> bool:
     """Whether the work on this device is done by the Triton kernels, and not by the Numba ones."""
-    return back_end(device) == "gpu"
-
-
-def back_end(device: torch.device) -> str:
-    return "gpu" if device.type == "cuda" else "cpu"
+    return device.type == "cuda"
 
 
 def free_memory(device: torch.device) -> int:

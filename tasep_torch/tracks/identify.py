@@ -11,7 +11,8 @@ from ..core.checks import Data, whole_number
 from ..core.devices import Device, choose_device
 from ..core.files import PathLike
 from ..core.random import choose_seed
-from ..lattice.diagrams import Diagram, read_diagram
+from ..lattice.diagrams.following import exits
+from ..lattice.diagrams.reading import Diagram, read_diagram
 from ..species.count.identify import identify
 from ..species.em.fit import fit_em
 from ..species.labelling import UNDETERMINED, Labelling
@@ -134,8 +135,7 @@ def _by_lattice(counts: LatticeCounts, species: int | None, seed: int, device: t
 def _particle_numbers(diagram: Diagram, step: np.ndarray) -> np.ndarray:
     """Whose each marked cell is, row after row. A particle's number is how many are ahead of it, or have gone."""
     occupied = diagram.rears
-    leaves = occupied[:-1, -1] & ~occupied[1:, -1]
-    gone = np.concatenate([[0], leaves.cumsum()])
+    gone = np.concatenate([[0], exits(occupied).cumsum()])
     last_in_row = occupied.sum(1).cumsum() - 1
     ahead = last_in_row[step] - np.arange(len(step))
     numbers = gone[step] + ahead

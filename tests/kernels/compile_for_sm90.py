@@ -91,7 +91,7 @@ def pretend_to_have_an_h100():
         SimpleNamespace(get_current_device=lambda: 0, get_current_stream=lambda _: 0, get_current_target=lambda: target)
     )
     tasep_torch.kernels.gpu.launch.launch = compile_only
-    tasep_torch.core.devices.back_end = lambda device: "gpu"
+    tasep_torch.core.devices.runs_on_triton = lambda device: True
 
 
 def main():

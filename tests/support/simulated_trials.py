@@ -4,8 +4,6 @@ import numpy as np
 
 import tasep_torch as tt
 
-PAPERS_MODEL = tt.TASEP(20, 0.8, [0.9, 0.6])
-
 
 def trials_of(hop, particles, sets=1, length=20, mix=None):
     """[sets, particles], from open lattices with these species."""

@@ -12,6 +12,7 @@ from scipy import special, stats
 from torch import distributions
 
 import tasep_torch as tt
+from tests.support.odes import decay
 
 # Each prior of the rate, in torch and in SciPy.
 PRIORS = [
@@ -57,9 +58,7 @@ def errors_of(case):
     sd = np.sqrt((weights * (rate - mean) ** 2).sum())
 
     start_prior = distributions.Normal(START, START_SD)
-    fit = tt.fit_ode(
-        lambda t, x, theta: -theta * x, times, amounts, prior=prior, initial_prior=start_prior, sigma=sigma, seed=case
-    )
+    fit = tt.fit_ode(decay, times, amounts, prior=prior, initial_prior=start_prior, sigma=sigma, seed=case)
     return Errors(mean=(fit.theta.mean().item() - mean) / sd, sd=fit.theta.std().item() / sd - 1)
 
 

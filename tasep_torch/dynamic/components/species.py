@@ -4,6 +4,7 @@ import torch
 from torch.distributions import Beta, Distribution, LogNormal
 
 from ...core.checks import Data, Update, whole_number
+from ...core.ragged import as_flat
 from ...core.random import Random
 from ...species.em.fit import fit_em
 from ...species.laws import law_of
@@ -47,16 +48,14 @@ class Species(Components):
 
     def read(self, data: Data) -> torch.Tensor:
         """Check that the data are trials that allow `hops` hops, and return them as a flat float64 tensor."""
-        trials = super().read(data)
-        if trials.shape[1:] == (1,):
-            trials = trials[:, 0]
+        trials = as_flat("data", super().read(data))
         if trials.ndim != 1:
             raise ValueError(f"data has shape {list(trials.shape)}; pass flat trials, and name the lattices in series.")
         hops = torch.tensor(self.hops, device=trials.device)
         if self.law.continuous:
             require_times(trials, hops)
         else:
-            require_enough(whole_trials(trials)[0], hops)
+            require_enough(whole_trials(trials).values, hops)
         return trials
 
     def priors(self, items: torch.Tensor) -> dict[str, Distribution]:

@@ -1,12 +1,11 @@
 """Topics as components: a mixture of multinomials over words, whose weights change in time."""
 
-from typing import Protocol, runtime_checkable
+from typing import Any
 
-import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from ...core.checks import Data, number, whole_number
+from ...core.checks import Data, is_scipy_sparse, number, whole_number
 from ...core.devices import like
 from ...core.random import Random
 from ..items import Parameters
@@ -52,8 +51,8 @@ class Topics(ConjugateComponents):
 
     def read(self, data: Data) -> torch.Tensor:
         """Check that the data are word counts, and return them as a float64 tensor, sparse if most are zero."""
-        if isinstance(data, _SciPySparse):
-            data = _as_sparse_tensor(data.tocoo())
+        if is_scipy_sparse(data):
+            data = _as_sparse_tensor(data)
         if isinstance(data, torch.Tensor) and data.layout != torch.strided:
             counts = data.double()
         else:
@@ -114,21 +113,8 @@ class Topics(ConjugateComponents):
         return counts
 
 
-class _Coordinates(Protocol):
-    """A SciPy matrix in coordinate format."""
-
-    row: np.ndarray
-    col: np.ndarray
-    data: np.ndarray
-    shape: tuple[int, int]
-
-
-@runtime_checkable
-class _SciPySparse(Protocol):
-    def tocoo(self) -> _Coordinates: ...
-
-
-def _as_sparse_tensor(matrix: _Coordinates) -> torch.Tensor:
+def _as_sparse_tensor(scipy_sparse: Any) -> torch.Tensor:
+    matrix = scipy_sparse.tocoo()
     indices = torch.stack([torch.tensor(matrix.row), torch.tensor(matrix.col)])
     with torch.sparse.check_sparse_tensor_invariants():  # with check_invariants=True alone, torch 2.11 warns
         return torch.sparse_coo_tensor(indices, torch.tensor(matrix.data), matrix.shape)

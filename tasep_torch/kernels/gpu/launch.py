@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 
+WARP = 32  # threads
+
 
 def launch(kernel: Any, programs: int, *arguments: Any, **keywords: Any) -> None:
     """Run so many programs of a kernel, on the GPU that holds its first argument, which need not be the current one."""

@@ -1,4 +1,1 @@
 """Space-time diagrams: tables with a row for each step and a column for each cell, which show where particles were."""
-
-from .reading import Diagram as Diagram
-from .reading import read_diagram as read_diagram

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import torch
 
-from ...core.devices import runs_on_triton
+from ...core import devices
 from .records import Lattices, LaunchParameters, Outputs, Segment
 
 
@@ -26,7 +26,7 @@ class Kernels(Protocol):
 
 def kernels_for(device: torch.device) -> Kernels:
     """Only the back end in use is imported, since a machine without a GPU may have no Triton."""
-    if runs_on_triton(device):
+    if devices.runs_on_triton(device):
         from .gpu import launch as triton_kernels
 
         return triton_kernels

@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 
 from ...kernels.gpu.elementary import log1p
-from ...kernels.gpu.launch import launch
+from ...kernels.gpu.launch import WARP, launch
 from ...kernels.gpu.translate import to_triton
 from . import step
 from .back_ends import Arrays, Settings
@@ -22,7 +22,6 @@ advance = to_triton(step.advance)
 # Below the largest log-weight of a bin. The CPU's `exp64` stops there too, so an empty species' total stays above 0.
 _LOWEST_LOG_WEIGHT = tl.constexpr(-600.0)
 
-_WARP = 32  # threads. A program of one warp waits for no other's starts to converge.
 _THREADS_SHARING_BINS = 256  # with fewer bins than these, sharing them would leave threads idle
 _STARTS_TO_FILL_A_GPU = 2**14
 
@@ -33,7 +32,8 @@ def iterate(arrays: Arrays[torch.Tensor], settings: Settings, continuous: bool) 
     bins = arrays.bins.shape[1]
     all_starts = sets * starts
     share_bins = bins > _THREADS_SHARING_BINS and all_starts < _STARTS_TO_FILL_A_GPU
-    threads = _THREADS_SHARING_BINS if share_bins else _WARP
+    # A program of one warp waits for no other's starts to converge.
+    threads = _THREADS_SHARING_BINS if share_bins else WARP
     starts_in_a_program = 1 if share_bins else threads
     launch(
         _converge,
@@ -49,7 +49,7 @@ def iterate(arrays: Arrays[torch.Tensor], settings: Settings, continuous: bool) 
         STARTS_AT_ONCE=starts_in_a_program,
         BINS_AT_ONCE=threads // starts_in_a_program,
         CONTINUOUS=continuous,
-        num_warps=threads // _WARP,
+        num_warps=threads // WARP,
     )
 
 

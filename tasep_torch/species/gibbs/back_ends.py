@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 import torch
 
-from ...core.devices import runs_on_triton
+from ...core import devices
 
 Array = TypeVar("Array")  # a tensor, or what a kernel sees of one
 
@@ -51,7 +51,7 @@ class Kernels(Protocol):
 
 def kernels_for(device: torch.device) -> Kernels:
     """Only the back end in use is imported, since each is slow to load and Triton may be missing."""
-    if runs_on_triton(device):
+    if devices.runs_on_triton(device):
         from . import gpu
 
         return gpu

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from ...core import random
-from ...kernels.gpu.launch import launch
+from ...kernels.gpu.launch import WARP, launch
 from ...kernels.gpu.streams import next_word, open_stream
 from ...kernels.gpu.translate import to_triton
 from ..em.totals import Totals
@@ -30,7 +30,6 @@ to_uniform_label = to_triton(weights.to_uniform_label)
 _GIBBS_STREAMS = tl.constexpr(random.GIBBS_STREAMS)
 _NO_LABEL = tl.constexpr(back_ends.NO_LABEL)
 
-_WARP = 32  # threads
 _THREADS = 64  # in a program; small programs spread a few thousand chains over the whole GPU
 
 
@@ -54,7 +53,7 @@ def sample(arrays: Arrays[torch.Tensor], prior_failures: torch.Tensor, sweeps: r
         seed=int(settings.seed),
         SPECIES=width // 3,
         THREADS=_THREADS,
-        num_warps=_THREADS // _WARP,
+        num_warps=_THREADS // WARP,
     )
 
 

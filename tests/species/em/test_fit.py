@@ -9,7 +9,8 @@ from scipy import special, stats
 
 import tasep_torch as tt
 from tests.oracles.plain_em import log_joint
-from tests.support.simulated_trials import PAPERS_MODEL, trials_of
+from tests.support.lattices import PAPER
+from tests.support.simulated_trials import trials_of
 from tests.support.tolerances import assert_mean
 
 
@@ -26,7 +27,7 @@ def assert_consistent(fit, trials, hops):
 
 
 def test_the_papers_accuracy():
-    run = tt.simulate(PAPERS_MODEL, 100, 4000, seed=1)
+    run = tt.simulate(PAPER, 100, 4000, seed=1)
     fit = tt.fit_em(run.trials, 20, 2, seed=0)
     # The figures come from 400 diagrams, which leaves them a standard error of 0.001.
     assert_mean((fit.labels == run.species).double().mean(1), 0.967, 0.001)

@@ -9,7 +9,7 @@ from scipy import stats
 
 import tasep_torch as tt
 from tests.oracles.partitions import enumerate_posterior
-from tests.support.simulated_trials import PAPERS_MODEL
+from tests.support.lattices import PAPER
 
 
 def partition(labels):
@@ -65,7 +65,7 @@ def test_triton_extends_the_same_chains_in_continuous_time(with_triton, monkeypa
 
 
 def test_the_seed_alone_decides(set_threads):
-    trials = tt.simulate(PAPERS_MODEL, 100, 40, seed=6).trials
+    trials = tt.simulate(PAPER, 100, 40, seed=6).trials
 
     def fit_with(threads, seed):
         set_threads(threads)
@@ -80,7 +80,7 @@ def test_the_seed_alone_decides(set_threads):
 
 
 def test_triton_follows_the_same_chains(with_triton):
-    trials = tt.simulate(PAPERS_MODEL, 12, 7, seed=7).trials
+    trials = tt.simulate(PAPER, 12, 7, seed=7).trials
     options = {"chains": 9, "sweeps": 4, "seed": 2**63 + 1}
     by_triton = with_triton(tt.fit_gibbs, trials, 20, 3, **options)
     by_numba = tt.fit_gibbs(trials, 20, 3, **options, device="cpu")
@@ -89,7 +89,7 @@ def test_triton_follows_the_same_chains(with_triton):
 
 
 def test_a_million_particles():
-    trials = tt.simulate(PAPERS_MODEL, 10**6, seed=4).trials[0]
+    trials = tt.simulate(PAPER, 10**6, seed=4).trials[0]
     fit = tt.fit_gibbs(trials, 20, 2, chains=2, sweeps=30, burn_in=24, seed=0, device="cpu")
     # Four posterior standard deviations.
     assert fit.hop.tolist() == pytest.approx([0.9, 0.6], abs=7e-4)

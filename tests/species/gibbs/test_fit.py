@@ -5,12 +5,13 @@ import pytest
 
 import tasep_torch as tt
 from tests.support.fit_memory import assert_close_bound, memory_of
-from tests.support.simulated_trials import PAPERS_MODEL, drawn_trials
+from tests.support.lattices import PAPER
+from tests.support.simulated_trials import drawn_trials
 from tests.support.tolerances import assert_mean
 
 
 def test_the_papers_accuracy():
-    run = tt.simulate(PAPERS_MODEL, 100, 2000, seed=1)
+    run = tt.simulate(PAPER, 100, 2000, seed=1)
     fit = tt.fit_gibbs(run.trials, 20, 2, start="random", chains=1, sweeps=100, seed=0)
     assert_mean((fit.last_labels[:, 0] == run.species).double().mean(1), 0.951, 0.001)
     assert_mean((fit.labels == run.species).double().mean(1), 0.967, 0.001)
@@ -18,7 +19,7 @@ def test_the_papers_accuracy():
 
 @pytest.mark.parametrize(("eta_mix", "share"), [(1, 0), (0.1, 0.46), (0.01, 0.89), (0.001, 0.98)])
 def test_pruning_to_two_species(eta_mix, share):
-    trials = tt.simulate(PAPERS_MODEL, 100, 500, seed=2).trials
+    trials = tt.simulate(PAPER, 100, 500, seed=2).trials
     fit = tt.fit_gibbs(trials, 20, 5, eta_mix=eta_mix, start="random", chains=1, sweeps=100, seed=0)
     occupied = fit.occupied[:, 0, -1]
     assert_mean(occupied == 2, share, np.sqrt(share * (1 - share) / 100))
@@ -49,10 +50,10 @@ def test_given_sweeps_are_run_exactly():
 
 
 def test_diagnostics_tell_mixed_chains_from_unmixed():
-    mixed = tt.fit_gibbs(tt.simulate(PAPERS_MODEL, 100, seed=5).trials[0], 20, 2, seed=0)
+    mixed = tt.fit_gibbs(tt.simulate(PAPER, 100, seed=5).trials[0], 20, 2, seed=0)
     assert (mixed.r_hat < 1.02).all()
     assert (mixed.ess > 300).all()
-    unmixed = tt.fit_gibbs(tt.simulate(PAPERS_MODEL, 10_000, seed=5).trials[0], 20, 5, sweeps=60, seed=0)
+    unmixed = tt.fit_gibbs(tt.simulate(PAPER, 10_000, seed=5).trials[0], 20, 5, sweeps=60, seed=0)
     assert unmixed.r_hat.max() > 1.5
     assert unmixed.ess.min() < 20
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 import tasep_torch as tt
-from tests.support.simulated_trials import PAPERS_MODEL
+from tests.support.lattices import PAPER
 
 
 def test_stray_species_do_not_renumber_the_others():
-    run = tt.simulate(PAPERS_MODEL, 200, 50, seed=3)
+    run = tt.simulate(PAPER, 200, 50, seed=3)
     five = tt.fit_gibbs(run.trials, 20, 5, eta_mix=0.03, seed=0)
     two = tt.fit_gibbs(run.trials, 20, 2, eta_mix=0.03, seed=0)
     usual = five.occupied[..., 200:].flatten(1).mode().values == 2

@@ -14,11 +14,11 @@ import triton
 import triton.language as tl
 from torch.nn.functional import pad
 
+from ....kernels.gpu.launch import WARP
 from ..records import BLOCK
 
 SPARE_SLOTS = 2
 
-_WARP = 32  # threads
 _THREADS_FOR_NARROW_LATTICES = 128
 _MOST_BLOCKS = 256  # in one program; more threads would leave each too few registers
 
@@ -42,8 +42,8 @@ class Layout:
         self.blocks = min(triton.next_power_of_2(triton.cdiv(width, BLOCK)), _MOST_BLOCKS)
         self.passes = triton.cdiv(width, self.blocks * BLOCK)
         # Within one warp, a scan over the blocks needs no shared memory.
-        self.threads = _THREADS_FOR_NARROW_LATTICES if self.blocks == 1 else max(self.blocks, _WARP)
-        self.warps = self.threads // _WARP
+        self.threads = _THREADS_FOR_NARROW_LATTICES if self.blocks == 1 else max(self.blocks, WARP)
+        self.warps = self.threads // WARP
         self.programs = triton.cdiv(lattices * self.blocks, self.threads)
         self.blocks_in_a_row = self.passes * self.blocks
         self.memory_shape = self.programs, self.columns + SPARE_SLOTS, self.threads // self.blocks, self.blocks_in_a_row
