@@ -32,6 +32,9 @@ def lanes_of(parameters: LaunchParameters, lattices: Lattices, first: int, stop:
     sets = cast(gather(lattices.sets, positions), np.int32)
     widths = gather(tables.widths, sets)
     each_width = scalars(repeat(widths, 1))
+    plain_hops = np.int64(each_width.min())
+    if parameters.has_exit:
+        plain_hops -= 1
     return Lanes(
         positions=positions,
         numbers=cast(gather(lattices.numbers, positions), np.int32),
@@ -40,7 +43,7 @@ def lanes_of(parameters: LaunchParameters, lattices: Lattices, first: int, stop:
         entry_scales=gather(tables.entry_scales, sets),
         exit_scales=gather(tables.exit_scales, sets),
         width=each_width.max(),
-        plain_hops=each_width.min() - 1 if parameters.has_exit else each_width.min(),
+        plain_hops=plain_hops,
     )
 
 
