@@ -13,6 +13,7 @@ from torch.distributions import LogNormal
 from ..core.checks import Data
 from ..core.devices import Device, choose_device, require_memory
 from ..core.random import Random, choose_seed
+from ..ode.dynamics import Dynamics
 from ..ode.inference.arguments import read_effort, read_prior, read_times
 from ..ode.inference.driver import build_posterior, infer
 from ..ode.inference.posterior import Posterior
@@ -123,8 +124,7 @@ def fit_ode_mixture(
 
     def posterior_for(order: Order) -> Posterior[LaplaceSurrogate]:
         return build_posterior(
-            f,
-            row_times,
+            Dynamics.starting_at(f, row_times),
             theta_prior=theta_prior,
             initial_prior=given_initial or weak_initial_prior(f, logarithmic, log_shares[:, order]),
             series=groups.series_count,

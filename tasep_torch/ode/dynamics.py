@@ -5,8 +5,9 @@ with the states and parameters last, so that each `x[..., i]` is contiguous. Tim
 clock such as epoch seconds loses no precision.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
@@ -18,12 +19,22 @@ SlopesAlong = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 """From paths, [states, nodes, series, chains], and θ to the slopes at each node, in the shape of the paths."""
 
 
+class Dose(NamedTuple):
+    """An amount that is added to a state at once. What is observed at that very time is the state before it."""
+
+    time: float  # on the user's clock
+    state: int
+    amount: float
+
+
 @dataclass(frozen=True)
 class Dynamics:
-    """An ODE system: f, and the user's time at which the package's clock reads zero."""
+    """An ODE system: f, and the user's time at which it starts and the package's clock reads zero."""
 
     f: RightHandSide
     origin: float
+    doses: Sequence[Sequence[Dose]] = ()  # for each series, or one list for them all
+    switches: Sequence[float] | None = None  # times at which the user says that f jumps, on the user's clock
 
     @staticmethod
     def starting_at(f: RightHandSide, times: torch.Tensor) -> "Dynamics":

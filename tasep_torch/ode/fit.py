@@ -7,6 +7,7 @@ import torch
 from ..core.checks import Data, as_tensor, one_of
 from ..core.devices import Device, choose_device
 from ..core.random import Random, choose_seed
+from .dynamics import Dynamics
 from .gradient_matching.gaussian_process import KERNELS
 from .gradient_matching.settings import PosterDensity
 from .inference.arguments import FEWEST_TIMES, read_effort, read_prior, read_times
@@ -111,7 +112,12 @@ def fit_ode(
 
     random = Random(seed, device)
     posterior = build_posterior(
-        f, times, theta_prior=theta_prior, initial_prior=initial, series=series, likelihood=likelihood, random=random
+        Dynamics.starting_at(f, times),
+        theta_prior=theta_prior,
+        initial_prior=initial,
+        series=series,
+        likelihood=likelihood,
+        random=random,
     )
     if solver and not poster:
         posterior, starts = find_starts(posterior, states, process_kernel, random)

@@ -15,7 +15,7 @@ from ..core.tables import format_table
 from ..mcmc.run import HIGHEST_R_HAT, SUPERCHAINS
 from .dynamics import Dynamics
 from .grids import Interpolation
-from .solvers import solve_to_tolerance
+from .solving.solver import Solver
 from .systems import RightHandSide
 
 if TYPE_CHECKING:
@@ -276,11 +276,11 @@ class ODEFit(Result):
         """[times, states, series, draws], at times after the last node."""
         if f is None:
             raise ValueError("A saved fit holds no code; to forecast, pass the ODE as f.")
-        distinct, place_of_time = elapsed.unique(return_inverse=True)
-        from_the_end = torch.cat([self._nodes[-1:], distinct])
-        dynamics = Dynamics.starting_at(f, self.times)
-        paths = solve_to_tolerance(dynamics, from_the_end, self._paths[-1], self._paths_theta, _FORECAST_TOLERANCE)
-        return paths[1:][place_of_time]
+        end = self._nodes[-1]
+        dynamics = Dynamics(f, origin=float(self.times.min() + end))
+        last_states = self._paths[-1]
+        solver = Solver.of(dynamics, elapsed - end, last_states[:, 0, 0], self._paths_theta[:, 0], _FORECAST_TOLERANCE)
+        return solver.solve(last_states, self._paths_theta).states
 
     def _curves(self, times: torch.Tensor, level: float) -> Band:
         """What `plot` shows."""

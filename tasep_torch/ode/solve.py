@@ -5,10 +5,10 @@ import torch
 from ..core.checks import Data, as_tensor
 from ..core.devices import Device, choose_device
 from .dynamics import Dynamics
-from .solvers import solve_to_tolerance
+from .solving.solver import Solver
 from .systems import RightHandSide
 
-_TOLERANCE = 1e-8  # of each state's peak: far below the noise of any data, and well above rounding
+_TOLERANCE = 1e-10  # relative, of each step: far below the noise of any data, and well above rounding
 
 
 @torch.no_grad()
@@ -44,10 +44,11 @@ def solve_ode(f: RightHandSide, times: Data, initial: Data, theta: Data, *, devi
     dynamics = Dynamics.starting_at(f, times)
     dynamics.check(state, theta)
 
-    distinct_times, place_of_time = times.unique(return_inverse=True)
-    elapsed = distinct_times - dynamics.origin
-    one_chain = solve_to_tolerance(dynamics, elapsed, state[..., None], theta[:, None], _TOLERANCE)
-    paths = one_chain[place_of_time, ..., 0].permute(2, 0, 1)
+    solver = Solver.of(dynamics, times - dynamics.origin, state[:, 0], theta, _TOLERANCE)
+    solution = solver.solve(state[..., None], theta[:, None])
+    if solution.states.isnan().any():
+        raise ValueError("The solution blows up; ask for earlier times.")
+    paths = solution.states[..., 0].permute(2, 0, 1)
     return paths.reshape(*initial.shape[:-1], len(times), -1)
 
 

@@ -122,7 +122,7 @@ def test_no_tensor_is_made_on_the_default_device(options):
 
 
 def test_without_the_solver_nothing_is_solved(monkeypatch):
-    monkeypatch.setattr("tasep_torch.ode.solvers.odeint", None)
+    monkeypatch.setattr("tasep_torch.ode.solving.solver.Solver.solve", None)
     fit = tt.fit_ode(decay, TIMES, DECAY, prior=LogNormal(0, 1), solver=False, chains=2048, seed=0)
     assert fit.theta.shape[0] == 2048
     assert fit.sampler.kernel == "Hamiltonian Monte Carlo"

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -24,6 +25,15 @@ def kernel(function: _Function) -> _Function:
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         compiled._cache = _Cache(function)
+    return compiled
+
+
+def callback(function: Callable[..., None], *arguments: numba.types.Type) -> CFunc:
+    """A C function for other machine code to call, at its `address`. It is compiled at once, and cached on disk."""
+    compiled = CFunc(function, (arguments, numba.void), locals={}, options={"error_model": "numpy"})
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    compiled.compile()
     return compiled
 
 

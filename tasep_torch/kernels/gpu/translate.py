@@ -7,10 +7,10 @@ have written by hand, and `print(function.src)` shows it.
 
 import ast
 import builtins
+import hashlib
 import inspect
 import linecache
 import textwrap
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -67,12 +67,16 @@ def to_triton(function: Callable[..., Any], **own_versions: Any) -> Any:
     tree = _bare_definition(function)
     respeller = _Respeller(function, own_versions)
     source = ast.unparse(respeller.visit(tree)) + "\n"
+    return jit_source(function.__name__, source, respeller.namespace)
 
+
+def jit_source(name: str, source: str, namespace: dict[str, Any]) -> Any:
+    """The Triton function that this source defines, with the namespace as its module."""
     # Triton asks `inspect` for the source, and `inspect` looks in `linecache` before it looks for a file.
-    filename = f"{function.__module__}.{function.__name__}.{zlib.crc32(source.encode()):x}.triton"
+    filename = f"{namespace['__name__']}.{name}.{hashlib.sha256(source.encode()).hexdigest()[:16]}.triton"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    exec(compile(source, filename, "exec"), respeller.namespace)
-    return triton.jit(respeller.namespace[function.__name__])
+    exec(compile(source, filename, "exec"), namespace)
+    return triton.jit(namespace[name])
 
 
 @triton.constexpr_function

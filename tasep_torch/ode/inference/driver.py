@@ -1,15 +1,12 @@
 """The driver of both fits of ODEs: build the posterior, and draw from it, given points near its modes."""
 
-import math
-
 import torch
 
 from ...core.devices import like
 from ...core.random import Random
 from ..dynamics import Dynamics
+from ..grids import grid_over
 from ..priors import Prior
-from ..solvers import RK4
-from ..systems import RightHandSide
 from .arguments import Effort
 from .multistart import polish
 from .posterior import Posterior, SomeLikelihood
@@ -17,7 +14,7 @@ from .report import PathDraws, PosteriorDraws, report_sampler, values_by_draw
 from .sample import sample_posterior
 
 _PATHS_KEPT = 1000  # enough for a smooth band, and small enough to save
-_FEWEST_PATH_STEPS = 64  # so that a plot can interpolate between the nodes
+_PATH_NODES = 256  # so that a plot can interpolate between the nodes
 
 # Where f is tried, to see whether it uses its last parameter.
 _TRIAL_POINTS = 16
@@ -25,8 +22,7 @@ _TRIAL_TIMES = 50
 
 
 def build_posterior(
-    f: RightHandSide,
-    times: torch.Tensor,
+    dynamics: Dynamics,
     *,
     theta_prior: Prior,
     initial_prior: Prior,
@@ -34,10 +30,8 @@ def build_posterior(
     likelihood: SomeLikelihood,
     random: Random,
 ) -> Posterior[SomeLikelihood]:
-    """The posterior, once f has been checked against the priors. `times` are the user's own."""
-    posterior = Posterior.of(Dynamics.starting_at(f, times), theta_prior, initial_prior, series, likelihood)
-    initial, theta = posterior.unpack(times.new_zeros(posterior.prior.size, 1))
-    posterior.dynamics.check(initial[..., 0], theta[:, 0])
+    """The posterior, once f has been checked against the priors."""
+    posterior = Posterior.of(dynamics, theta_prior, initial_prior, series, likelihood)
     _require_last_parameter_used(posterior, random)
     return posterior
 
@@ -53,13 +47,14 @@ def infer(
             "initial_prior to values for which the ODE can be solved."
         )
     posterior, run, fell_back = sample_posterior(posterior, modes, effort, random)
+    paths, solver_steps = _solve_some_paths(posterior, run.values.flatten(1))
     return PosteriorDraws(
         posterior=posterior,
         run=run,
         initial=values_by_draw(posterior.initial_prior, run.values[posterior.layout.initial]),
         sigma=values_by_draw(posterior.likelihood.noise, run.values[posterior.layout.noise]),
-        paths=_solve_some_paths(posterior, run.values.flatten(1)),
-        sampler=report_sampler(run, solver_steps=posterior.solver.steps, fell_back=fell_back),
+        paths=paths,
+        sampler=report_sampler(run, solver_steps=solver_steps, fell_back=fell_back),
     )
 
 
@@ -76,15 +71,15 @@ def _require_last_parameter_used(posterior: Posterior, random: Random) -> None:
     raise ValueError(f"prior has {len(theta)} entries, but f never uses the last; pass one for each parameter.")
 
 
-def _solve_some_paths(posterior: Posterior, points: torch.Tensor) -> PathDraws:
-    """For evenly spaced ones among the points, with each step of the fit's solver cut into equal parts if need be."""
+def _solve_some_paths(posterior: Posterior, points: torch.Tensor) -> tuple[PathDraws, int]:
+    """For evenly spaced ones among the points, with the steps that a typical one takes in the fit."""
     some = points[:, torch.linspace(0, points.shape[1] - 1, _PATHS_KEPT, **like(points)).long()]
     initial, theta = posterior.unpack(some)
-    steps = posterior.solver.steps
-    solver = RK4.over(posterior.likelihood.times, steps * math.ceil(_FEWEST_PATH_STEPS / steps))
-    return PathDraws(
-        nodes=solver.nodes,
-        states=solver.solve_on_nodes(posterior.dynamics, initial, theta),
+    nodes = grid_over(posterior.solver.schedule.stops, _PATH_NODES)
+    paths = PathDraws(
+        nodes=nodes,
+        states=posterior.solver.at(nodes).solve(initial, theta).states,
         theta=theta,
         sigma=posterior.likelihood.noise.values(some[posterior.layout.noise]),
     )
+    return paths, int(posterior.solver.solve(initial, theta).tries.median())

@@ -32,7 +32,7 @@ class _Linearised(NamedTuple):
 def expand(posterior: Posterior, starts: torch.Tensor, horizon: float = 1, hold_nuisance: bool = False) -> Quadratic:
     """About starts [starts, coordinates].
 
-    Data beyond the `horizon`, a share of the solver's steps, count as fitted. With `hold_nuisance`, a Newton step on
+    Data beyond the `horizon`, a share of the data's times, count as fitted. With `hold_nuisance`, a Newton step on
     the expansion leaves the nuisance parameters as they are.
     """
     batch = max(_NUMBERS_PER_BATCH // (starts.shape[1] * posterior.numbers_per_path), 1)

@@ -46,7 +46,7 @@ def find_starts(
     guess[layout.nuisance] = modes.points[0, layout.nuisance]
     guesses = guess.repeat(_STARTS, 1)
     guesses[_FREE_STARTS, layout.ode] = torch.nan
-    posterior, found = multistart(posterior.with_coarsest_solver(), guesses, random)
+    posterior, found = multistart(posterior, guesses, random)
     return posterior, torch.cat([modes.points, found])
 
 

@@ -14,7 +14,7 @@ from ...core.devices import like
 from ...core.random import Random
 from ...mcmc.levenberg_marquardt import Quadratic, minimise
 from ...mcmc.student_mixture import StudentMixture
-from .accuracy import Tolerance, refine_solver
+from .accuracy import Accuracy, refine_solver
 from .gauss_newton import expand
 from .posterior import Posterior, SomeLikelihood
 
@@ -22,8 +22,7 @@ _DISTINCT_SDS = 3  # points nearer than this are taken for one mode
 
 # The search only has to come near a mode, so it is loose in every way, to be cheap.
 _WIDEST_START_VARIANCE = 1.2  # of the prior's. The starts' variances rise evenly from zero to this.
-_SEARCH_ACCURACY = Tolerance(absolute=3, relative=0.01, share=0.3)
-_MOST_SEARCH_STEPS = 400
+_MOST_SEARCH_STEPS = 2000
 _HORIZONS = (1 / 8, 1 / 4, 1 / 2)  # shares of the data, fitted in turn
 _HORIZON_ITERATIONS = 8
 _HORIZON_TOLERANCE = 0.5  # nats
@@ -33,11 +32,7 @@ _STARTS_PER_SURVIVOR = 3
 
 _POLISH_ROUNDS = 4
 _POLISH_ITERATIONS = 30
-_POLISH_ACCURACY = Tolerance(absolute=0.3, relative=0.01, share=1)
-_ROUNDS_FROM_COARSEST = 2  # points far from the mode may have needed more steps than the mode does
-# One round adds only so many steps, so that a point that blows up cannot drive the solver to its limit.
-_MOST_STEP_FACTOR = 4
-_MOST_STEP_MARGIN = 200
+_POLISH_ACCURACY = Accuracy(absolute=0.3, relative=0.01, share=1)
 
 _HOPELESS = 50  # nats above the lowest energy, beyond which a point is polished no further
 _NEGLIGIBLE = 10  # nats of evidence below the best mode's
@@ -78,12 +73,12 @@ def multistart(
     sds = torch.linspace(0, _WIDEST_START_VARIANCE, len(guesses), **like(guesses)).sqrt()
     drawn = random.normal(*guesses.shape) * sds[:, None]
     points = torch.where(guesses.isnan(), drawn, guesses)
-    posterior = refine_solver(posterior, points.T, _SEARCH_ACCURACY, _MOST_SEARCH_STEPS)
+    hurried = posterior.with_most_steps(_MOST_SEARCH_STEPS)
 
     for horizon in _HORIZONS:
-        expand_early = partial(expand, posterior, horizon=horizon, hold_nuisance=True)
+        expand_early = partial(expand, hurried, horizon=horizon, hold_nuisance=True)
         points[::2], _ = minimise(expand_early, points[::2], _HORIZON_ITERATIONS, _HORIZON_TOLERANCE)
-    expand_all = partial(expand, posterior, hold_nuisance=True)
+    expand_all = partial(expand, hurried, hold_nuisance=True)
     for iterations in _SEARCH_ITERATIONS:
         points, local = minimise(expand_all, points, iterations, _SEARCH_TOLERANCE)
         points = points[_distinct(points, local, most=len(guesses) // _STARTS_PER_SURVIVOR)]
@@ -93,16 +88,13 @@ def multistart(
 def polish(posterior: Posterior[SomeLikelihood], points: torch.Tensor) -> tuple[Posterior[SomeLikelihood], Modes]:
     """The distinct modes that matter, from points near them, of which the likeliest come first.
 
-    Each round fits the solver's steps, and any surrogate, to the best point, and then minimises over all coordinates.
+    Each round fits the solver's tolerance, and any surrogate, to the best point, and minimises over all coordinates.
     """
     for round_ in range(_POLISH_ROUNDS):
-        steps_before = posterior.solver.steps
-        if round_ < _ROUNDS_FROM_COARSEST:
-            posterior = posterior.with_coarsest_solver()
+        tolerance_before = posterior.solver.tolerance
         # Until they have been compared, either of the first two points may be the best.
         leaders = points[:2] if round_ == 0 else points[:1]
-        most_steps = _MOST_STEP_FACTOR * steps_before + _MOST_STEP_MARGIN
-        posterior = refine_solver(posterior, leaders.T, _POLISH_ACCURACY, most_steps)
+        posterior = refine_solver(posterior, leaders.T, _POLISH_ACCURACY)
 
         points, local = minimise(partial(expand, posterior), points, _POLISH_ITERATIONS)
         contenders = _contenders(local.energy)
@@ -112,7 +104,7 @@ def polish(posterior: Posterior[SomeLikelihood], points: torch.Tensor) -> tuple[
             break
         if posterior.surrogate is not None:
             posterior = posterior.recentred(points[:1].T)
-        elif round_ > 0 and posterior.solver.steps == steps_before:
+        elif round_ > 0 and posterior.solver.tolerance == tolerance_before:
             break
     return posterior, _modes_that_matter(points, local)
 

@@ -1,7 +1,7 @@
 """The posterior density of θ, the initial states and the nuisance parameters. Each point costs one solve of the ODE."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, Self, TypeVar
 
 import torch
@@ -12,19 +12,17 @@ from ...mcmc.chains import Chains, concatenate
 from ..dynamics import Dynamics
 from ..likelihoods import Likelihood
 from ..priors import Prior
-from ..solvers import RK4
+from ..solving.schedule import Solution
+from ..solving.solver import Solver
 from .surrogate import Surrogate, SurrogateTerms
 
 SomeLikelihood = TypeVar("SomeLikelihood", bound=Likelihood)
 
-_FEWEST_STEPS = 8  # the solver starts this coarse, and is refined as far as the data ask
+FIRST_TOLERANCE = 1e-4  # of the solver. It is tightened as far as the data ask.
+_QUICK_STEPS = 3000  # for a first try at a path. Few paths need more, and most of those are far from the data.
 
-# A batch of solves has enough states to hide the cost of a call to torch, and few enough to stay in cache and memory.
-_STATES_PER_STEP = {"cpu": 2**15, "cuda": 2**20}
-_STATES_PER_BATCH = {"cpu": 2**23, "cuda": 2**27}
-_FEWEST_CHAINS_PER_SOLVE = 16
+# A slice of chains is large enough to hide the cost of a call to torch, and small enough to stay in cache.
 _FEWEST_CHAINS_PER_SLICE = 64
-_TEMPORARIES = 4  # tensors the size of the residuals that a likelihood has in use at once, roughly
 
 
 class Layout(NamedTuple):
@@ -63,35 +61,51 @@ class _DataEnergy(NamedTuple):
     terms: SurrogateTerms | None
 
 
+@dataclass
+class SolveCounts:
+    """Running totals over the points that have been evaluated."""
+
+    points: int = 0
+    unsolved: int = 0  # whose paths might have fitted the data, and were not blowing up
+
+
 @dataclass(frozen=True)
 class Posterior(Generic[SomeLikelihood]):
-    """It never changes: a finer solver or a recentred surrogate makes a new one. Points are [coordinates, chains]."""
+    """A finer solver or a recentred surrogate makes a new one. Points are [coordinates, chains]."""
 
-    dynamics: Dynamics
     theta_prior: Prior
     initial_prior: Prior
     series: int
     likelihood: SomeLikelihood
     prior: Prior  # of the whole point
     layout: Layout
-    solver: RK4
+    solver: Solver
+    hopeless_energy: float = math.inf  # no chain would accept a point from here up
+    counts: SolveCounts = field(default_factory=SolveCounts)
 
     @staticmethod
     def of(
         dynamics: Dynamics, theta_prior: Prior, initial_prior: Prior, series: int, likelihood: SomeLikelihood
     ) -> "Posterior[SomeLikelihood]":
-        """With the coarsest solver."""
+        """It checks f at the middle of the priors, and traces it."""
         parts = [*theta_prior.parts, *initial_prior.parts, *likelihood.prior.parts]
+        prior = Prior(parts, likelihood.times.device)
+        state = initial_prior.values_at([0]).view(series, -1).T
+        theta = theta_prior.values_at([0])[:, 0]
+        dynamics.check(state, theta)
         return Posterior(
-            dynamics=dynamics,
             theta_prior=theta_prior,
             initial_prior=initial_prior,
             series=series,
             likelihood=likelihood,
-            prior=Prior(parts, likelihood.times.device),
+            prior=prior,
             layout=Layout.of(theta_prior, initial_prior, likelihood),
-            solver=RK4.aligned_with(likelihood.times, _FEWEST_STEPS),
+            solver=Solver.of(dynamics, likelihood.times, state[:, 0], theta, FIRST_TOLERANCE),
         )
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self.solver.dynamics
 
     @property
     def surrogate(self) -> Surrogate | None:
@@ -100,14 +114,14 @@ class Posterior(Generic[SomeLikelihood]):
 
     @property
     def numbers_per_path(self) -> int:
-        """How many numbers the solve for one point holds, at the nodes and at the data's times."""
-        return self.initial_prior.count * (self.solver.steps + len(self.likelihood.times))
+        """How many numbers the solve for one point holds."""
+        return self.initial_prior.count * len(self.solver.schedule.stops)
 
-    def with_solver(self, solver: RK4) -> Self:
-        return replace(self, solver=solver)
+    def with_tolerance(self, tolerance: float) -> Self:
+        return replace(self, solver=replace(self.solver, tolerance=tolerance))
 
-    def with_coarsest_solver(self) -> Self:
-        return self.with_solver(RK4.aligned_with(self.likelihood.times, _FEWEST_STEPS))
+    def with_most_steps(self, most_steps: int) -> Self:
+        return replace(self, solver=replace(self.solver, most_steps=most_steps))
 
     def recentred(self, points: torch.Tensor) -> Self:
         """With its surrogate made best near these points. An exact likelihood stays as it is."""
@@ -123,38 +137,41 @@ class Posterior(Generic[SomeLikelihood]):
         return initial.unflatten(0, (self.series, -1)).transpose(0, 1), theta
 
     def residuals(self, points: torch.Tensor, horizon: float = 1) -> torch.Tensor:
-        """[times, columns, series, chains]. They are zero beyond the `horizon`, a share of the solver's steps."""
-        solver = self.solver.first_part(horizon) if horizon < 1 else self.solver
+        """[times, columns, series, chains]. They are zero beyond the `horizon`, a share of the data's times."""
+        times = self.likelihood.times
+        solver = self.solver if horizon == 1 else self.solver.at(times[: math.ceil(horizon * (len(times) - 1)) + 1])
         initial, theta = self.unpack(points)
-        path = solver.solve(self.dynamics, initial, theta)
+        path = solver.solve(initial, theta).states
         residuals = self.likelihood.residuals(path, theta, points[self.layout.nuisance])
-        times_left = len(self.likelihood.times) - len(residuals)
+        times_left = len(times) - len(residuals)
         if times_left:
             return torch.cat([residuals, residuals.new_zeros(times_left, *residuals.shape[1:])])
         return residuals
 
     def evaluate(self, points: torch.Tensor) -> Chains[SurrogateTerms | None]:
-        """The energy that samplers use, which is infinite where the path blows up."""
-        batches = points.tensor_split(math.ceil(points.shape[1] / self._chains_per_solve(points.device)), 1)
-        pieces = concatenate([piece for batch in batches for piece in self._evaluate_batch(batch)])
-        energy = infinite_unless_finite(pieces.energy + self.prior.energy(points))
-        return Chains(points, energy, pieces.terms)
+        """The energy that samplers use. It is infinite where the path blows up, and where it cannot be solved."""
+        prior_energy = self.prior.energy(points)
+        parts = slices(points.shape[1], self.numbers_per_path, points.device, fewest=_FEWEST_CHAINS_PER_SLICE)
+        pieces = concatenate([self._evaluate_slice(points[:, some], prior_energy[some]) for some in parts])
+        self.counts.points += points.shape[1]
+        return Chains(points, infinite_unless_finite(pieces.energy + prior_energy), pieces.terms)
 
-    def _chains_per_solve(self, device: torch.device) -> int:
-        for_one_step = _STATES_PER_STEP[device.type] // self.initial_prior.count
-        for_whole_paths = _STATES_PER_BATCH[device.type] // self.numbers_per_path
-        return max(min(for_one_step, for_whole_paths), _FEWEST_CHAINS_PER_SOLVE)
-
-    def _evaluate_batch(self, points: torch.Tensor) -> list[_DataEnergy]:
-        """One solve, whose paths then meet the data in slices that stay in cache."""
+    def _evaluate_slice(self, points: torch.Tensor, prior_energy: torch.Tensor) -> _DataEnergy:
+        """A path that takes many steps is finished only if its first part leaves it a chance."""
         initial, theta = self.unpack(points)
         nuisance = points[self.layout.nuisance]
-        on_nodes = self.solver.solve_on_nodes(self.dynamics, initial, theta)
-        numbers_each = _TEMPORARIES * len(self.likelihood.times) * self.initial_prior.count
-        return [
-            self._data_energy(self.solver.to_times(on_nodes[..., some]), theta[:, some], nuisance[:, some])
-            for some in slices(points.shape[1], numbers_each, points.device, fewest=_FEWEST_CHAINS_PER_SLICE)
-        ]
+        solution = replace(self.solver, most_steps=_QUICK_STEPS).solve(initial, theta)
+        (slow,) = _only_unsolved(solution).nonzero(as_tuple=True)
+        if len(slow):
+            residuals = self.likelihood.residuals(solution.states[..., slow], theta[:, slow], nuisance[:, slow])
+            fitted_from_then_on = residuals.nan_to_num(nan=0)
+            least_energy = self.likelihood.energy(fitted_from_then_on, nuisance[:, slow]) + prior_energy[slow]
+            slow = slow[least_energy < self.hopeless_energy]
+        if len(slow):
+            finished = self.solver.solve(initial[..., slow], theta[:, slow])
+            solution.put(slow, finished)
+            self.counts.unsolved += int(_only_unsolved(finished).sum())
+        return self._data_energy(solution.states, theta, nuisance)
 
     def _data_energy(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> _DataEnergy:
         residuals = self.likelihood.residuals(path, theta, nuisance)
@@ -164,3 +181,8 @@ class Posterior(Generic[SomeLikelihood]):
             return _DataEnergy(energy, terms=None)
         refinement = surrogate.refinement(residuals, nuisance)
         return _DataEnergy(energy - refinement, SurrogateTerms(residuals, nuisance, refinement))
+
+
+def _only_unsolved(solution: Solution) -> torch.Tensor:
+    """[chains]: where some series is unsolved, and none blew up."""
+    return solution.is_unsolved.any(0) & ~solution.blew_up.any(0)

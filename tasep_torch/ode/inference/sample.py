@@ -22,18 +22,18 @@ from ...mcmc.importance_sampling import Pilot, learn_proposal
 from ...mcmc.independence import IndependenceMetropolis
 from ...mcmc.run import Draws, Schedule, run, superchains
 from ...mcmc.student_mixture import StudentMixture
-from .accuracy import Tolerance, require_accuracy
+from .accuracy import Accuracy, require_accuracy
 from .arguments import Effort
 from .multistart import Modes
 from .posterior import Posterior, SomeLikelihood
 from .reparameterise import SoftplusCoordinates, for_ridges, most_normal
 
 # The solver's error, in posterior sds. The check after a run is looser, so that a run is not repeated by mere chance.
-_ACCURACY = Tolerance(absolute=0.05, relative=0, share=0.9)
-_ACCURACY_AFTER_A_RUN = Tolerance(absolute=0.075, relative=0, share=0.9)
-# Those two let a tenth of the points fail. This one holds for every point, because a step that is too long for a fast
-# rate can mimic a slow one, and so make a small false mode far from the true one.
-_NO_GROSS_ERROR = Tolerance(absolute=1, relative=0, share=1)
+_ACCURACY = Accuracy(absolute=0.05, relative=0, share=0.9)
+_ACCURACY_AFTER_A_RUN = Accuracy(absolute=0.075, relative=0, share=0.9)
+# Those two let a tenth of the points fail. This one holds for every point, and for the outermost draws.
+_NO_GROSS_ERROR = Accuracy(absolute=1, relative=0, share=1)
+_HOPELESS = 30  # nats above the mode, beside one for each dimension
 _PROBES = 256  # points by which coordinates are compared, a solver is checked, or a surrogate is recentred
 
 # A GPU needs larger batches to keep it busy.
@@ -79,7 +79,7 @@ class _Reparameterised(Generic[SomeLikelihood]):
         return standard
 
     def retuned(self, points: torch.Tensor) -> Self:
-        """With any surrogate, and the solver's steps, fitted to these points of a warm-up."""
+        """With any surrogate, and the solver's tolerance, fitted to these points of a warm-up."""
         probes = self.record(points[:, :_PROBES])
         return replace(self, posterior=require_accuracy(self.posterior.recentred(probes), probes, _ACCURACY))
 
@@ -89,7 +89,7 @@ class _Reparameterised(Generic[SomeLikelihood]):
         posterior = require_accuracy(self.posterior, probes, _ACCURACY_AFTER_A_RUN)
         outermost = _outermost(draws.values.flatten(1), posterior.layout.ode)
         posterior = require_accuracy(posterior, torch.cat([probes, outermost], 1), _NO_GROSS_ERROR)
-        if posterior.solver.steps == self.posterior.solver.steps:
+        if posterior.solver.tolerance == self.posterior.solver.tolerance:
             return None
         return replace(self, posterior=posterior)
 
@@ -103,6 +103,7 @@ def sample_posterior(
     sd = laplace.roots[0].norm(dim=1)
     log_scale = _log_scale_to_reparameterise(posterior, modes)
     posterior = require_accuracy(posterior, mode[:, None], _ACCURACY)
+    posterior = replace(posterior, hopeless_energy=float(modes.energies[0]) + len(mode) + _HOPELESS)
     steps_per_draw = 1 if posterior.surrogate is None else posterior.surrogate.steps_per_correction
 
     normal_draws = mode[:, None] + laplace.roots[0] @ random.normal(len(mode), _PROBES)

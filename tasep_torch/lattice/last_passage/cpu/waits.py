@@ -32,7 +32,7 @@ def lanes_of(parameters: LaunchParameters, lattices: Lattices, first: int, stop:
     sets = cast(gather(lattices.sets, positions), np.int32)
     widths = gather(tables.widths, sets)
     each_width = scalars(repeat(widths, 1))
-    plain_hops = np.int64(each_width.min())
+    plain_hops = each_width.min()
     if parameters.has_exit:
         plain_hops -= 1
     return Lanes(

@@ -1,0 +1,8 @@
+"""Solve an ODE for a batch of parameters, with the error of each path under control.
+
+1. `tracing` runs the user's f once on symbols, by the `rules` of torch's operations, and gets a `graph` of scalars.
+2. `step` builds one whole adaptive step around that graph, from the Runge-Kutta and Rosenbrock `methods`. Its `span`
+   ends at the next of the `switches` of f.
+3. `cpu` and `gpu` only print the step, for LLVM or for Triton, and repeat it through the stops of a `schedule`.
+4. `solver` is what the rest of the package calls. It leaves an f that does not trace to the `fallback`.
+"""
