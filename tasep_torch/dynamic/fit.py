@@ -97,7 +97,7 @@ def fit_ode_mixture(
     """
     seed = choose_seed(seed)
     device = choose_device(device)
-    effort = read_effort(chains, extensions)
+    effort = read_effort(chains, extensions, time_limit=None)
     require_family(components)
     logarithmic = is_logarithmic(link)
     rows = components.read(data).to(device)

@@ -5,26 +5,20 @@ with the states and parameters last, so that each `x[..., i]` is contiguous. Tim
 clock such as epoch seconds loses no precision.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import torch
 
+from ..core.checks import Data
+from .events import Dose, DosesLike, read_doses, read_switches
 from .systems import NamedSystem, RightHandSide
 
 _ROUNDING = 1e-13  # the relative difference up to which two ways to find the same slopes agree
 
 SlopesAlong = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 """From paths, [states, nodes, series, chains], and θ to the slopes at each node, in the shape of the paths."""
-
-
-class Dose(NamedTuple):
-    """An amount that is added to a state at once. What is observed at that very time is the state before it."""
-
-    time: float  # on the user's clock
-    state: int
-    amount: float
 
 
 @dataclass(frozen=True)
@@ -37,11 +31,23 @@ class Dynamics:
     switches: Sequence[float] | None = None  # times at which the user says that f jumps, on the user's clock
 
     @staticmethod
-    def starting_at(f: RightHandSide, times: torch.Tensor) -> "Dynamics":
-        """The system that starts at the earliest of the user's times. Every public call builds its own here."""
+    def starting_at(f: RightHandSide, times: torch.Tensor, start_time: float | None = None) -> "Dynamics":
+        """The system that starts then, or else at the earliest of the user's times."""
         if not callable(f):
             raise TypeError(f"f is a {type(f).__name__}; pass a function f(t, x, theta).")
-        return Dynamics(f, origin=float(times.min()))
+        earliest = float(times.min())
+        if start_time is None:
+            return Dynamics(f, origin=earliest)
+        if not -math.inf < float(start_time) <= earliest:
+            raise ValueError(f"start_time is {start_time}; pass a time no later than the first, which is {earliest:g}.")
+        return Dynamics(f, origin=float(start_time))
+
+    def with_events(
+        self, doses: DosesLike | None, switches: Data | None, state_names: Sequence[str], series: int
+    ) -> "Dynamics":
+        return replace(
+            self, doses=read_doses(doses, self.origin, state_names, series), switches=read_switches(switches)
+        )
 
     def slope(self, time: torch.Tensor, state: torch.Tensor, theta: torch.Tensor) -> torch.Tensor:
         """dx/dt, in the shape of the state."""

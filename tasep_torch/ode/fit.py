@@ -8,16 +8,19 @@ from ..core.checks import Data, as_tensor, one_of
 from ..core.devices import Device, choose_device
 from ..core.random import Random, choose_seed
 from .dynamics import Dynamics
+from .events import DosesLike
 from .gradient_matching.gaussian_process import KERNELS
 from .gradient_matching.settings import PosterDensity
 from .inference.arguments import FEWEST_TIMES, read_effort, read_prior, read_times
 from .inference.driver import build_posterior, infer
-from .inference.matching import MOST_MATCHING_STEPS, find_starts, infer_by_matching
+from .inference.guesses import Guess, read_guess
+from .inference.matching import find_starts
 from .inference.report import as_fit
+from .inference.without_solver import MOST_MATCHING_STEPS, infer_by_matching
 from .likelihoods import LIKELIHOODS, Likelihood, Noise, NoisyStates, SigmaLike
 from .priors import PriorLike, limit_unknowns, prior_of
 from .result import ODEFit
-from .systems import RightHandSide, has_positive_states
+from .systems import RightHandSide, has_positive_states, names_of_states
 
 MOST_TIMES = 100_000  # the residuals at all of them are held for each point of a batch
 
@@ -33,11 +36,15 @@ def fit_ode(
     initial_prior: PriorLike | None = None,
     noise: Noise = "normal",
     sigma: SigmaLike = None,
+    doses: DosesLike | None = None,
+    switches: Data | None = None,
+    guess: Guess | None = None,
     solver: bool = True,
     poster: PosterDensity | None = None,
     kernel: Literal["matern52", "rbf"] | None = None,
     chains: int | None = None,
     extensions: int = 10,
+    time_limit: float | None = None,
     seed: int | None = None,
     device: Device = None,
 ) -> ODEFit:
@@ -56,12 +63,18 @@ def fit_ode(
         initial_prior: The same for the states at the first time, [states] or [series, states]. Weak if left out.
         noise: "normal", or "lognormal" for normal noise on the logarithms.
         sigma: The noise's sd: a number, a prior, or a list with one for each state. None is unknown, with a weak prior.
+        doses: Rows of (time, state, amount), or a list of such rows for each series. Each adds its amount to a state,
+            which is given by its index or its name. An observation at the same time is of the state before the dose.
+        switches: The times at which `f` jumps. They are needed only if `f` cannot be compiled.
+        guess: Values of θ for the search to start from, beside its own starts: [parameters], [guesses, parameters], or
+            a dict with some of them by name.
         solver: False samples by gradient matching alone, with Hamiltonian Monte Carlo. That never solves the ODE, and
             is an approximation.
         poster: Sample the poster's form of gradient matching instead, which is far from the true posterior.
         kernel: Of gradient matching's Gaussian processes: "matern52", or "rbf", which is the default for the poster.
         chains: A multiple of 32. Chosen for the sampler and the device if left out.
         extensions: How often a run that has not converged is lengthened, by about a third each time. At most 30.
+        time_limit: Seconds, after which the fit stops and gives the draws that it has.
         seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
         device: Where to work. The GPU if there is one.
 
@@ -85,7 +98,7 @@ def fit_ode(
     """
     seed = choose_seed(seed)
     device = choose_device(device)
-    effort = read_effort(chains, extensions)
+    effort = read_effort(chains, extensions, time_limit)
     make_likelihood = LIKELIHOODS[one_of("noise", noise, list(LIKELIHOODS))]
     default_kernel = "rbf" if poster else "matern52"
     process_kernel = one_of("kernel", kernel or default_kernel, list(KERNELS))
@@ -96,6 +109,9 @@ def fit_ode(
     theta_prior, names = read_prior(f, prior, device)
     if initial_prior is None:
         limit_unknowns(theta_prior.size + series * state_count)
+
+    guesses = read_guess(guess, theta_prior, names)
+    dynamics = Dynamics.starting_at(f, times).with_events(doses, switches, names_of_states(f, state_count), series)
 
     ascending, order = times.sort(stable=True)
     sorted_data = data[:, order].permute(1, 2, 0).contiguous()
@@ -112,7 +128,7 @@ def fit_ode(
 
     random = Random(seed, device)
     posterior = build_posterior(
-        Dynamics.starting_at(f, times),
+        dynamics,
         theta_prior=theta_prior,
         initial_prior=initial,
         series=series,
@@ -120,7 +136,7 @@ def fit_ode(
         random=random,
     )
     if solver and not poster:
-        posterior, starts = find_starts(posterior, states, process_kernel, random)
+        posterior, starts = find_starts(posterior, states, process_kernel, guesses, effort, random)
         draws = infer(posterior, starts, effort, random)
     else:
         draws = infer_by_matching(posterior, states, process_kernel, poster, effort, random)

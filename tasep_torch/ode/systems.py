@@ -41,6 +41,11 @@ class NamedSystem:
         return self.slope(t, x, theta)
 
 
+def names_of_states(f: RightHandSide, count: int) -> tuple[str, ...]:
+    """Those that f has, or else `x[0]` and so on."""
+    return f.states if isinstance(f, NamedSystem) else tuple(f"x[{index}]" for index in range(count))
+
+
 def has_positive_states(f: RightHandSide) -> bool:
     """Whether f is known to be a system of abundances."""
     return isinstance(f, NamedSystem) and f.positive

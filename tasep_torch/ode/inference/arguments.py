@@ -1,5 +1,7 @@
 """The arguments that both fits of ODEs take: the times, the prior of θ, and the effort to spend."""
 
+import math
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -20,14 +22,18 @@ _MOST_EXTENSIONS = 30  # by then a run is 8,000 times as long as at first
 class Effort(NamedTuple):
     chains: int | None  # None leaves the number to the sampler
     extensions: int
+    deadline: float  # by `time.monotonic`
 
 
-def read_effort(chains: int | None, extensions: int) -> Effort:
+def read_effort(chains: int | None, extensions: int, time_limit: float | None) -> Effort:
+    if time_limit is not None and not time_limit > 0:
+        raise ValueError(f"time_limit is {time_limit}; pass a positive number of seconds, or None.")
+    deadline = math.inf if time_limit is None else time.monotonic() + time_limit
     if chains is not None:
         chains = whole_number("chains", chains, SUPERCHAINS, _MOST_CHAINS)
         if chains % SUPERCHAINS:
             raise ValueError(f"chains is {chains}; pass a multiple of {SUPERCHAINS}.")
-    return Effort(chains, whole_number("extensions", extensions, 0, _MOST_EXTENSIONS))
+    return Effort(chains, whole_number("extensions", extensions, 0, _MOST_EXTENSIONS), deadline)
 
 
 def read_times(times: Data, rows: int, data_name: str, device: torch.device) -> torch.Tensor:
