@@ -40,6 +40,7 @@ class Draws(NamedTuple):
     kernel_name: str
     acceptance_rate: float
     divergences: int
+    stopped: bool = False  # by the deadline or by Ctrl-C, before it had converged
 
     @property
     def converged(self) -> bool:
