@@ -102,6 +102,7 @@ class ODEFit(Result):
         times: [times], the data's.
         seed: The seed that repeats this fit.
         sampler: The `SamplerReport`: which kernel ran, and how it fared. None if a saved file has none.
+        warnings: What the fit's checks of itself found, as sentences.
 
     Example:
         >>> from torch.distributions import LogNormal
@@ -121,6 +122,8 @@ class ODEFit(Result):
     times: torch.Tensor
     seed: int
     sampler: SamplerReport | None = None
+    warnings: tuple[str, ...] = ()
+    _failure: str | None = None  # why it has not converged, if that is not the chains' disagreement
     _series_given: bool  # whether paths have a dimension for the series
     _data: torch.Tensor  # [series, times, states], to plot
     _nodes: torch.Tensor  # [nodes], counted from the first time
@@ -246,6 +249,8 @@ class ODEFit(Result):
         """
         if self.converged:
             return self
+        if self._failure is not None:
+            raise ConvergenceError(f"{self._failure} The draws are in this error's fit.", self)
         names, draws = self._unknowns()
         r_hats = diagnostics.nested_r_hat(draws, SUPERCHAINS).tolist()
         worst_first = sorted(zip(r_hats, names, strict=True), reverse=True)
@@ -268,6 +273,7 @@ class ODEFit(Result):
         lines.append(format_table({"": list(table.index), **columns}))
         if self.uninformed:
             lines.append(f"Barely narrowed from the prior: {', '.join(self.uninformed)}")
+        lines += [f"Warning: {warning}" for warning in self.warnings]
         if self.sampler is not None:
             lines.append(f"Sampler: {self.sampler}")
         return "\n".join(lines)

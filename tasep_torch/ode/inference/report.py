@@ -33,6 +33,8 @@ class PosteriorDraws(NamedTuple, Generic[SomeLikelihood]):
     sigma: torch.Tensor  # [chains, draws, noises]
     paths: PathDraws
     sampler: SamplerReport
+    findings: tuple[str, ...] = ()  # sentences, which become the fit's warnings
+    failure: str | None = None  # a sentence that says why the draws must not be taken for the posterior
 
 
 def values_by_draw(prior: Prior, points: torch.Tensor) -> torch.Tensor:
@@ -72,10 +74,12 @@ def as_fit(
         parameters=parameters,
         states=f.states if isinstance(f, NamedSystem) else numbered_states,
         width_ratio=_width_ratios(posterior.theta_prior, theta),
-        converged=draws.run.converged,
+        converged=draws.run.converged and draws.failure is None,
         times=times,
         seed=seed,
         sampler=draws.sampler,
+        warnings=draws.findings,
+        _failure=draws.failure,
         _series_given=series_given,
         _data=data,
         _nodes=draws.paths.nodes,
