@@ -14,7 +14,9 @@ from .host_memory import free_host_memory
 Device: TypeAlias = torch.device | str | None
 
 CPU = torch.device("cpu")
-_TOO_SMALL_TO_ASK = 2**24  # bytes; asking how much memory is free would take longer than so small a job
+# In bytes. Asking how much memory is free would add much to the time of so small a job.
+_TOO_SMALL_TO_ASK_THE_HOST = 2**24
+_TOO_SMALL_TO_ASK_A_GPU = 2**27
 _NUMBERS_IN_CPU_CACHE = 2**18
 _NUMBERS_TO_FILL_A_GPU = 2**25
 _OMP_PAUSE_SOFT = 1
@@ -48,13 +50,17 @@ def free_memory(device: torch.device) -> int:
     """The bytes that this process can still allocate."""
     if device.type != "cuda":
         return free_host_memory()
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + cached
+    unreserved, _ = torch.cuda.mem_get_info(device)
+    # `memory_reserved` and `memory_allocated` would each flatten and sort hundreds of statistics.
+    statistics = torch.cuda.memory_stats_as_nested_dict(device)
+    cached = statistics["reserved_bytes"]["all"]["current"] - statistics["allocated_bytes"]["all"]["current"]
+    return unreserved + cached
 
 
 def require_memory(size: int, device: torch.device, what: str, remedy: str) -> None:
     """Refuse a job of `size` bytes that cannot fit, before any of it is allocated."""
-    if size < _TOO_SMALL_TO_ASK:
+    too_small_to_ask = _TOO_SMALL_TO_ASK_A_GPU if device.type == "cuda" else _TOO_SMALL_TO_ASK_THE_HOST
+    if size < too_small_to_ask:
         return
     free = free_memory(device)
     if size > free:
@@ -69,6 +75,11 @@ def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> tor
     if device.type == "cpu":
         return torch.from_numpy(np.empty(shape, str(dtype).removeprefix("torch.")))
     return torch.empty(shape, dtype=dtype, device=device)
+
+
+def from_host(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """The array as a tensor, without waiting for a GPU's queue. On a CPU the two share their memory."""
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 def slices(items: int, numbers_each: int, device: torch.device, fewest: int = 1) -> list[slice]:
