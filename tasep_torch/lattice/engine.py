@@ -51,10 +51,11 @@ class Runner(Protocol):
     def working_bytes(self, lattices: int) -> int:
         """The memory that `run` takes for so many lattices, beside one copy of their results."""
 
-    def run(self, numbers: np.ndarray, members: np.ndarray) -> Particles:
-        """The lattices that have these numbers, and follow these members of the batch. Both are [lattices].
+    def run(self, numbers: torch.Tensor, members: torch.Tensor) -> Particles:
+        """The lattices that have these numbers, and follow these members of the batch.
 
-        A lattice's results depend on its parameters, the seed and its number alone.
+        Both are int64, [lattices], on the engine's device. A lattice's results depend on its parameters, the seed and
+        its number alone.
         """
 
 

@@ -1,8 +1,16 @@
-"""Means over independent replicas, with their standard errors."""
+"""Means over independent replicas, with their standard errors.
 
-from typing import NamedTuple
+The replicas' values are tensors on any device. Only what they add up to comes to the host, as an `Estimate`.
+"""
+
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import torch
+
+from .ordered_sums import ordered_mean, ordered_sum
+
+_Array = TypeVar("_Array", np.ndarray, torch.Tensor)
 
 
 class Estimate(NamedTuple):
@@ -51,24 +59,29 @@ class Estimate(NamedTuple):
         return self.error <= share * self.value
 
 
-def ratio(numerators: np.ndarray, denominators: np.ndarray) -> Estimate:
+def ratio(numerators: torch.Tensor, denominators: torch.Tensor) -> Estimate:
     """The ratio of two sums over replicas, which are dimension 1. Its error is by the delta method."""
     replicas = numerators.shape[1]
-    total = denominators.sum(1)
-    with np.errstate(invalid="ignore"):  # a species that never came has no travel time
-        value = numerators.sum(1) / total
-        residuals = numerators - value[:, None] * denominators
-        error = residuals.std(1, ddof=1) * np.sqrt(replicas) / total * _student_factor(replicas)
-    return Estimate(value, error, weight=np.broadcast_to(total, value.shape))
+    total = ordered_sum(denominators, 1)
+    value = ordered_sum(numerators, 1) / total  # NaN for the travel time of a species that never came
+    residuals = numerators - value[:, None] * denominators
+    residuals -= ordered_mean(residuals, 1)[:, None]  # what rounding has left, so that equal replicas have no error
+    squares = ordered_sum(residuals.mul_(residuals), 1)
+
+    weight = total.cpu().numpy()
+    error = np.sqrt(squares.cpu().numpy())
+    error *= np.sqrt(replicas / (replicas - 1)) * _student_factor(replicas)
+    error /= weight
+    return Estimate(value.cpu().numpy(), error, np.broadcast_to(weight, error.shape))
 
 
-def mean(values: np.ndarray, weights: np.ndarray) -> Estimate:
+def mean(values: torch.Tensor, weights: torch.Tensor) -> Estimate:
     """Of values [sets, replicas, ...], under weights [sets, replicas]."""
     weights = with_dimensions(weights, values.ndim)
     return ratio(values * weights, weights)
 
 
-def with_dimensions(values: np.ndarray, dimensions: int) -> np.ndarray:
+def with_dimensions(values: _Array, dimensions: int) -> _Array:
     """The same values, with last dimensions of size 1 added until there are so many."""
     return values.reshape(values.shape + (1,) * (dimensions - values.ndim))
 

@@ -150,7 +150,7 @@ class Run(Result):
 
     def _lattice_at(self, position: int) -> LatticeOfRun:
         numbers = self._numbers_at(np.array([position]))
-        members = members_of(self.model, self._shape, numbers)
+        members = members_of(self.model, self._shape, torch.from_numpy(numbers))
         return LatticeOfRun(self.model, self.seed, rows=self._rows, number=int(numbers[0]), member=int(members[0]))
 
     def _position_of(self, lattice: int) -> int:
@@ -190,13 +190,17 @@ class Run(Result):
         return f"Run of {self.model}, seed {self.seed}\n{list(self.trials.shape)} {dimensions}, {means}"
 
 
-def members_of(model: Model, shape: tuple[int, ...], lattices: np.ndarray) -> np.ndarray:
+def members_of(model: Model, shape: tuple[int, ...], lattices: torch.Tensor) -> torch.Tensor:
     """Which member of the model's batch each of these lattices follows, in a run of lattices of this shape."""
-    if not model.batch:
-        return np.zeros(len(lattices), np.int64)
-    places = np.unravel_index(lattices, shape)[-len(model.batch) :]
-    # Clipping sends every place along a broadcast dimension to its one member.
-    return np.asarray(np.ravel_multi_index(places, model.batch, mode="clip"), np.int64)
+    members = torch.zeros_like(lattices)
+    lattices_apart = 1
+    members_apart = 1
+    for size, size_in_batch in zip(reversed(shape), reversed(model.batch), strict=False):
+        if size_in_batch > 1:  # a dimension that was broadcast has one member
+            members += lattices // lattices_apart % size * members_apart
+        lattices_apart *= size
+        members_apart *= size_in_batch
+    return members
 
 
 def check_range(lattices: object, count: int) -> range:

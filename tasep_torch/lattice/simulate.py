@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ..core.checks import whole_number
-from ..core.devices import CPU, Device, choose_device, require_memory
+from ..core.devices import CPU, Device, choose_device, from_host, require_memory
 from ..core.distributed import Ranks, join_ranks
 from ..core.random import choose_seed
 from .engine import Particles, engine_for
@@ -77,8 +77,7 @@ def simulate(
         remedy = "pass fewer lattices or particles, or stream the run to disk with simulate_to"
         simulator.require_memory(job.count, _COPIES_TO_GATHER if is_shared else 0, remedy)
         job.check_counters()
-        share = ranks.share(job.count)
-        own_part = simulator.run(np.arange(share.start, share.stop))
+        own_part = simulator.run(ranks.share(job.count))
     return _gathered_run(job, own_part, ranks)
 
 
@@ -180,8 +179,12 @@ class Simulator:
         what = f"{lattices:,} lattices with {self.particles:,} particles each"
         require_memory(self.bytes_needed(lattices, extra_copies), self.device, what, remedy)
 
-    def run(self, numbers: np.ndarray) -> Particles:
+    def run(self, lattices: range | np.ndarray) -> Particles:
         """The lattices that have these numbers in the whole run."""
+        if isinstance(lattices, range):  # a GPU counts far faster than it could be sent the numbers
+            numbers = torch.arange(lattices.start, lattices.stop, lattices.step, device=self.device)
+        else:
+            numbers = from_host(lattices, self.device)
         return self._runner.run(numbers, members_of(self.job.model, self.job.shape, numbers))
 
 

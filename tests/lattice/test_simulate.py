@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes
 from scipy import stats
 
 import tasep_torch as tt
+from tasep_torch.lattice.run import members_of
 from tests.oracles import plain_stepper
 from tests.oracles.lattice_case import Lattice
 from tests.support.lattices import PAPER, RATES, each_update, fields
@@ -113,6 +117,15 @@ def test_lattices_broadcast_with_the_batch():
     assert run.trials[:, 1].double().mean() > 30
     with pytest.raises(ValueError, match=r"pass \[3, 2\]"):
         tt.simulate(run.model, 7, 3)
+
+
+@given(array_shapes(max_dims=4, max_side=4), st.data())
+def test_each_lattice_has_the_member_that_numpy_would_broadcast_to_it(shape, data):
+    trailing = shape[data.draw(st.integers(0, len(shape))) :]
+    batch = tuple(data.draw(st.sampled_from([1, size])) for size in trailing)
+    model = tt.TASEP(5, np.ones(batch))
+    expected = np.broadcast_to(np.arange(model.member_count).reshape(batch), shape).ravel()
+    assert members_of(model, shape, torch.arange(len(expected))).tolist() == expected.tolist()
 
 
 def test_a_fresh_seed_is_recorded():

@@ -32,8 +32,8 @@ class LastPassage:
 
     def replay(self, number: int, member: int, rows: int) -> Trajectories:
         plan = Plan(self._geometry, np.array([member]), self._seed)
-        lattices = Lattices(numbers=np.array([number]), sets=np.array([0]))
-        state = LatticeState.start(plan, lattices, CPU)
+        lattices = Lattices(numbers=torch.tensor([number], device=CPU), sets=torch.tensor([0], device=CPU))
+        state = LatticeState.start(plan, lattices)
         (launch,) = plan.launches(lattices.sets)
         segment = self._geometry.next_segment(state, rows, torch.int64)
         ticks = record_rows(launch.parameters, lattices, segment)
@@ -65,16 +65,16 @@ class _Runner:
         times = self._geometry.times_in_flight(self._whole_plan, self._rows, lattices, self._kernels)
         return times * self.time_dtype.itemsize
 
-    def run(self, numbers: np.ndarray, members: np.ndarray) -> Particles:
+    def run(self, numbers: torch.Tensor, members: torch.Tensor) -> Particles:
         out = self._kernels.outputs(len(numbers), self._particles, self.time_dtype, self._device)
         if len(numbers):
             plan, sets = self._plan_for(members)
             self._geometry.simulate(plan, Lattices(numbers, sets), self._rows, self._tick_dtype, self._kernels, out)
         return Particles(times=out.times, species=out.species)
 
-    def _plan_for(self, members: np.ndarray) -> tuple[Plan, np.ndarray]:
+    def _plan_for(self, members: torch.Tensor) -> tuple[Plan, torch.Tensor]:
         """A plan with no more sets than there are lattices, and each lattice's set in it."""
         if len(members) >= len(self._whole_plan.members):
             return self._whole_plan, members
-        distinct, sets = np.unique(members, return_inverse=True)
-        return Plan(self._geometry, distinct, self._seed), sets
+        distinct, sets = torch.unique(members, return_inverse=True)
+        return Plan(self._geometry, distinct.cpu().numpy(), self._seed), sets

@@ -30,6 +30,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import torch
 
+from ...core.devices import from_host
 from .records import LaunchParameters, Tables
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class Launch(NamedTuple):
     """Lattices that one call of a kernel can run together."""
 
     parameters: LaunchParameters
-    group: np.ndarray | None  # their places among those that were asked for, or None for all of them
+    group: torch.Tensor | None  # their places among those that were asked for, or None for all of them
 
 
 class _Rates(NamedTuple):
@@ -158,7 +159,7 @@ class Plan:
             f"slowest is {self._slowest[worst]:g}; lower the fastest, raise the slowest, or make a shorter run."
         )
 
-    def launches(self, sets: np.ndarray) -> list[Launch]:
+    def launches(self, sets_on_device: torch.Tensor) -> list[Launch]:
         """Divide lattices that follow these sets into as few launches as the kernels allow.
 
         The lattices of a launch have the same shifts. Their widths are within a factor of two, because each costs as
@@ -169,14 +170,16 @@ class Plan:
         if len(widths) == 1 or all((values == values[0]).all() for values in (widths, *shifts)):
             return [Launch(self._parameters(shifts, narrowest=0, widest=0), group=None)]
 
+        sets = sets_on_device.cpu().numpy()
         binary_digits = np.ceil(np.log2(widths + 0.5))
         keys = np.stack([*shifts, binary_digits])[:, sets]
         order = np.lexsort((widths[sets], *keys))  # by the keys, and among equal keys by width
         changes = np.flatnonzero(np.diff(keys[:, order]).any(0)) + 1
-        return [
-            Launch(self._parameters(shifts, narrowest=sets[group[0]], widest=sets[group[-1]]), group)
-            for group in np.split(order, changes)
-        ]
+        launches = []
+        for group in np.split(order, changes):
+            parameters = self._parameters(shifts, narrowest=sets[group[0]], widest=sets[group[-1]])
+            launches.append(Launch(parameters, from_host(group, sets_on_device.device)))
+        return launches
 
     def _parameters(self, shifts: Shifts, narrowest: int, widest: int) -> LaunchParameters:
         """For a launch whose lattices range between these two sets."""

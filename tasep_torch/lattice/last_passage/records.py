@@ -74,13 +74,16 @@ class LaunchParameters(NamedTuple):
 
 
 class Lattices(NamedTuple):
-    """Which lattices to run. Both arrays are int64, [lattices]."""
+    """Which lattices to run. Both are int64, [lattices]: tensors on their device, or a kernel's own kind of array."""
 
-    numbers: np.ndarray  # these key their random streams
-    sets: np.ndarray  # their rows in the tables
+    numbers: Any  # these key their random streams
+    sets: Any  # their rows in the tables
 
-    def take(self, index: np.ndarray | slice) -> "Lattices":
+    def take(self, index: torch.Tensor | slice) -> "Lattices":
         return Lattices(self.numbers[index], self.sets[index])
+
+    def for_numba(self) -> "Lattices":
+        return Lattices(self.numbers.cpu().numpy(), self.sets.cpu().numpy())
 
 
 class Outputs(NamedTuple):

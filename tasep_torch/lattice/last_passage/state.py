@@ -1,13 +1,15 @@
 """Lattices that run on from a state, one segment of rows at a time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch.nn.functional import pad
 
+from ...core.devices import from_host
 from .back_ends import kernels_for
-from .plan import Plan
+from .plan import Launch, Plan
 from .records import Lattices, LaunchParameters, RingState, Segment
 
 
@@ -30,21 +32,39 @@ class LatticeState:
     rows_done: int = 0
 
     @staticmethod
-    def start(plan: Plan, lattices: Lattices, device: torch.device) -> "LatticeState":
+    def start(plan: Plan, lattices: Lattices) -> "LatticeState":
         """At time 0. Rings have the species that their model gives, or else draw them."""
-        return LatticeState.of_species(plan, lattices, plan.geometry.starting_species(plan, lattices), device)
+        return LatticeState.of_species(plan, lattices, plan.geometry.starting_species(plan, lattices))
 
     @staticmethod
-    def of_species(plan: Plan, lattices: Lattices, species: np.ndarray, device: torch.device) -> "LatticeState":
+    def of_species(plan: Plan, lattices: Lattices, species: np.ndarray) -> "LatticeState":
         """At time 0, with rings of these species."""
+        device = lattices.sets.device
         last_row = torch.zeros(len(lattices.sets), plan.width, dtype=torch.int64, device=device)
         return LatticeState(
             plan=plan,
             lattices=lattices,
             last_row=last_row,
             history=last_row[:, :0],
-            species=torch.from_numpy(species).to(device),
+            species=from_host(species, device),
         )
+
+    @property
+    def device(self) -> torch.device:
+        return self.last_row.device
+
+    @cached_property
+    def widths(self) -> torch.Tensor:
+        """[lattices, 1], in int64."""
+        return self.for_each_lattice(self.plan.tables.widths).long()
+
+    @cached_property
+    def _holes(self) -> torch.Tensor:
+        return self.for_each_lattice(self.plan.tables.holes)
+
+    @cached_property
+    def _launches(self) -> list[Launch]:
+        return self.plan.launches(self.lattices.sets)
 
     def next_rows(self, count: int) -> range:
         return range(self.rows_done, self.rows_done + count)
@@ -55,12 +75,11 @@ class LatticeState:
         if missing > 0:
             self.history = pad(self.history, (0, missing))
 
-    def take(self, index: np.ndarray) -> "LatticeState":
+    def take(self, chosen: torch.Tensor) -> "LatticeState":
         """A copy of some of the lattices."""
-        chosen = torch.from_numpy(index).to(self.last_row.device)
         return LatticeState(
             plan=self.plan,
-            lattices=self.lattices.take(index),
+            lattices=self.lattices.take(chosen),
             last_row=self.last_row[chosen],
             history=self.history[chosen],
             species=self.species[chosen],
@@ -69,17 +88,15 @@ class LatticeState:
 
     def for_each_lattice(self, values: np.ndarray) -> torch.Tensor:
         """[lattices, 1] on the state's device, from values [the plan's sets]."""
-        return torch.from_numpy(values[self.lattices.sets, None]).to(self.last_row.device)
+        return from_host(values, self.device)[self.lattices.sets, None]
 
     def in_row(self) -> torch.Tensor:
         """Which elements of the last row belong to each lattice. The others pad a narrower one."""
-        columns = torch.arange(self.last_row.shape[1], device=self.last_row.device)
-        return columns < self.for_each_lattice(self.plan.tables.widths)
+        return torch.arange(self.last_row.shape[1], device=self.device) < self.widths
 
     def in_history(self) -> torch.Tensor:
         """Which elements of the history belong to each lattice."""
-        columns = torch.arange(self.history.shape[1], device=self.history.device)
-        return columns < self.for_each_lattice(self.plan.tables.holes)
+        return torch.arange(self.history.shape[1], device=self.device) < self._holes
 
     def frontier(self) -> torch.Tensor:
         """[lattices, width + holes], all the times that later rows depend on: the last row, and then the history."""
@@ -94,9 +111,12 @@ class LatticeState:
 
     def restart_clock(self) -> torch.Tensor:
         """Count from the earliest time that is kept, so that int32 often holds a segment. Gives it, [lattices, 1]."""
-        origin = torch.where(self.in_frontier(), self.frontier(), self.last_row[:, :1]).amin(1, keepdim=True)
+        origin = self.last_row[:, :1]  # the earliest of its row
+        if self.history.numel():
+            earliest = torch.where(self.in_history(), self.history, origin).amin(1, keepdim=True)
+            origin = torch.minimum(origin, earliest)
+            self.history = (self.history - origin).clamp_(min=0)
         self.last_row = (self.last_row - origin).clamp_(min=0)
-        self.history = (self.history - origin).clamp_(min=0)
         return origin
 
     def advance(self, rows: int, checkpoints: int = 0, profile: bool = False, trials: bool = False) -> Segment:
@@ -112,8 +132,8 @@ class LatticeState:
         dtype = self.plan.time_dtype(rows, self.latest_time())
         segment = self.plan.geometry.next_segment(self, rows, dtype)
         segment = self._with_records(segment, checkpoints, profile, trials)
-        kernels = kernels_for(self.last_row.device)
-        for parameters, group in self.plan.launches(self.lattices.sets):
+        kernels = kernels_for(self.device)
+        for parameters, group in self._launches:
             if group is None:
                 kernels.advance(parameters, self.lattices, segment)
             else:
@@ -136,14 +156,12 @@ class LatticeState:
         return segment
 
 
-def _advance_group(parameters: LaunchParameters, lattices: Lattices, whole: Segment, group: np.ndarray) -> None:
+def _advance_group(parameters: LaunchParameters, lattices: Lattices, whole: Segment, group: torch.Tensor) -> None:
     """Run the lattices of one launch in tensors cut to their own width, and put the results back."""
-    device = whole.last_row.device
-    index = torch.from_numpy(group).to(device)
     cuts: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def cut(tensor: torch.Tensor, columns: int | None = None) -> torch.Tensor:
-        part = tensor[index][..., :columns].contiguous()
+        part = tensor[group][..., :columns].contiguous()
         cuts.append((tensor, part))
         return part
 
@@ -161,6 +179,6 @@ def _advance_group(parameters: LaunchParameters, lattices: Lattices, whole: Segm
         stays=cut_record(whole.stays, parameters.ring_length),
         trials=cut_record(whole.trials, width),
     )
-    kernels_for(device).advance(parameters, lattices.take(group), segment)
+    kernels_for(group.device).advance(parameters, lattices.take(group), segment)
     for tensor, part in cuts:
-        tensor[index, ..., : part.shape[-1]] = part
+        tensor[group, ..., : part.shape[-1]] = part

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
+from ...core.devices import CPU
 from ..run import FIELDS, members_of
 from ..simulate import Job, Simulator
 from .chunks import Columns, Fault, columns_in, columns_of, counters
@@ -63,7 +64,7 @@ class ReplayCheck:
         return self._is_telling(self._replay(lattices, sample, self._job.seed), lattices, sample)
 
     def _has_dtypes_of_run(self, stored: Columns) -> bool:
-        empty = columns_of(self._whole.run(np.arange(0)))
+        empty = columns_of(self._whole.run(range(0)))
         return all(stored[name].dtype == empty[name].dtype for name in FIELDS)
 
     def _replays(self, stored: Columns, lattices: range) -> bool:
@@ -87,8 +88,8 @@ class ReplayCheck:
         spread = np.linspace(0, count - 1, math.ceil(count * _SAMPLED_SHARE), dtype=np.int64)
         if job.model.row_argument == "hops":
             # A ring's results are totals over all its hops, so it can only be replayed to the end.
-            members = members_of(job.model, job.shape, np.arange(lattices.start, lattices.stop))
-            _, one_of_each = np.unique(members, return_index=True)
+            members = members_of(job.model, job.shape, torch.arange(lattices.start, lattices.stop, device=CPU))
+            _, one_of_each = np.unique(members.numpy(), return_index=True)
             positions = np.union1d(spread, one_of_each)
             return [_Sample(positions, job.rows)] if len(positions) < count else []
         # An open lattice's first particles do not depend on those that follow.

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
-
 from ...core.checks import whole_number
 from ...core.devices import Device, choose_device, free_memory
 from ...core.distributed import Ranks, join_ranks
@@ -167,7 +165,7 @@ class _Writer:
             return
         path = chunk_path(self._folder, first)
         lattices = self._settings.lattices_from(first)
-        columns = columns_of(self._simulator.run(np.arange(lattices.start, lattices.stop)))
+        columns = columns_of(self._simulator.run(lattices))
         if fault is not Fault.MISSING:
             kept = set_aside(path)
             _log.warning("%s %s, so it is redone. The old file is kept as %s.", path, fault.value, kept.name)

@@ -70,7 +70,8 @@ def test_triton_gives_the_same_sums(with_triton, index):
     def two_segments(device):
         members = np.arange(model.member_count)
         plan = Plan(geometry_of(model), members, seed=1)
-        state = LatticeState.start(plan, Lattices(numbers=members + 5, sets=members), torch.device(device))
+        sets = torch.from_numpy(members).to(device)
+        state = LatticeState.start(plan, Lattices(numbers=sets + 5, sets=sets))
         profile = isinstance(model, tt.TASEP) or model.site_rates is not None
         state.advance(1)
         segment = state.advance(2 if model.length > 1000 else 6, checkpoints=2, profile=profile)
@@ -87,5 +88,24 @@ def test_triton_gives_the_same_measurement(with_triton, monkeypatch):
     ring = tt.Ring(5, [2, 3], 0.5)
     ours = with_triton(tt.measure, ring, precision=0.1, seed=0)
     cpu = tt.measure(ring, precision=0.1, seed=0, device="cpu")
-    assert torch.equal(ours.current.cpu(), cpu.current)
-    assert torch.equal(ours.current_variance.cpu(), cpu.current_variance)
+    assert_same_measurement(ours, cpu)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="it tests a GPU's own arithmetic")
+@pytest.mark.parametrize(
+    "model",
+    [
+        tt.TASEP([20, 17, 20], [0.8, 0.1, 0.4], [0.9, 0.6, 0.3], **CONTINUOUS),
+        tt.Ring(10, 3, [0.9, 0.6], site_rates=RATES[:10]),
+    ],
+    ids=["lanes", "drawn species"],
+)
+def test_a_gpu_adds_up_a_measurement_to_the_same_bits(model):
+    ours = tt.measure(model, precision=0.01, seed=0, device="cuda")
+    assert_same_measurement(ours, tt.measure(model, precision=0.01, seed=0, device="cpu"))
+
+
+def assert_same_measurement(ours, cpu):
+    for name, expected in vars(cpu).items():
+        if isinstance(expected, torch.Tensor):
+            assert torch.equal(getattr(ours, name).cpu(), expected), name

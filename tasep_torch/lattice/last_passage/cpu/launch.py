@@ -37,10 +37,10 @@ def simulate(parameters: LaunchParameters, lattices: Lattices, ticks: torch.dtyp
     seconds = _seconds_for_a_lattice(parameters, particles)
     mix_changes = parameters.tables.thresholds.shape[1] > 1
     if _fill_vectors(count) or mix_changes:
-        work = partial(simulate_open, parameters, lattices, dtype, arrays)
+        work = partial(simulate_open, parameters, lattices.for_numba(), dtype, arrays)
         run_in_chunks(work, count, seconds, step=LANES, rows=particles)
     else:
-        work = partial(simulate_one_by_one, parameters, lattices, dtype, arrays)
+        work = partial(simulate_one_by_one, parameters, lattices.for_numba(), dtype, arrays)
         run_in_chunks(work, count, _ONE_BY_ONE_FACTOR * seconds, rows=particles)
 
 
@@ -58,7 +58,7 @@ def record_rows(parameters: LaunchParameters, lattices: Lattices, segment: Segme
 
 def _advance(parameters: LaunchParameters, lattices: Lattices, segment: Segment, all_rows: torch.Tensor | None) -> None:
     kernel = advance_open if segment.ring is None else advance_rings
-    work = partial(kernel, parameters, lattices, as_arrays(segment, all_rows))
+    work = partial(kernel, parameters, lattices.for_numba(), as_arrays(segment, all_rows))
     rows = len(segment.rows)
     run_in_chunks(work, len(lattices.sets), _seconds_for_a_lattice(parameters, rows), step=LANES, rows=rows)
 

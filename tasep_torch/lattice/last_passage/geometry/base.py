@@ -84,9 +84,8 @@ class Geometry(ABC):
                 continue
             part = kernels.outputs(len(group), rows, out.times.dtype, out.times.device)
             kernels.simulate(parameters, lattices.take(group), tick_dtype, part)
-            index = torch.from_numpy(group)
-            out.times[:, index] = part.times
-            out.species[index] = part.species
+            out.times[:, group] = part.times
+            out.species[group] = part.species
 
     # For a diagram
 

@@ -45,11 +45,12 @@ class RingGeometry(Geometry):
 
     def starting_species(self, plan: Plan, lattices: Lattices) -> np.ndarray:
         species = np.zeros((len(lattices.sets), plan.width), np.int32)
+        on_host = lattices.for_numba()
         if self.model.species is not None:
-            species[:] = self.model.flat("species", plan.members)[lattices.sets, : plan.width]
+            species[:] = self.model.flat("species", plan.members)[on_host.sets, : plan.width]
         elif self.has_quenched_disorder:
             # Any launch will do, since the draw reads only the seed and the tables.
-            draw_species(plan.launches(lattices.sets)[0].parameters, lattices, species)
+            draw_species(plan.launches(lattices.sets)[0].parameters, on_host, species)
         return species
 
     def next_segment(self, state: LatticeState, rows: int, dtype: torch.dtype) -> Segment:
@@ -69,11 +70,11 @@ class RingGeometry(Geometry):
     def simulate(
         self, plan: Plan, lattices: Lattices, rows: int, tick_dtype: torch.dtype, kernels: Kernels, out: Outputs
     ) -> None:
-        state = LatticeState.start(plan, lattices, out.times.device)
+        state = LatticeState.start(plan, lattices)
         trial_ticks = state.advance(rows, trials=True).trials
         assert trial_ticks is not None
         exists = state.in_row()
-        unit = torch.from_numpy(plan.tables.units[lattices.sets, None]).to(out.times)
+        unit = state.for_each_lattice(plan.tables.units).to(out.times.dtype)
         # The fullest of these rings may have fewer particles than the fullest of the run.
         trials, _, exit_times = out.times.zero_()
         trials[:, : plan.width] = trial_ticks * unit

@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 import triton.language as tl
 
+from ....core.devices import from_host
 from ....kernels.gpu.launch import launch
 from ..records import TIME_FIELDS, Lattices, LaunchParameters, Outputs, RingState, Segment, Tables
 from .layout import Layout
@@ -159,17 +159,13 @@ def _launch(
     kernel: Any, parameters: LaunchParameters, lattices: Lattices, layout: Layout, memory: torch.Tensor, **own: Any
 ) -> None:
     """Launch a kernel with its `own` arguments, and those that all three take."""
-
-    def on_device(array: np.ndarray) -> Any:
-        return torch.from_numpy(array).to(memory.device)
-
     _, species_count, sites = parameters.tables.site_scales.shape
     launch(
         kernel,
         layout.programs,
         memory,
-        lattices=Lattices._make(map(on_device, lattices)),
-        tables=Tables._make(map(on_device, parameters.tables)),
+        lattices=lattices,
+        tables=Tables._make(from_host(table, memory.device) for table in parameters.tables),
         offset=float(parameters.offset),
         seed=int(parameters.seed),
         count=layout.lattices,

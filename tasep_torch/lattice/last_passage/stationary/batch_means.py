@@ -5,6 +5,10 @@ difference between batches of 2m and of m rows is m σ², without c.
 """
 
 import numpy as np
+import torch
+
+from ....core.devices import from_host
+from ...ordered_sums import ordered_mean
 
 _MOST_INTERVALS = 64  # so that memory does not grow with the run
 _BATCHES_LOST_TO_OWN_MEAN = 3  # by a replica that has to supply its own mean
@@ -19,9 +23,9 @@ class BatchMeans:
         own_means: Whether the replicas of a set differ in their mean speeds, as under quenched disorder.
     """
 
-    def __init__(self, sets: int, replicas: int, interval: int, own_means: bool) -> None:
+    def __init__(self, sets: int, replicas: int, interval: int, own_means: bool, device: torch.device) -> None:
         self.interval = interval
-        self._times = np.zeros((sets, replicas, _MOST_INTERVALS + 1))
+        self._times = torch.zeros(_MOST_INTERVALS + 1, sets, replicas, dtype=torch.float64, device=device)
         self._intervals_done = 0
         self._own_means = own_means
         self._fewest_batches = _FEWEST_BATCHES + _BATCHES_LOST_TO_OWN_MEAN if own_means else _FEWEST_BATCHES
@@ -32,42 +36,45 @@ class BatchMeans:
             self._intervals_done //= 2
             self.interval *= 2
             kept = self._intervals_done + 1
-            self._times[..., :kept] = self._times[..., : 2 * kept - 1 : 2]
+            self._times[:kept] = self._times[: 2 * kept - 1 : 2].clone()
 
-    def add(self, sets: np.ndarray, times: np.ndarray) -> None:
+    def add(self, sets: torch.Tensor, times: torch.Tensor) -> None:
         """For times [sets, replicas, checkpoints]."""
         first = self._intervals_done + 1
         self._intervals_done += times.shape[-1]
-        self._times[sets, :, first : self._intervals_done + 1] = times
+        self._times[first : self._intervals_done + 1, sets] = times.movedim(-1, 0)
 
     def has_enough_batches(self, correlation_rows: np.ndarray) -> np.ndarray:
         """Batches are at least as long as the correlations, and so is the start of the run that is skipped."""
         correlation = self._in_intervals(correlation_rows)
         return self._intervals_done >= correlation + self._fewest_batches * np.maximum(correlation, 1)
 
-    def variances(self, sets: np.ndarray, correlation_rows: np.ndarray) -> np.ndarray:
+    def variances(self, sets: np.ndarray, correlation_rows: np.ndarray) -> torch.Tensor:
         """[sets, replicas], each replica's estimate of σ². One may be negative; their mean has no bias."""
-        variances = np.empty((len(sets), self._times.shape[1]))
+        device = self._times.device
+        variances = self._times.new_empty(len(sets), self._times.shape[-1])
         correlations = self._in_intervals(correlation_rows).astype(int)
         for correlation in np.unique(correlations).tolist():
-            chosen = correlations == correlation
-            after_start = self._times[sets[chosen], :, correlation : self._intervals_done + 1]
-            variances[chosen] = self._variances(after_start, correlation)
+            chosen = np.flatnonzero(correlations == correlation)
+            after_start = self._times[correlation : self._intervals_done + 1]
+            times = after_start.index_select(1, from_host(sets[chosen], device))
+            variances[from_host(chosen, device)] = self._variances(times, correlation)
         return variances
 
-    def _variances(self, times: np.ndarray, correlation: int) -> np.ndarray:
-        """For times [sets, replicas, span + 1]. Lengths are in intervals."""
-        replicas = times.shape[1]
-        span = times.shape[2] - 1
+    def _variances(self, times: torch.Tensor, correlation: int) -> torch.Tensor:
+        """For times [span + 1, sets, replicas]. Lengths are in intervals."""
+        replicas = times.shape[-1]
+        span = len(times) - 1
         batch = self._batch_length(correlation, span)
         if self._own_means:
-            excess = times - (times[..., -1:] - times[..., :1]) * np.linspace(0, 1, span + 1)
+            shares_of_span = from_host(np.linspace(0, 1, span + 1), times.device)
+            excess = times - (times[-1] - times[0]) * shares_of_span[:, None, None]
             share_left_by_mean = 1 - _BATCHES_LOST_TO_OWN_MEAN * batch / span
         else:
-            excess = times - times.mean(1, keepdims=True)
+            excess = times - ordered_mean(times, -1)[..., None]
             share_left_by_mean = 1 - 1 / replicas
         difference = _mean_square_change(excess, 2 * batch) - _mean_square_change(excess, batch)
-        return difference / (batch * self.interval * share_left_by_mean)
+        return difference * (1 / (batch * self.interval * share_left_by_mean))
 
     def _batch_length(self, correlation: int, span: int) -> int:
         # A longer run has longer batches too, so that their bias falls faster than their error.
@@ -79,5 +86,6 @@ class BatchMeans:
         return np.ceil(rows / self.interval)
 
 
-def _mean_square_change(values: np.ndarray, lag: int) -> np.ndarray:
-    return np.square(values[..., lag:] - values[..., :-lag]).mean(-1)
+def _mean_square_change(values: torch.Tensor, lag: int) -> torch.Tensor:
+    changes = values[lag:] - values[:-lag]
+    return ordered_mean(changes.mul_(changes), 0)

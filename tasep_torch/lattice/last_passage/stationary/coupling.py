@@ -9,7 +9,6 @@ different particle or hole, and together they test the whole circle.
 import numpy as np
 import torch
 
-from ..state import LatticeState
 from .replicas import Replicas
 
 _LONGEST_WAITS_HELD = 4  # for each site, which is time for all the other particles to pile up
@@ -17,9 +16,8 @@ _LONGEST_WAITS_HELD = 4  # for each site, which is time for all the other partic
 
 def hold_back_at_exit(copies: Replicas) -> None:
     """Delay the exit of the particle before the first, so that a jam fills each lattice."""
-    state = copies.state
-    last_columns = copies.plan.tables.widths[state.lattices.sets] - 1
-    _hold_back(state, state.last_row, np.arange(len(last_columns)), last_columns)
+    last_columns = copies.plan.tables.widths[copies.sets].repeat(copies.count) - 1
+    _hold_back(copies, copies.state.last_row, np.arange(len(last_columns)), last_columns)
 
 
 def hold_back_around_ring(copies: Replicas) -> None:
@@ -32,23 +30,23 @@ def hold_back_around_ring(copies: Replicas) -> None:
 
     def hold_one_of(times: torch.Tensor, counts: np.ndarray, chosen: np.ndarray) -> None:
         # Rounding up avoids the first, which the replicas' own start holds.
-        last_columns = counts[state.lattices.sets[chosen]] - 1
-        _hold_back(state, times, chosen, np.ceil(share_of_circle[chosen] * last_columns))
+        last_columns = counts[copies.sets[chosen // copies.count]] - 1
+        _hold_back(copies, times, chosen, np.ceil(share_of_circle[chosen] * last_columns))
 
     hold_one_of(state.last_row, tables.widths, lattices[::2])
     hold_one_of(state.history, tables.holes, lattices[1::2])
 
 
-def _hold_back(state: LatticeState, times: torch.Tensor, lattices: np.ndarray, columns: np.ndarray) -> None:
+def _hold_back(copies: Replicas, times: torch.Tensor, lattices: np.ndarray, columns: np.ndarray) -> None:
     """Make one of the `times` of each of these lattices very late."""
-    plan = state.plan
-    delays = (_LONGEST_WAITS_HELD * plan.lengths * plan.longest_waits)[state.lattices.sets[lattices]]
+    plan = copies.plan
+    delays = (_LONGEST_WAITS_HELD * plan.lengths * plan.longest_waits)[copies.sets[lattices // copies.count]]
     plan.time_dtype(1, start=delays.max())  # refuses a delay that int64 cannot hold
 
-    def on_device(values: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(values.astype(np.int64)).to(times.device)
+    def as_integers(values: np.ndarray) -> torch.Tensor:
+        return copies.on_device(values.astype(np.int64))
 
-    times[on_device(lattices), on_device(columns)] = on_device(delays)
+    times[as_integers(lattices), as_integers(columns)] = as_integers(delays)
 
 
 def have_coalesced(copies: Replicas, replicas: Replicas) -> np.ndarray:

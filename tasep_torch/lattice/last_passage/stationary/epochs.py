@@ -3,7 +3,10 @@
 Epochs grow with the run and are the same for every set, so a set's result does not depend on the rest of its batch.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+import torch
 
 from ....core.progress import Bar
 from ...averages import Averages
@@ -22,6 +25,7 @@ _STOPPING_FACTOR = 1.02
 _SHORTEST_MEASUREMENT = 0.5
 
 
+@torch.inference_mode()  # which saves a tenth of the time of a small job
 def run_replicas(replicas: Replicas, goal: Goal, bar: Bar, wants_variance: bool = True) -> Averages:
     """The averages of all the sets of their plan. Those of homogeneous rings have no profiles.
 
@@ -80,11 +84,21 @@ class _Run:
     def retire_finished(self) -> None:
         """Record the averages of the sets that pass each test in turn, and run no more those that pass all."""
         sets = self.unfinished.sets
-        for passes in self._is_long_enough, self._record_current, self._record_profiles:
+        for passes in self._tests():
             sets = sets[passes(sets)]
             if not len(sets):
                 return
         self.unfinished = self.unfinished.only(~np.isin(self.unfinished.sets, sets))
+
+    def _tests(self) -> list[Callable[[np.ndarray], np.ndarray]]:
+        """In an order that brings most sets to a costly test only once."""
+        if self.unfinished.is_quenched:
+            of_current = [self._record_fluctuations, self._record_current]
+        elif self.unfinished.is_homogeneous:
+            of_current = [self._record_current]
+        else:
+            of_current = [self._record_current, self._record_fluctuations]
+        return [self._is_long_enough, *of_current, self._record_profiles]
 
     def _is_long_enough(self, sets: np.ndarray) -> np.ndarray:
         """Whether their errors can be believed."""
@@ -93,24 +107,30 @@ class _Run:
         return has_rows & self._accumulators.batch_means.has_enough_batches(self._burn_in.correlation_rows(sets))
 
     def _record_current(self, sets: np.ndarray) -> np.ndarray:
-        """With its variance, where batch means give that. Tells which sets are precise enough."""
+        """With the error that the replicas' scatter shows. Tells which sets are precise enough by that."""
         replicas = self.unfinished
-        precision = self._goal.precision
         current = self._accumulators.current(sets)
         if replicas.is_homogeneous and not replicas.is_quenched:
             current = current._replace(error=current.error * _STOPPING_FACTOR)
-            self.averages.put_estimates(sets, {"current": current})
-            return current.is_within(precision)
+        self.averages.put_estimates(sets, {"current": current})
+        return current.is_within(self._goal.precision) | replicas.is_quenched
 
-        noise_in_time, variance = self._accumulators.fluctuations(sets, self._burn_in.correlation_rows(sets))
+    def _record_fluctuations(self, sets: np.ndarray) -> np.ndarray:
+        """What batch means say of the current's error and variance. Tells which sets are precise enough."""
+        replicas = self.unfinished
+        precision = self._goal.precision
+        fluctuations = self._accumulators.fluctuations(sets, self._burn_in.correlation_rows(sets))
+        noise_in_time = self._accumulators.noise_in_time(sets, fluctuations)
         if replicas.is_quenched:
             is_precise = noise_in_time <= precision
         else:
             # The batches give a second error, and the larger makes up for stopping when the scatter looks small.
+            current = self.averages.estimates["current"].take(sets)
             current = current._replace(error=np.maximum(current.error, noise_in_time * current.value))
+            self.averages.put_estimates(sets, {"current": current})
             is_precise = current.is_within(precision)
-        self.averages.put_estimates(sets, {"current": current})
-        if self._wants_variance and not replicas.is_homogeneous:
+        if is_precise.any() and self._wants_variance and not replicas.is_homogeneous:
+            variance = self._accumulators.current_variance(sets, fluctuations)
             self.averages.put_estimates(sets, {"current_variance": variance})
             is_precise &= variance.is_within(_VARIANCE_PRECISION)
         return is_precise

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
 from ....kernels.cpu.threads import HALT, run_in_chunks
 from .product_form import draw_increments
@@ -30,7 +29,7 @@ class FrontierSource:
         self._species = species[:, : self.particles]
         self._continuous = model.continuous
         self._rates = model.hop_rates(member)[0, :, 0] / plan.ticks[own_set]
-        first_number = replicas.state.lattices.numbers[index * replicas.count]
+        first_number = int(replicas.state.lattices.numbers[index * replicas.count])
         self._random = np.random.default_rng([int(plan.seed), purpose, first_number])
 
     def increments(self) -> np.ndarray:
@@ -41,7 +40,7 @@ class FrontierSource:
 def start_stationary(replicas: Replicas) -> None:
     """Put the rings in an exact draw of their stationary state."""
     state = replicas.state
-    species = replicas.by_set(state.species)
+    species = replicas.by_set_on_host(state.species)
     last_rows = np.zeros(species.shape, np.int64)
     histories = np.zeros((*replicas.weights.shape, replicas.plan.tables.holes.max()), np.int64)
 
@@ -52,9 +51,8 @@ def start_stationary(replicas: Replicas) -> None:
         histories[index, :, : source.holes] = increments[:, source.particles :].cumsum(1).round()
 
     for_each_set(replicas, draw, draws=1)
-    device = state.last_row.device
-    state.last_row = torch.from_numpy(last_rows).flatten(0, 1).to(device)
-    state.history = torch.from_numpy(histories).flatten(0, 1).to(device)
+    state.last_row = replicas.on_device(last_rows).flatten(0, 1)
+    state.history = replicas.on_device(histories).flatten(0, 1)
 
 
 def for_each_set(replicas: Replicas, work: Callable[[int, np.ndarray], None], draws: int) -> None:

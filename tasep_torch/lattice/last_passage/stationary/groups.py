@@ -48,8 +48,8 @@ def measure(
 
 def _start_replicas(geometry: "Geometry", group: Group, seed: int, device: torch.device) -> Replicas:
     kind, members = group
-    lattices = numbered(members * kind.numbers_apart, kind.usual_count)
-    state = LatticeState.start(plan_of(geometry, members, seed), lattices, device)
+    lattices = numbered(members * kind.numbers_apart, kind.usual_count, device)
+    state = LatticeState.start(plan_of(geometry, members, seed), lattices)
     return kind(state, weights=np.ones((len(members), kind.usual_count)))
 
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from ....kernels.cpu.threads import HALT
 from ...estimates import Estimate, mean, pooled
@@ -81,7 +82,7 @@ def _restarted(replicas: Replicas, attempt: int) -> Replicas:
 def _variance_from_steps(replicas: Replicas, rows: int, effort: int, show_progress: Callable[[], None]) -> Estimate:
     """From steps of so many rows. `effort` multiplies the futures, and the weight of the result."""
     frontiers = _run_steps(replicas, rows, show_progress)
-    species = replicas.by_set(replicas.state.species)
+    species = replicas.by_set_on_host(replicas.state.species)
     futures = effort * _futures_needed(replicas.plan)[replicas.sets]
     variances = np.empty(replicas.weights.shape)
 
@@ -99,7 +100,7 @@ def _variance_from_steps(replicas: Replicas, rows: int, effort: int, show_progre
 
     for_each_set(replicas, estimate, draws=int(futures.max()))
     to_user_units = replicas.crossings() ** 2 * replicas.plan.ticks[replicas.sets]
-    return mean(variances, replicas.weights * effort).scaled(to_user_units)
+    return mean(torch.from_numpy(variances), torch.from_numpy(replicas.weights * effort)).scaled(to_user_units)
 
 
 def _futures_needed(plan: Plan) -> np.ndarray:
@@ -116,10 +117,10 @@ def _run_steps(replicas: Replicas, rows: int, show_progress: Callable[[], None])
     histories = []
     for rows_to_run in [0] + [rows] * _STEPS:
         for restart in run_on(state, rows_to_run):
-            origins += replicas.by_set(restart)
+            origins += replicas.by_set_on_host(restart)
             show_progress()
-        last_rows.append(origins + replicas.by_set(state.last_row))
-        histories.append(origins + replicas.by_set(state.history))
+        last_rows.append(origins + replicas.by_set_on_host(state.last_row))
+        histories.append(origins + replicas.by_set_on_host(state.history))
     return _Frontiers(np.stack(last_rows, 2), np.stack(histories, 2))
 
 

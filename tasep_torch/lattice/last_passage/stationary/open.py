@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import torch
 
+from ...ordered_sums import ordered_sum
 from . import rare_events
 from .coupling import hold_back_at_exit
 from .replicas import REPLICAS, Replicas, Totals, Travel
@@ -34,8 +35,7 @@ class OpenReplicas(Replicas):
         return copies
 
     def clock_times(self) -> torch.Tensor:
-        last_column = self.state.for_each_lattice(self.plan.tables.widths).long() - 1
-        return self.state.last_row.gather(1, last_column)
+        return self.state.last_row.gather(1, self.state.widths - 1)
 
     def clock_sizes(self) -> np.ndarray:
         return np.ones_like(self.plan.tables.widths)
@@ -43,8 +43,8 @@ class OpenReplicas(Replicas):
     def travel(self, sets: np.ndarray, totals: Totals, correlation_rows: np.ndarray) -> Travel:
         plan = self.plan
         ticks = plan.ticks[sets]
-        on_sites = totals.stays.sum(-1) / ticks[:, None, None]
+        on_sites = ordered_sum(totals.stays, -1) / self.on_device(ticks)[:, None, None]
         in_last_cell = plan.geometry.exit_delay * totals.particles
-        particles = totals.particles.sum((1, 2))
+        particles = totals.particles.sum((1, 2)).cpu().numpy()  # whole numbers, so exact in any order
         unseen = rare_events.unseen_delay(plan.geometry, plan.members[sets], particles, correlation_rows)
         return Travel(times=on_sites + in_last_cell, unseen=unseen / ticks)

@@ -100,7 +100,7 @@ class QuenchedRing:
         drawn = [draw_rings(random, stratum, particles) for random in generators]
         species = np.concatenate([block.species for block in drawn]).astype(np.int32)
         plan = plan_of(self.geometry, np.full(len(blocks), self.member), self.seed)
-        state = LatticeState.of_species(plan, numbered(first_numbers, RINGS_IN_A_BLOCK), species, self.device)
+        state = LatticeState.of_species(plan, numbered(first_numbers, RINGS_IN_A_BLOCK, self.device), species)
         return self.kind(state, weights=np.stack([block.weights for block in drawn]))
 
     def _parameter(self, name: str) -> np.ndarray:

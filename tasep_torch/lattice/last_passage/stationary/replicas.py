@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 
+from ....core.devices import from_host
 from ...models.ring import count_species
 from ..plan import Plan
 from ..records import Lattices
@@ -37,15 +39,15 @@ class Totals(NamedTuple):
     """What the replicas of some sets have seen since burn-in. Times are in ticks."""
 
     rows: np.ndarray  # [sets]
-    durations: np.ndarray  # [sets, replicas], the time that those rows took
-    stays: np.ndarray  # [sets, replicas, species, sites], the time for which each site was held
-    particles: np.ndarray  # [sets, replicas, species], those that passed through or are on a ring, weighted
+    durations: torch.Tensor  # [sets, replicas], the time that those rows took
+    stays: torch.Tensor  # [sets, replicas, species, sites], the time for which each site was held
+    particles: torch.Tensor  # [sets, replicas, species], those that passed through or are on a ring, weighted
 
 
 class Travel(NamedTuple):
     """The numerators of the travel times, in the user's units."""
 
-    times: np.ndarray  # [sets, replicas, species], summed over `Totals.particles`
+    times: torch.Tensor  # [sets, replicas, species], summed over `Totals.particles`
     unseen: np.ndarray  # [sets], by how much their sum may be off for lack of a rare event
 
 
@@ -78,10 +80,10 @@ class Replicas(ABC):
         """The replicas of each set."""
         return self.weights.shape[1]
 
-    @property
+    @cached_property
     def sets(self) -> np.ndarray:
         """Their indices in the plan."""
-        return self.state.lattices.sets[:: self.count]
+        return self.state.lattices.sets[:: self.count].cpu().numpy()
 
     @property
     def is_quenched(self) -> bool:
@@ -90,23 +92,32 @@ class Replicas(ABC):
 
     def only(self, is_kept: np.ndarray) -> Self:
         """A copy of the sets where `is_kept` is true."""
-        lattices = np.flatnonzero(is_kept.repeat(self.count))
+        lattices = self._places()[self.on_device(np.flatnonzero(is_kept))].flatten()
         return replace(self, state=self.state.take(lattices), weights=self.weights[is_kept])
 
     def first(self, count: int) -> Self:
         """A copy of so many replicas of each set."""
-        place_in_set = np.arange(self.weights.size) % self.count
-        lattices = np.flatnonzero(place_in_set < count)
+        lattices = self._places()[:, :count].flatten()
         return replace(self, state=self.state.take(lattices), weights=self.weights[:, :count])
 
-    def by_set(self, values: torch.Tensor) -> np.ndarray:
-        """[lattices, ...] as [sets, replicas, ...]. Averages are taken on the CPU, so that every device agrees."""
-        return values.cpu().numpy().reshape(*self.weights.shape, *values.shape[1:])
+    def _places(self) -> torch.Tensor:
+        """[sets, replicas], each lattice's index in the state."""
+        return self.by_set(torch.arange(self.weights.size, device=self.state.device))
+
+    def by_set(self, values: torch.Tensor) -> torch.Tensor:
+        """[lattices, ...] as [sets, replicas, ...]."""
+        return values.view(*self.weights.shape, *values.shape[1:])
+
+    def by_set_on_host(self, values: torch.Tensor) -> np.ndarray:
+        return self.by_set(values).cpu().numpy()
+
+    def on_device(self, values: np.ndarray) -> torch.Tensor:
+        return from_host(values, self.state.device)
 
     def species_counts(self) -> np.ndarray:
         """[sets, replicas, species], the particles of each ring. Zeros for an open lattice."""
         particles = self.plan.tables.widths[self.sets, None]
-        return count_species(self.by_set(self.state.species), particles, self.plan.model.species_count)
+        return count_species(self.by_set_on_host(self.state.species), particles, self.plan.model.species_count)
 
     def crossings(self) -> np.ndarray:
         """[sets], how many particles pass a site in each row."""
@@ -153,7 +164,8 @@ def plan_of(geometry: "Geometry", members: np.ndarray, seed: int) -> Plan:
     return Plan(geometry, members, seed, _FINEST_WAIT)
 
 
-def numbered(first: np.ndarray, replicas: int) -> Lattices:
+def numbered(first: np.ndarray, replicas: int, device: torch.device) -> Lattices:
     """The replicas of each set of a plan, with consecutive numbers from its `first`, which key their random streams."""
-    numbers = (first[:, None] + np.arange(replicas)).ravel() % _LATTICE_NUMBERS
-    return Lattices(numbers, sets=np.arange(len(first)).repeat(replicas))
+    numbers = from_host(first, device)[:, None] + torch.arange(replicas, device=device)
+    sets = torch.arange(len(first), device=device).repeat_interleave(replicas)
+    return Lattices(numbers.flatten() % _LATTICE_NUMBERS, sets)

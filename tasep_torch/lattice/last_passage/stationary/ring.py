@@ -1,5 +1,6 @@
 """The replicas of rings."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class RingReplicas(Replicas):
 
     def travel(self, sets: np.ndarray, totals: Totals, correlation_rows: np.ndarray) -> Travel:
         laps = totals.rows / self.plan.lengths[sets]
-        lap_times = totals.durations / (laps * self.plan.ticks[sets])[:, None]
+        lap_times = totals.durations / self.on_device(laps * self.plan.ticks[sets])[:, None]
         return Travel(times=lap_times[..., None] * totals.particles, unseen=np.zeros(len(sets)))
 
 
@@ -69,10 +70,14 @@ class HomogeneousRingReplicas(RingReplicas):
         return rare_events.fewest_ring_rows(self, most_rows)
 
     def clock_times(self) -> torch.Tensor:
+        return self.state.frontier() * self._is_in_clock
+
+    @cached_property
+    def _is_in_clock(self) -> torch.Tensor:
+        """For each element of the frontier. Its width is settled, since a stationary start fills the whole history."""
         state = self.state
         by_holes = state.for_each_lattice(self._is_timed_by_holes())
-        counts = torch.cat([state.in_row() & ~by_holes, state.in_history() & by_holes], 1)
-        return state.frontier() * counts
+        return torch.cat([state.in_row() & ~by_holes, state.in_history() & by_holes], 1)
 
     def clock_sizes(self) -> np.ndarray:
         tables = self.plan.tables
