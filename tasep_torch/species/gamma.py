@@ -48,8 +48,8 @@ class Gamma:
     ) -> torch.Tensor:
         """ln mix − r t + h ln r."""
         log_rate = -log_odds.clamp(-_LOG_RATE_LIMIT, _LOG_RATE_LIMIT)[..., None]
-        weights = torch.addcmul(log_mix[..., None], -log_rate.exp(), failures[..., None, :].double())
-        return weights.addcmul_(log_rate, hops[..., None, :].double())
+        weights = torch.addcmul(log_mix[..., None], log_rate, hops[..., None, :].double())
+        return weights.addcmul(-log_rate.exp(), failures[..., None, :].double())
 
     def log_constant(self, hops: torch.Tensor, failures: torch.Tensor) -> torch.Tensor:
         # With no hops the likelihood is the chance of waiting so long, which has no constant.

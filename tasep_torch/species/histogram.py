@@ -13,6 +13,7 @@ import torch
 from ..core.checks import Update
 from ..core.devices import empty, require_memory
 from .laws import Law, law_of
+from .short_rows import running_counts
 
 # Widths are in sds of one particle. A bin hides a variance of a twelfth of its width squared.
 _FINE_BIN = 1 / 256  # hides about a millionth of a species' variance
@@ -47,7 +48,7 @@ class Histogram:
     update: Update = "parallel"
     sizes: torch.Tensor | None = None
 
-    @property
+    @cached_property
     def law(self) -> Law:
         return law_of(self.update)
 
@@ -66,6 +67,12 @@ class Histogram:
             return self.counts.new_ones(len(self.counts), 1, dtype=torch.float64)
         waits = self.failures / self.hops.clamp(min=1)
         return waits.masked_fill_(waits == 0, torch.inf).amin(1, keepdim=True)
+
+    @cached_property
+    def compact_hops(self) -> torch.Tensor:
+        """`hops`, as [sets, 1] if no data set's bins differ in them. What depends on them alone is then found once."""
+        first = self.hops[:, :1]
+        return first if torch.equal(first.expand_as(self.hops), self.hops) else self.hops
 
     def binned(self, width: float | torch.Tensor = _FINE_BIN) -> "Histogram":
         """What the fits search on, with its failures in `unit`. Counts of steps are binned already.
@@ -125,7 +132,11 @@ class Histogram:
         """`Law.log_weights` of each bin, [sets, ..., species, bins], for parameters [sets, ..., species]."""
         middle = (1,) * (log_odds.ndim - 2)
         shape = (len(self.hops), *middle, -1)
-        return self.law.log_weights(self.hops.view(shape), self.failures.view(shape), log_mix, log_odds)
+        return self.law.log_weights(self.compact_hops.view(shape), self.failures.view(shape), log_mix, log_odds)
+
+    def probabilities(self, log_mix: torch.Tensor, log_odds: torch.Tensor) -> torch.Tensor:
+        """[sets, ..., species, bins], each species' probability under mixtures [sets, ..., species]."""
+        return self.log_weights(log_mix, log_odds).softmax(-2)
 
     def score(self, log_mix: torch.Tensor, log_odds: torch.Tensor) -> torch.Tensor:
         """[sets], the log-likelihood of a mixture [sets, species], less the law's constant."""
@@ -174,11 +185,11 @@ def distinct(values: torch.Tensor, low: int, high: int) -> Distinct:
     ones = slots.new_ones(()).expand_as(slot_of)
     counts = torch.zeros_like(slots).scatter_add_(1, slot_of, ones)
     used = counts > 0
-    bin_of_slot = (used.cumsum(1) - 1).clamp_(min=0)
+    bin_of_slot = running_counts(used).sub_(1).clamp_(min=0)
     bins = int(bin_of_slot[:, -1].max()) + 1
     zeros = slots.new_zeros(len(slots), bins)
     return Distinct(
-        values=zeros.scatter_add(1, bin_of_slot, slots.masked_fill(~used, 0)),
+        values=zeros.scatter_add(1, bin_of_slot, slots * used),
         counts=zeros.scatter_add(1, bin_of_slot, counts),
         bin_of=torch.gather(bin_of_slot, 1, slot_of, out=empty(slot_of.shape, torch.int64, values.device)),
     )
@@ -193,7 +204,7 @@ def _slots(values: torch.Tensor, low: int, high: int) -> tuple[torch.Tensor, tor
         return slots.expand(len(values), -1), slot_of
     ascending, order = values.long().sort()
     rises = ascending.diff(prepend=ascending[:, :1]) > 0
-    rank = rises.cumsum(1)
+    rank = running_counts(rises)
     slots = rank.new_zeros(len(rank), int(rank[:, -1].max()) + 1).scatter_(1, rank, ascending)
     slot_of = torch.empty_like(rank).scatter_(1, order, rank)
     return slots, slot_of

@@ -14,6 +14,7 @@ from ..core.tables import format_table
 from .histogram import Histogram
 from .packing import UNDETERMINED, joined
 from .reading import Group, batch_of, read_groups
+from .short_rows import ascending_order
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -199,8 +200,8 @@ def mean_probabilities(data: Histogram, log_mix: torch.Tensor, log_odds: torch.T
     _, draws, species = log_mix.shape
     total = log_mix.new_zeros(sets, species, bins)
     for some in slices(draws, total.numel(), total.device):
-        total += data.log_weights(log_mix[:, some], log_odds[:, some]).softmax(2).sum(1)
-    return total / draws
+        total += data.probabilities(log_mix[:, some], log_odds[:, some]).sum(1)
+    return total.div_(draws)
 
 
 def labels_of(data: Histogram, probabilities: torch.Tensor) -> torch.Tensor:
@@ -220,7 +221,7 @@ def number_species(
     """
     bin_labels = probabilities.max(1).indices
     particles = torch.zeros_like(hop, dtype=torch.int64).scatter_add_(1, bin_labels, data.counts)
-    by_speed = hop.argsort(descending=True, stable=True)
+    by_speed = ascending_order(-hop)
     is_unused = particles.gather(1, by_speed) == 0
-    order = by_speed.gather(1, is_unused.argsort(stable=True))
-    return order, probabilities.take_along_dim(order[..., None], 1)
+    order = by_speed.gather(1, ascending_order(is_unused))
+    return order, probabilities.gather(1, order[..., None].expand_as(probabilities))

@@ -35,7 +35,7 @@ class NegativeBinomial:
         return trials - hops
 
     def hop(self, odds: torch.Tensor) -> torch.Tensor:
-        return 1 / (1 + odds)
+        return (1 + odds).reciprocal()
 
     def log_odds(self, hop: torch.Tensor) -> torch.Tensor:
         return -hop.logit()
@@ -50,8 +50,8 @@ class NegativeBinomial:
         log_odds = log_odds.clamp(-_LOG_ODDS_LIMIT, _LOG_ODDS_LIMIT)[..., None]
         log_failure = logsigmoid(log_odds)
         log_hop = logsigmoid(-log_odds)
-        weights = torch.addcmul(log_mix[..., None], log_failure, failures[..., None, :].double())
-        return weights.addcmul_(log_hop, hops[..., None, :].double())
+        weights = torch.addcmul(log_mix[..., None], log_hop, hops[..., None, :].double())
+        return weights.addcmul(log_failure, failures[..., None, :].double())
 
     def log_constant(self, hops: torch.Tensor, failures: torch.Tensor) -> torch.Tensor:
         return log_binomial(hops, failures)

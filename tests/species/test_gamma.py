@@ -93,7 +93,7 @@ def test_the_unit_of_time_does_not_matter(fit, rates):
     times, species = times_of(rates, 300)
     expected = fit(times, 20)
     for k, rate in enumerate(rates):
-        assert expected.hop[k] == pytest.approx(rate, rel=6 / np.sqrt(20 * (species == k).sum()))
+        assert expected.hop[k].item() == pytest.approx(rate, rel=6 / np.sqrt(20 * (species == k).sum()))
     for unit in 1e-9, 1e9:
         scaled = fit(times * unit, 20)
         assert torch.equal(scaled.labels, expected.labels)

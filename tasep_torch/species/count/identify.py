@@ -17,7 +17,7 @@ from ...core.random import choose_seed
 from ..em.back_ends import Settings
 from ..em.search import PLAIN_ITERATIONS, Maxima, add_species_by_bic, iterate_from, maximise
 from ..histogram import Histogram
-from ..labelling import labels_of, mean_probabilities, number_species
+from ..labelling import labels_of, number_species
 from ..packing import joined
 from ..reading import read_groups, require_several_particles
 from .continuum import STRONG_EVIDENCE, is_continuum
@@ -233,7 +233,7 @@ def _report(
 ) -> Identification:
     odds = mixture.odds * data.unit
     hop = torch.where(mixture.mix > 0, data.law.hop(odds), -1)  # so that species which are not there come last
-    by_bin = mean_probabilities(data, mixture.mix.log()[:, None], odds.log()[:, None])
+    by_bin = data.probabilities(mixture.mix.log(), odds.log())
     order, by_bin = number_species(data, by_bin, hop)
     fits = verdict.fits()
     mix = torch.where(fits[:, None], mixture.mix.gather(1, order), 0)

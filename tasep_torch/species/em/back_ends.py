@@ -8,7 +8,7 @@ from ...core import devices
 
 Array = TypeVar("Array")  # a tensor, or what a kernel sees of one
 
-MOST_SPECIES_TO_FIT = 64  # the GPU kernels of EM and Gibbs hold every species in registers
+MOST_SPECIES_TO_FIT = 64  # the GPU kernels of EM and Gibbs hold a mixture in the registers of one warp
 
 
 class Settings(NamedTuple):
@@ -29,9 +29,9 @@ class Arrays(NamedTuple, Generic[Array]):
     """What a kernel reads and writes. Each is contiguous.
 
     Attributes:
-        totals: [sets, starts, 3 × species] in float64, each start's `Totals`, field after field. The kernel moves them
+        totals: [3 × species, sets, starts] in float64, each start's `Totals`, field after field. The kernel moves them
             to the best that it reaches.
-        bins: [sets, bins, (hops, failures, count)] in float64, the histograms.
+        bins: [(hops, failures, count), sets, bins] in float64, the histograms.
         score: [sets, starts] in float64, to which it writes the log-likelihood less the law's constant.
         iterations: [sets, starts] in int64, to which it writes how many it made, or one more than the limit where it
             did not converge.

@@ -35,9 +35,9 @@ class _Workspace(NamedTuple):
 
 def iterate(arrays: Arrays[torch.Tensor], settings: Settings, continuous: bool) -> None:
     """As `back_ends.Kernels.iterate`."""
-    sets, starts, width = arrays.totals.shape
+    width, sets, starts = arrays.totals.shape
     species = width // 3
-    bins = arrays.bins.shape[1]
+    bins = arrays.bins.shape[2]
     views: Arrays[np.ndarray] = Arrays._make(tensor.numpy() for tensor in arrays)
 
     def work(first_task: int, end_task: int, signals: np.ndarray) -> None:
@@ -62,13 +62,13 @@ def _run_tasks(
 ) -> None:
     """A task is one vector of starts on one data set."""
     align_stack()
-    _, starts, width = arrays.totals.shape
+    width, _, starts = arrays.totals.shape
     workspace = _new_workspace(width // 3)
     for task in range(first_task, end_task):
         data_set, vector = divmod(task, _vectors_for(starts))
         first_start = vector * LANES
-        _load(arrays.totals[data_set, first_start:], workspace)
-        progress = _converge(workspace, arrays.bins[data_set], settings, continuous, signals)
+        _load(arrays.totals[:, data_set, first_start:], workspace)
+        progress = _converge(workspace, arrays.bins[:, data_set], settings, continuous, signals)
         if signals[HALT]:
             return
         _store(workspace, progress, arrays, data_set, first_start)
@@ -89,11 +89,11 @@ def _new_workspace(species: int) -> _Workspace:
 
 @inline
 def _load(totals: np.ndarray, workspace: _Workspace) -> None:
-    """The first of these starts, [starts, 3 × species], into the lanes. Lanes that are left over copy the last."""
-    starts, width = totals.shape
+    """The first of these starts, [3 × species, starts], into the lanes. Lanes that are left over copy the last."""
+    width, starts = totals.shape
     for i in range(width):
         for lane in range(LANES):
-            scalars(workspace.proposed)[i, lane] = totals[min(lane, starts - 1), i]
+            scalars(workspace.proposed)[i, lane] = totals[i, min(lane, starts - 1)]
         workspace.latest[i] = workspace.proposed[i]
 
 
@@ -101,7 +101,7 @@ def _load(totals: np.ndarray, workspace: _Workspace) -> None:
 def _store(
     workspace: _Workspace, progress: Progress, arrays: Arrays[np.ndarray], data_set: int, first_start: int
 ) -> None:
-    _, starts, width = arrays.totals.shape
+    width, _, starts = arrays.totals.shape
     best = scalars(workspace.best)
     scores = scalars(repeat(progress.best_score, 1))
     iterations = scalars(repeat(progress.iterations, 1))
@@ -110,7 +110,7 @@ def _store(
         arrays.score[data_set, start] = scores[0, lane]
         arrays.iterations[data_set, start] = iterations[0, lane]
         for i in range(width):
-            arrays.totals[data_set, start, i] = best[i, lane]
+            arrays.totals[i, data_set, start] = best[i, lane]
 
 
 @inline
@@ -170,10 +170,10 @@ def _e_step(workspace: _Workspace, bins: np.ndarray) -> Vector:
     expected = _by_field(workspace.expected)
     weights = workspace.weights
     score = zero
-    for index in range(len(bins)):
-        hops = bins[index, 0]
-        failures = bins[index, 1]
-        count = bins[index, 2]
+    for index in range(bins.shape[1]):
+        hops = bins[0, index]
+        failures = bins[1, index]
+        count = bins[2, index]
         if count == 0:
             continue
         largest, total = _weigh(workspace.coefficients, hops, failures, weights)

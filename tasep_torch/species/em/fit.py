@@ -8,7 +8,7 @@ from ...core.checks import Data, Update, as_tensor, number, whole_number
 from ...core.devices import Device, choose_device
 from ...core.random import choose_seed
 from ..histogram import Histogram
-from ..labelling import labels_of, mean_probabilities, number_species
+from ..labelling import labels_of, number_species
 from ..packing import joined
 from ..reading import Group, batch_of, read_groups, require_several_particles
 from .back_ends import MOST_SPECIES_TO_FIT, Settings
@@ -115,12 +115,12 @@ def _report(data: Histogram, best: Maxima, settings: Settings, seed: int) -> EMF
     hop = data.law.hop(odds)
     log_mix = best.mix.log()
     log_odds = odds.log()
-    probabilities = mean_probabilities(data, log_mix[:, None], log_odds[:, None])
+    probabilities = data.probabilities(log_mix, log_odds)
     order, probabilities = number_species(data, probabilities, hop)
 
     # In continuous time the search scored binned times, and in a unit of its own.
     score = data.score(log_mix, log_odds) if data.law.continuous else best.score
-    constant = (data.law.log_constant(data.hops, data.failures) * data.counts).sum(1)
+    constant = (data.law.log_constant(data.compact_hops, data.failures) * data.counts).sum(1)
     return EMFit(
         labels=labels_of(data, probabilities),
         hop=data.unflatten(hop.gather(1, order)),

@@ -6,6 +6,7 @@ best maximum looks poor, split-and-merge moves look for a better one.
 Everything here takes a histogram that is `binned`, and gives odds in that histogram's unit of time.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from ...core.devices import require_memory
 from ..histogram import Histogram
 from .back_ends import Arrays, Settings, kernels_for
 from .starts import has_stray_particles, split_and_merge_starts, spread_starts
-from .totals import SMALLEST_TOTAL, Totals, split_totals
+from .totals import SMALLEST_TOTAL, split_totals
 
 STARTS = 8  # they fill one SIMD vector on a CPU, so fewer would take as long
 PLAIN_ITERATIONS = 12  # before momentum; distinct species converge in about as many, and it would only slow them
@@ -124,11 +125,13 @@ def add_species_by_bic(data: Histogram, counts: range, settings: Settings, seed:
 
 def iterate_from(odds: torch.Tensor, data: Histogram, settings: Settings) -> Maxima:
     """Run EM from these odds, [sets, starts, species], with equal shares."""
-    bins = torch.stack([data.hops, data.failures, data.counts], -1).double()
+    bins = torch.stack([data.hops, data.failures, data.counts], out=odds.new_empty(3, *data.counts.shape))
     ended = _iterate_with_pruning(_equal_shares(odds, data), bins, settings, data.law.continuous)
-    totals = split_totals(ended.totals)
+    totals = split_totals(ended.totals.permute(1, 2, 0))
+    # One species after another, since the rounding of `Tensor.sum` would depend on a data set's place in its batch.
+    all_particles = reduce(torch.add, totals.particles.split(1, -1))
     return Maxima(
-        mix=totals.particles / totals.particles.sum(-1, keepdim=True),
+        mix=totals.particles / all_particles,
         odds=totals.failures / totals.hops,
         score=ended.score,
         iterations=ended.iterations,
@@ -183,14 +186,16 @@ def _split_and_merge(maxima: Maxima, data: Histogram, settings: Settings, random
 
 
 def _equal_shares(odds: torch.Tensor, data: Histogram) -> torch.Tensor:
-    """[sets, starts, 3 × species], the totals of species that have these odds and share the particles equally."""
-    species = odds.shape[-1]
-    all_particles = data.counts.sum(1)[:, None, None]
-    all_hops = (data.counts * data.hops).sum(1)[:, None, None]
-    particles = all_particles.expand_as(odds).double() / species
-    hops = all_hops.expand_as(odds).double() / species + _SPARE_HOPS
-    totals = Totals(particles, hops, failures=hops * odds)
-    return torch.cat(totals, -1).clamp_(min=SMALLEST_TOTAL)
+    """[3 × species, sets, starts], the totals of species that have these odds and share the particles equally."""
+    sets, starts, species = odds.shape
+    all_particles = data.counts.sum(1).view(sets, 1, 1)
+    all_hops = (data.counts * data.hops).sum(1).view(sets, 1, 1)
+    stored = odds.new_empty(3 * species, sets, starts)
+    totals = split_totals(stored.permute(1, 2, 0))
+    totals.particles.copy_(all_particles.double() / species)
+    totals.hops.copy_(all_hops.double() / species + _SPARE_HOPS)
+    torch.mul(totals.hops, odds, out=totals.failures)
+    return stored.clamp_(min=SMALLEST_TOTAL)
 
 
 def _iterate_with_pruning(totals: torch.Tensor, bins: torch.Tensor, settings: Settings, continuous: bool) -> Arrays:
@@ -210,10 +215,10 @@ def _iterate_with_pruning(totals: torch.Tensor, bins: torch.Tensor, settings: Se
     remaining = settings._replace(
         iterations=settings.iterations - pilot, plain_iterations=settings.plain_iterations - pilot
     )
-    surviving_totals = result.totals[unfinished[:, None], survivors[unfinished]]
-    continued = _iterate(surviving_totals, bins[unfinished], remaining, continuous)
+    surviving_totals = result.totals[:, unfinished[:, None], survivors[unfinished]]
+    continued = _iterate(surviving_totals, bins[:, unfinished], remaining, continuous)
 
-    result.totals[unfinished] = continued.totals
+    result.totals[:, unfinished] = continued.totals
     result.score[unfinished] = continued.score
     result.iterations[unfinished] = iterations[unfinished].clamp(max=pilot) + continued.iterations
     return result
@@ -227,11 +232,11 @@ def _prune(score: torch.Tensor) -> torch.Tensor:
 
 
 def _iterate(totals: torch.Tensor, bins: torch.Tensor, settings: Settings, continuous: bool) -> Arrays:
-    """One call of the device's kernel, which changes `totals` in place."""
-    sets, starts, _ = totals.shape
+    """One call of the device's kernel, which may change `totals` in place."""
+    _, sets, starts = totals.shape
     arrays = Arrays(
-        totals=totals,
-        bins=bins,
+        totals=totals.contiguous(),
+        bins=bins.contiguous(),
         score=totals.new_empty(sets, starts),
         iterations=totals.new_empty(sets, starts, dtype=torch.int64),
     )

@@ -2,6 +2,8 @@
 
 Distances are taken between *positions*. That is the law's variance-stabilising scale, on which the particles of every
 species have the same spread.
+
+Bins are drawn from arrays [bins, starts, sets]. The sets come last, since a large batch has far more sets than bins.
 """
 
 from typing import NamedTuple
@@ -11,6 +13,7 @@ import torch
 
 from ...core.devices import slices
 from ..histogram import Histogram
+from ..short_rows import ascending_order, running_totals
 
 # k-means++ picks by squared distance, under which a common species' own spread outweighs a rare species' distance.
 # Higher powers of it seek out rare species, and lower ones suit species that overlap, so the starts take turns to raise
@@ -42,10 +45,10 @@ def spread_starts(data: Histogram, species: int, starts: int, random: np.random.
     odds = _odds_of_bins(data)
     picks = []
     for part in slices(sets, starts * bins, device):
-        positions = data.law.position(odds[part, None]).expand(-1, starts, -1)
-        precision = _precision(data.hops[part, None])
-        counts = data.counts[part, None].double()
-        picks.append(_k_means_plus_plus(positions, precision, counts, uniforms))
+        positions = _for_all_starts(data.law.position(odds[part]))
+        precision = _for_all_starts(_precision(data.compact_hops[part]))
+        counts = _for_all_starts(data.counts[part].double())
+        picks.append(_k_means_plus_plus(positions, precision, counts, uniforms).permute(2, 1, 0))
     return odds.gather(1, torch.cat(picks).flatten(1)).view(sets, starts, species)
 
 
@@ -66,7 +69,8 @@ def split_and_merge_starts(
     data: Histogram, mix: torch.Tensor, odds: torch.Tensor, starts: int, random: np.random.Generator
 ) -> torch.Tensor:
     """[sets, starts, species], these odds, [sets, species], with a spare species moved to a distant particle."""
-    odds, order = odds.sort()
+    order = ascending_order(odds)
+    odds = odds.gather(1, order)
     spare = _easiest_to_spare(mix.gather(1, order), data.law.position(odds))
     # One spare species is tried with every power of the distance, and then the next.
     turns = (torch.arange(starts, device=odds.device) // len(_SQUARINGS)) % spare.shape[1]
@@ -79,24 +83,28 @@ def split_and_merge_starts(
 def _k_means_plus_plus(
     positions: torch.Tensor, precision: torch.Tensor, counts: torch.Tensor, uniforms: torch.Tensor
 ) -> torch.Tensor:
-    """[sets, starts, species], a bin for each species, which is likelier the further it lies from those before it.
+    """[species, starts, sets], a bin for each species, which is likelier the further it lies from those before it.
 
     Args:
-        positions: [sets, starts, bins]
-        precision: [sets, 1, bins], of the positions.
-        counts: [sets, 1, bins]
+        positions: [bins, 1, sets]
+        precision: [bins or 1, 1, sets], of the positions.
+        counts: [bins, 1, sets]
         uniforms: [starts, species]
     """
-    species = uniforms.shape[1]
-    picks = [_pick((counts * precision).expand_as(positions), uniforms[:, 0])]
+    starts, species = uniforms.shape
+    positions = positions.expand(-1, starts, -1)
+    precision_of_bins = counts * precision
+    picks = [_pick(precision_of_bins, uniforms[:, 0])]
     to_nearest = None
     for k in range(1, species):
-        to_latest = (positions - positions.gather(-1, picks[-1])).square_().mul_(precision)
+        to_latest = (positions - positions.gather(0, picks[-1])).square_()
         to_nearest = to_latest if to_nearest is None else torch.minimum(to_nearest, to_latest)
-        # Of only two species, EM itself draws one to the rare particles.
-        weights = _raised_to_powers(to_nearest) if species > 2 else to_nearest
-        picks.append(_pick(weights * counts, uniforms[:, k]))
-    return torch.cat(picks, -1)
+        if species > 2:
+            weights = _raise_to_powers(to_nearest * precision).mul_(counts)
+        else:  # EM itself draws one of the two to the rare particles
+            weights = to_nearest * precision_of_bins
+        picks.append(_pick(weights, uniforms[:, k]))
+    return torch.cat(picks)
 
 
 def _easiest_to_spare(mix: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
@@ -108,7 +116,7 @@ def _easiest_to_spare(mix: torch.Tensor, positions: torch.Tensor) -> torch.Tenso
     slower = mix[:, 1:]
     reduced_share = faster * slower / (faster + slower).clamp(min=_SMALLEST_SHARE)
     cost = reduced_share * positions.diff().square()
-    pairs = cost.argsort(stable=True)
+    pairs = ascending_order(cost)
     faster_is_smaller = (faster < slower).gather(1, pairs)
     return torch.where(faster_is_smaller, pairs, pairs + 1)
 
@@ -120,23 +128,23 @@ def _pick_distant_bins(data: Histogram, odds: torch.Tensor, starts: int, random:
     squared_distance = _nearest_species(data, odds).squared_distance
     picks = []
     for part in slices(sets, starts * bins, odds.device):
-        weights = _raised_to_powers(squared_distance[part, None].expand(-1, starts, -1))
-        picks.append(_pick(weights * data.counts[part, None], uniforms))
-    return torch.cat(picks)[..., 0]
+        weights = _raise_to_powers(_for_all_starts(squared_distance[part]).repeat(1, starts, 1))
+        picks.append(_pick(weights * _for_all_starts(data.counts[part]), uniforms))
+    return torch.cat(picks, -1)[0].T
 
 
 def _nearest_species(data: Histogram, odds: torch.Tensor) -> _Nearest:
-    centres = data.law.position(odds).sort().values
+    centres = data.law.position(odds.gather(1, ascending_order(odds)))
     midpoints = (centres[:, :-1] + centres[:, 1:]) / 2
     positions = data.law.position(_odds_of_bins(data))
     rank = torch.searchsorted(midpoints, positions)
-    squared_distance = (positions - centres.gather(1, rank)).square() * _precision(data.hops)
+    squared_distance = (positions - centres.gather(1, rank)).square() * _precision(data.compact_hops)
     return _Nearest(rank, squared_distance)
 
 
 def _odds_of_bins(data: Histogram) -> torch.Tensor:
     """[sets, bins], the odds of a species that is placed on each bin."""
-    return (data.failures.double() + _SPARE_FAILURES) / data.hops.clamp(min=1)
+    return (data.failures.double() + _SPARE_FAILURES) / data.compact_hops.clamp(min=1)
 
 
 def _precision(hops: torch.Tensor) -> torch.Tensor:
@@ -149,16 +157,22 @@ def _uniforms(random: np.random.Generator, shape: tuple[int, ...], device: torch
     return torch.from_numpy(1 - random.random(shape)).to(device)
 
 
+def _for_all_starts(values: torch.Tensor) -> torch.Tensor:
+    """[sets, bins] as [bins, 1, sets]."""
+    return values.T.contiguous()[:, None]
+
+
 def _pick(weights: torch.Tensor, uniforms: torch.Tensor) -> torch.Tensor:
-    """[sets, starts, 1], a bin that is drawn by the weights [sets, starts, bins], with each start's uniform number."""
-    cumulative = weights.cumsum(-1)
-    return torch.searchsorted(cumulative, uniforms[:, None] * cumulative[..., -1:])
+    """[1, starts, sets], a bin drawn by the weights [bins, starts or 1, sets], with each start's uniform number."""
+    cumulative = running_totals(weights)
+    is_passed = cumulative < uniforms[:, None] * cumulative[-1]
+    return is_passed.sum(0, keepdim=True, dtype=torch.int32).long()
 
 
-def _raised_to_powers(squared_distance: torch.Tensor) -> torch.Tensor:
-    """[sets, starts, bins], with each start's raised to that start's power."""
-    raised = squared_distance.clone(memory_format=torch.contiguous_format)
+def _raise_to_powers(squared_distance: torch.Tensor) -> torch.Tensor:
+    """Raise each start's, of [bins, starts, sets], to that start's power, in place."""
     for first_start, squarings in enumerate(_SQUARINGS):
+        of_these_starts = squared_distance[:, first_start :: len(_SQUARINGS)]
         for _ in range(squarings):
-            raised[:, first_start :: len(_SQUARINGS)].square_()
-    return raised
+            of_these_starts.square_()
+    return squared_distance

@@ -20,6 +20,7 @@ from ..labelling import labels_of, number_species
 from ..laws import law_of
 from ..packing import UNDETERMINED, joined
 from ..reading import read_groups, require_several_particles
+from ..short_rows import ascending_order
 from .back_ends import Settings
 from .chains import new_chains
 from .result import GibbsFit, chains_agree, describe_disagreement, worse_r_hat
@@ -229,7 +230,7 @@ def _reordered(values: torch.Tensor, order: torch.Tensor) -> torch.Tensor:
 def _renumbered_last_labels(summary: Summary, order: torch.Tensor) -> torch.Tensor:
     """[sets, chains, particles], the labels of the last sweep, in the species' final numbers."""
     species = order.shape[1]
-    number_of_label = _reordered(summary.last_order, order).argsort()
+    number_of_label = ascending_order(_reordered(summary.last_order, order))
     # A particle with no trials has the label −1, which wraps round to the entry that is added here.
     number_of_label = pad(number_of_label, (0, 1), value=UNDETERMINED)
     return number_of_label.gather(-1, summary.last_labels.long() % (species + 1))

@@ -1,6 +1,8 @@
 """The collapsed Gibbs sampler in Triton, by the updates that `weights` states.
 
-Each thread runs one chain, and keeps its totals in registers, as a tuple that holds `Totals` field after field.
+Each thread runs one chain, and keeps its totals in registers, as a tuple that holds `Totals` field after field. A
+chain of many species runs in several threads, as *copies*. Each copy keeps and weighs every so many species, and the
+copies then exchange their weights.
 """
 
 import torch
@@ -16,6 +18,8 @@ from . import back_ends, weights
 from .back_ends import Arrays, Settings
 from .weights import Particle
 
+_IS_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)  # and so cannot run assembly
+
 
 @triton.jit
 def _unchanged(inverse: tl.tensor) -> tl.tensor:
@@ -23,22 +27,35 @@ def _unchanged(inverse: tl.tensor) -> tl.tensor:
     return inverse
 
 
-log_weight = to_triton(weights.log_weight, avoid_subnormal_square=_unchanged)
+@triton.jit
+def _divide(numerator: tl.tensor, denominator: tl.tensor) -> tl.tensor:
+    """Triton's own division spends most of its instructions on rescaling extreme denominators."""
+    if _IS_INTERPRETED:
+        inverse = 1 / denominator
+    else:
+        inverse = tl.inline_asm_elementwise("rcp.approx.ftz.f32 $0, $1;", "=f,f", [denominator], tl.float32, True, 1)
+    return numerator * inverse
+
+
+log_weight = to_triton(weights.log_weight, divide=_divide, avoid_subnormal_square=_unchanged)
 to_uniform = to_triton(weights.to_uniform)
 to_uniform_label = to_triton(weights.to_uniform_label)
 
 _GIBBS_STREAMS = tl.constexpr(random.GIBBS_STREAMS)
 _NO_LABEL = tl.constexpr(back_ends.NO_LABEL)
 
-_THREADS = 64  # in a program; small programs spread a few thousand chains over the whole GPU
+_THREADS = WARP  # in a program; those of one warp exchange numbers without going through memory
+_SPECIES_IN_A_THREAD = 8  # more would not fit in its registers, and would be slow to compile
 
 
 def sample(arrays: Arrays[torch.Tensor], prior_failures: torch.Tensor, sweeps: range, settings: Settings) -> None:
     """As `back_ends.Kernels.sample`."""
     sets, chains, records, width = arrays.totals.shape
+    species = width // 3
+    copies = triton.next_power_of_2(triton.cdiv(species, _SPECIES_IN_A_THREAD))
     launch(
         _sample,
-        triton.cdiv(sets * chains, _THREADS),
+        triton.cdiv(sets * chains * copies, _THREADS),
         prior_failures,
         arrays,
         sets=sets,
@@ -51,7 +68,8 @@ def sample(arrays: Arrays[torch.Tensor], prior_failures: torch.Tensor, sweeps: r
         eta_mix=settings.eta_mix,
         eta_hop=settings.eta_hop,
         seed=int(settings.seed),
-        SPECIES=width // 3,
+        SPECIES=species,
+        COPIES=copies,
         THREADS=_THREADS,
         num_warps=_THREADS // WARP,
     )
@@ -75,14 +93,19 @@ def _sample(
     eta_hop: tl.tensor,
     seed: tl.uint64,
     SPECIES: tl.constexpr,
+    COPIES: tl.constexpr,
     THREADS: tl.constexpr,
 ) -> None:
-    chain = tl.program_id(0) * THREADS + tl.arange(0, THREADS)  # numbered through all the data sets
+    thread = tl.arange(0, THREADS)
+    chain = tl.program_id(0) * (THREADS // COPIES) + thread // COPIES  # numbered through all the data sets
     exists = chain < sets * chains
     data_set = chain // chains
     prior = Totals(eta_mix, eta_hop, tl.load(prior_failures + data_set, exists, 1))
-    no_particles = (tl.zeros([THREADS], tl.int32),) * SPECIES
-    no_hops_or_failures = (tl.zeros([THREADS], tl.int64),) * (2 * SPECIES)
+    own_species = ()
+    for first in tl.static_range(0, SPECIES, COPIES):
+        own_species += (first + thread % COPIES,)
+    no_particles = (tl.zeros([THREADS], tl.int32),) * len(own_species)
+    no_hops_or_failures = (tl.zeros([THREADS], tl.int64),) * (2 * len(own_species))
     totals = no_particles + no_hops_or_failures
     # The first pass counts as the sweep before the first, so that the loop over the particles is compiled once.
     for sweep in range(first_sweep - 1, end_sweep):
@@ -96,40 +119,62 @@ def _sample(
             if sweep < first_sweep:
                 label = tl.where(label < 0, to_uniform_label(word, SPECIES), label)
             else:
-                totals = _add(totals, label, Totals(-1, -particle.hops, -particle.failures))
-                label = _draw_label(_weigh(totals, particle, prior), word)
+                totals = _add(totals, own_species, label, Totals(-1, -particle.hops, -particle.failures))
+                log_weights = _exchange(_weigh(totals, particle, prior), SPECIES, COPIES)
+                label = _draw_label(log_weights, word)
             has_trials = particle.hops + particle.failures > 0
             label = tl.where(has_trials, label, _NO_LABEL)
-            totals = _add(totals, label, Totals(1, particle.hops, particle.failures))
+            totals = _add(totals, own_species, label, Totals(1, particle.hops, particle.failures))
             tl.store(label_at, label, exists)
             particle_at += 2 * sets
             label_at += sets * chains
         if sweep >= first_sweep:
             record = chain.to(tl.int64) * records + sweep // thinning
-            for i in tl.static_range(3 * SPECIES):
-                tl.store(arrays.totals + record * 3 * SPECIES + i, totals[i], exists)
+            _store(arrays.totals + record * 3 * SPECIES, totals, own_species, exists, SPECIES)
 
 
 @triton.jit
-def _add(totals: tl.tuple, label: tl.tensor, amounts: Totals) -> tl.tuple:
-    """The totals, with these amounts added to the species that each thread's label names."""
-    SPECIES: tl.constexpr = len(totals) // 3
+def _add(totals: tl.tuple, own_species: tl.tuple, label: tl.tensor, amounts: Totals) -> tl.tuple:
+    """The totals, with these amounts added to the species that each thread's label names, if it keeps that one."""
     added = ()
     for field in tl.static_range(3):
-        for k in tl.static_range(SPECIES):
-            old = totals[field * SPECIES + k]
-            added += (tl.where(label == k, old + amounts[field], old),)
+        for i in tl.static_range(len(own_species)):
+            old = totals[field * len(own_species) + i]
+            added += (tl.where(label == own_species[i], old + amounts[field], old),)
     return added
 
 
 @triton.jit
+def _store(
+    record_at: tl.tensor, totals: tl.tuple, own_species: tl.tuple, exists: tl.tensor, SPECIES: tl.constexpr
+) -> None:
+    for field in tl.static_range(3):
+        for i in tl.static_range(len(own_species)):
+            k = own_species[i]
+            tl.store(record_at + field * SPECIES + k, totals[field * len(own_species) + i], exists & (k < SPECIES))
+
+
+@triton.jit
 def _weigh(totals: tl.tuple, particle: Particle, prior: Totals) -> tl.tuple:
-    """Every species' log-weight."""
+    """The log-weights of the species that have these totals."""
     SPECIES: tl.constexpr = len(totals) // 3
     log_weights = ()
     for k in tl.static_range(SPECIES):
         species = Totals(totals[k], totals[SPECIES + k], totals[2 * SPECIES + k])
         log_weights += (log_weight(species, particle, prior),)
+    return log_weights
+
+
+@triton.jit
+def _exchange(own: tl.tuple, SPECIES: tl.constexpr, COPIES: tl.constexpr) -> tl.tuple:
+    """Every species' log-weight, from those that each copy of a chain has worked out."""
+    if COPIES == 1:
+        log_weights = own
+    else:
+        first_copy = tl.arange(0, own[0].shape[0]) // COPIES * COPIES
+        log_weights = ()
+        for k in tl.static_range(SPECIES):
+            log_weights += (tl.gather(own[k // COPIES], first_copy + k % COPIES, 0),)
     return log_weights
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 
 from ...core.devices import slices
+from ..short_rows import ascending_order
 
 _DISPLACED = 2  # sds of a particle from the pivot's position, beyond which a species may be another one
 _LOG_OVERLAP_OF_EMPTY = -1e30  # a species with no particles is matched last, but it is matched
@@ -29,12 +30,16 @@ def align(sizes: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
         sizes: [sets, draws, species], the particles in each species.
         positions: [sets, draws, species], on the law's variance-stabilising scale, in sds of one particle.
     """
-    positions, order = torch.where(sizes > 0, positions, torch.inf).sort(stable=True)
+    # A match needs few digits, and float32 halves the work.
+    sizes = sizes.float()
+    positions = torch.where(sizes > 0, positions.float(), torch.inf)
+    order = ascending_order(positions)
+    positions = positions.gather(-1, order)
     sizes = sizes.gather(-1, order)
 
-    occupied = sizes.count_nonzero(-1)[..., None]
-    usually_occupied = occupied.mode(1, keepdim=True).values
-    is_usual = occupied == usually_occupied
+    occupied = sizes.count_nonzero(-1)
+    usually_occupied = _mode(occupied, highest=sizes.shape[-1])
+    is_usual = (occupied == usually_occupied)[..., None]
     pivot = _Species(sizes=_median(sizes, is_usual), positions=_median(positions, is_usual))
 
     is_displaced = (positions - pivot.positions[:, None]).abs() > _DISPLACED
@@ -49,6 +54,13 @@ def align(sizes: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
         matched = _match_greedily(_log_overlap(departing, their_pivots))
         order[sets, draws] = order[sets, draws].gather(1, matched)
     return order
+
+
+def _mode(values: torch.Tensor, highest: int) -> torch.Tensor:
+    """[sets, 1], the commonest of [sets, draws], and the lowest if several tie. `Tensor.mode` may differ on a GPU."""
+    ones = values.new_ones(()).expand_as(values)
+    tallies = values.new_zeros(len(values), highest + 1).scatter_add_(1, values, ones)
+    return tallies.argmax(1, keepdim=True)
 
 
 def _median(values: torch.Tensor, is_counted: torch.Tensor) -> torch.Tensor:
@@ -85,4 +97,4 @@ def _match_greedily(log_overlap: torch.Tensor) -> torch.Tensor:
         numbers[each_draw, chosen] = torch.where(is_match, number, numbers[each_draw, chosen])
         log_overlap[each_draw, chosen] = -torch.inf
         log_overlap[each_draw, :, number] = -torch.inf
-    return numbers.argsort(stable=True)
+    return ascending_order(numbers)

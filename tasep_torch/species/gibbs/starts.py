@@ -13,6 +13,7 @@ from ...core.random import Random
 from ..em.back_ends import Settings as EMSettings
 from ..em.search import PLAIN_ITERATIONS, Maxima, add_species_by_bic, maximise
 from ..histogram import Histogram
+from ..short_rows import ascending_order
 from .chains import Chains
 
 # A start need only be as near a maximum as the posterior's draws are, which is about a nat.
@@ -41,7 +42,8 @@ def start_from_em(chains: Chains, data: Histogram, random: Random) -> Chains:
 
 def _best_and_rivals(maxima: Maxima, chains: int) -> Maxima:
     """A maximum for each chain, evenly from the best down to its last rival, so that R-hat sees a second mode."""
-    scores, ranking = maxima.score.sort(descending=True, stable=True)
+    ranking = ascending_order(-maxima.score)
+    scores = maxima.score.gather(1, ranking)
     rivals = (scores[:, 1:] > scores[:, :1] - _RIVAL_GAP).sum(1, keepdim=True)
     ranks = torch.arange(chains, device=scores.device) * rivals // max(chains - 1, 1)
     return maxima.pick(ranking.gather(1, ranks))
@@ -52,21 +54,23 @@ def _draw_labels(data: Histogram, starts: Maxima, random: Random) -> torch.Tenso
     sets, chains, species = starts.odds.shape
     device = starts.odds.device
     # In order of speed, so that it does not matter which of the starts that reached one maximum was picked.
-    odds, order = starts.odds.sort(stable=True)
+    order = ascending_order(starts.odds)
+    odds = starts.odds.gather(-1, order)
     log_mix = starts.mix.gather(-1, order).log()
     log_odds = (odds * data.unit[..., None]).log()
+    # Torch's generators differ between devices, and the chains should not. One set of numbers serves every data set.
+    uniforms = torch.from_numpy(1 - random.host.random((chains, data.particles))).to(device)
 
     labels = torch.zeros(data.particles, sets, chains, dtype=torch.int8, device=device)
     for some_sets in slices(sets, chains * species * data.particles, device):
         bin_of = data.bin_of[some_sets, None]
         for some_chains in slices(chains, species * bin_of.numel(), device):
             part = some_sets, some_chains
-            log_weights = data.take(some_sets).log_weights(log_mix[part], log_odds[part])
-            cumulative = log_weights.softmax(2).cumsum(2)  # [sets, chains, species, bins]
+            probabilities = data.take(some_sets).probabilities(log_mix[part], log_odds[part])
+            cumulative = probabilities.cumsum(2)  # [sets, chains, species, bins]
             bins = bin_of.expand(-1, cumulative.shape[1], -1)
-            uniforms = random.uniform(*bins.shape)
             # A label is the number of species whose cumulative probability is below the particle's uniform number.
             drawn = labels.permute(1, 2, 0)[part]
             for k in range(species - 1):
-                drawn += cumulative[:, :, k].gather(2, bins) < uniforms
+                drawn += cumulative[:, :, k].gather(2, bins) < uniforms[some_chains]
     return labels

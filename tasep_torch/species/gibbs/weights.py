@@ -87,7 +87,7 @@ def log_weight(species: Totals, particle: Particle, prior: Totals) -> Vector:
 
 @inline
 def _beta(H: Vector, G: Vector, T: Vector) -> _Beta:
-    return _Beta(H, G, T, per_H=1 / H, per_G=1 / G, per_T=1 / T)
+    return _Beta(H, G, T, per_H=divide(1, H), per_G=divide(1, G), per_T=divide(1, T))
 
 
 @inline
@@ -98,8 +98,8 @@ def _log_likelihood_ratio(before: _Beta, after: _Beta, L: Vector, f: Vector) -> 
     q = after.G * after.per_T
     trials = L + f
     # Where L or f is 0 so is its term, and any finite logarithm serves.
-    per_L = 1 / max(L, 1.0)
-    per_f = 1 / max(f, 1.0)
+    per_L = divide(1, max(L, 1.0))
+    per_f = divide(1, max(f, 1.0))
     return (
         before.H * log32(p * before.T * before.per_H, d * before.per_H)
         + before.G * log32(q * before.T * before.per_G, (0 - d) * before.per_G)
@@ -113,8 +113,8 @@ def _shift(h: Vector, g: Vector, L: Vector, f: Vector) -> Vector:
     """The factor that shifting both beta functions leaves, as ratios that cannot overflow."""
     t = h + g
     t_after = t + (L + f)
-    of_hops = (h / t) * (t_after / (h + L))
-    of_failures = (g / (t + 1)) * ((t_after + 1) / (g + f))
+    of_hops = divide(h, t) * divide(t_after, h + L)
+    of_failures = divide(g, t + 1) * divide(t_after + 1, g + f)
     return of_hops * of_failures
 
 
@@ -123,6 +123,12 @@ def _remainder(inverse: Vector) -> Vector:
     """r(z), which is ln Γ(z) less Stirling's formula, from 1 / z."""
     inverse = avoid_subnormal_square(inverse)
     return inverse * polynomial(inverse * inverse, _STIRLING_REMAINDER)
+
+
+@inline
+def divide(numerator: Vector, denominator: Vector) -> Vector:
+    """For denominators far from both ends of float32, which the limits on the priors and the ticks ensure."""
+    return numerator / denominator
 
 
 @inline

@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 import tasep_torch as tt
 from tests.oracles.plain_em import log_joint, plain_em
-from tests.support.simulated_trials import trials_of
+from tests.support.simulated_trials import drawn_trials, trials_of
 
 
 @pytest.mark.parametrize("iterations", [0, 1, 2, 30])
@@ -55,3 +55,13 @@ def test_triton_finds_the_same_fit(with_triton, hop, particles, sets):
     assert by_triton.converged.all()
     torch.testing.assert_close(by_triton.log_likelihood.cpu(), by_numba.log_likelihood, rtol=0, atol=1e-6)
     torch.testing.assert_close(by_triton.hop.cpu(), by_numba.hop, rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize(("species", "hop", "sets"), [(5, 0.6, 20), (19, 0.6, 5), (5, 0.02, 1)])
+def test_triton_pads_the_species_and_the_bins_to_no_effect(with_triton, species, hop, sets):
+    trials = drawn_trials([hop, hop / 1.2], (sets, 600))
+    start = np.linspace(hop / 2, hop * 1.5, species)
+    fit = with_triton(tt.fit_em, trials, 20, species, initial_hop=start, iterations=2, accelerate=False)
+    for row in {0, sets - 1}:
+        expected, _ = plain_em(trials[row], 20, start, 2)
+        np.testing.assert_allclose(fit.hop[row].cpu().sort().values, np.sort(expected), rtol=1e-11)

@@ -88,6 +88,23 @@ def test_triton_follows_the_same_chains(with_triton):
     torch.testing.assert_close(by_triton.hop.cpu().sort().values, by_numba.hop.sort().values)
 
 
+def test_the_chains_do_not_depend_on_the_generator_of_the_device(monkeypatch):
+    trials = tt.simulate(PAPER, 12, 7, seed=7).trials
+    expected = tt.fit_gibbs(trials, 20, 3, sweeps=4, seed=0)
+    monkeypatch.setattr(tt.Random, "uniform", lambda self, *shape: torch.rand(shape, device=self.device).double())
+    assert torch.equal(tt.fit_gibbs(trials, 20, 3, sweeps=4, seed=0).occupied, expected.occupied)
+
+
+@pytest.mark.parametrize("species", [9, 19])
+def test_triton_follows_the_same_chains_of_many_species(with_triton, species):
+    trials = [[20, 22, 31, 90, 95], [300, 21, 28, 40, 21]]
+    options = {"start": "random", "chains": 3, "sweeps": 2, "seed": 0}
+    by_triton = with_triton(tt.fit_gibbs, trials, 20, species, **options)
+    by_numba = tt.fit_gibbs(trials, 20, species, **options, device="cpu")
+    assert torch.equal(by_triton.occupied.cpu(), by_numba.occupied)
+    torch.testing.assert_close(by_triton.hop.cpu().sort().values, by_numba.hop.sort().values)
+
+
 def test_a_million_particles():
     trials = tt.simulate(PAPER, 10**6, seed=4).trials[0]
     fit = tt.fit_gibbs(trials, 20, 2, chains=2, sweeps=30, burn_in=24, seed=0, device="cpu")
