@@ -125,7 +125,7 @@ def _sample(
             has_trials = particle.hops + particle.failures > 0
             label = tl.where(has_trials, label, _NO_LABEL)
             totals = _add(totals, own_species, label, Totals(1, particle.hops, particle.failures))
-            tl.store(label_at, label, exists)
+            tl.store(label_at, label, exists)  # by every copy, so that none need wait for another's
             particle_at += 2 * sets
             label_at += sets * chains
         if sweep >= first_sweep:
