@@ -23,10 +23,24 @@ from triton.backends.compiler import GPUTarget
 import tasep_torch as tt
 import tasep_torch.core.devices
 import tasep_torch.kernels.gpu.launch
+from tests.support.hard_odes import robertson
 
 PAPER = tt.TASEP(20, 0.8, [0.9, 0.6])
 GENE = tt.TASEP(300, 0.1, beta=1, site_rates=torch.ones(300), particle_size=10, update="continuous")
 CHANGING_MIX = tt.TASEP(20, 0.8, [0.9, 0.6], [[1, 0], [0, 1]], mix_step=9, beta=0.5)
+
+
+def solve_stiff_with_switches(device):
+    """The stiff step is compiled only once a path has asked for it, and no path runs here."""
+    from tasep_torch.ode.solving import gpu
+
+    def pulsed(t, x, k):
+        return robertson(t, x, k) + (t % 24 < 1) * t.sin() * x.exp()
+
+    solve = gpu.solve
+    gpu.solve = lambda *arguments, **options: solve(*arguments, **options | {"with_stiff": True})
+    tt.solve_ode(pulsed, [0, 1], [1, 0, 0], [1, 1, 1], device=device)
+
 
 CALLS = {
     "simulate one site": partial(tt.simulate, tt.TASEP(1, 1, 1), 1, seed=1),
@@ -49,6 +63,8 @@ CALLS = {
     "fit_em continuous": partial(tt.fit_em, [20.5, 30.5], 20, 2, update="continuous"),
     "fit_gibbs 1 species": partial(tt.fit_gibbs, [20, 30], 20, 1),
     "fit_gibbs 5 species": partial(tt.fit_gibbs, [20, 30], 20, 5, start="random"),
+    "solve_ode": partial(tt.solve_ode, tt.competitive_lotka_volterra(3), [0, 1], [1, 1, 1], [1] * 12),
+    "solve_ode stiff, with switches": solve_stiff_with_switches,
 }
 
 

@@ -9,6 +9,7 @@ from .graph import Value
 _STIFF_OVER_ACCURATE = 6
 _NEARLY_UNSTABLE = 2.5  # time scales. Dormand-Prince is unstable from 3.3.
 _TIME_SCALES_IN_A_TRANSIENT = 300  # with room to spare. One that is too fast for the clock to show is still followed.
+_LOOSE_TOLERANCE = 1e-4  # below it the floor falls as its cube, for states that nearly die out and then return
 
 
 class Mode(IntEnum):
@@ -40,6 +41,7 @@ class Settings(NamedTuple):
     stop: Value  # the next time at which to record or dose
     origin: Value
     tolerance: Value
+    floor: Value  # the share of its peak below which a state is not followed to the relative tolerance
     squared_stiffness: Value  # from which the stiff method is the better
     most_tries: Value
     most_stalls: Value  # tries in a row that do not move the time
@@ -51,4 +53,5 @@ class Settings(NamedTuple):
         accurate_step = 4 * tolerance**0.2
         stiffness = min(_STIFF_OVER_ACCURATE * accurate_step, _NEARLY_UNSTABLE)
         most_stalls = _TIME_SCALES_IN_A_TRANSIENT / accurate_step
-        return Settings(0.0, origin, tolerance, stiffness**2, float(most_tries), most_stalls)
+        floor = tolerance * min(tolerance / _LOOSE_TOLERANCE, 1) ** 2
+        return Settings(0.0, origin, tolerance, floor, stiffness**2, float(most_tries), most_stalls)

@@ -14,6 +14,7 @@ _PROBE_BY_TIME = 1e-13
 _PROBE_BY_STOP = 1e-18
 _PROBE_BY_ORIGIN = 2e-15
 _PROBE_GROWTH = 4  # for as long as rounding in f keeps a landmark at the probe
+_WIDEST_PROBE = 1e-10  # of the next stop, that it may grow to
 _LAST_SLIVER = 1e-10  # of a step, in which rounding may put the switch that the step ends at
 _APPROACH = 0.95  # of the way to a jump in the state, so that the step falls short of it
 _CROSSING = 0.01  # of the tolerance times the next stop: how closely a jump in the state is located
@@ -42,6 +43,7 @@ class Span:
         self.probe_gap = larger(rounding + _PROBE_BY_STOP * settings.stop, progress.least_probe)
         self._probe = settings.origin + (progress.time + self.probe_gap)
         self._switches = Switches(self._time, self._state, slopes, self._probe)
+        self._stop = settings.stop
         self._wanted_size = progress.size
         self._crossing_size = _CROSSING * settings.tolerance * settings.stop + 2 * self.probe_gap
 
@@ -73,7 +75,11 @@ class Span:
         return [at_start.each(row) for row in zip(*columns, strict=True)]
 
     def magnitudes(self, state: Sequence[Value]) -> list[Value]:
-        return self._at(0.0, state).each(magnitudes(self._switches.slopes))
+        """Those of the slopes at the start, with what rounding of the time adds."""
+        at_start = self._at(0.0, state)
+        of_terms = at_start.each(magnitudes(self._switches.slopes))
+        by_time = at_start.each(derivatives(self._switches.slopes, {self._time: 1.0}))
+        return [terms + abs(self._probe * rate) for terms, rate in zip(of_terms, by_time, strict=True)]
 
     def judge_jumps(self, excess: Value) -> Value:
         """The method's excess of error, overruled if the step held a jump, which an error estimate can miss.
@@ -86,7 +92,7 @@ class Span:
 
     def next_least_probe(self) -> Value:
         is_held_at_probe = if_below(self.size, smaller(self._wanted_size, 2 * self.probe_gap), 1.0, 0.0)
-        return is_held_at_probe * _PROBE_GROWTH * self.probe_gap
+        return is_held_at_probe * smaller(_PROBE_GROWTH * self.probe_gap, _WIDEST_PROBE * self._stop)
 
     def _at(self, elapsed: Value, state: Sequence[Value]) -> Substitution:
         if self._switches.has_frozen_jumps and elapsed != 0:

@@ -1,9 +1,9 @@
 """One try at an adaptive step, as a graph: its size, the method, the error test, and what becomes of the path.
 
 Each path has its own time, step size and method, and knows nothing of the others in its batch. The error that a step
-may make in a state, for a tolerance r, is
+may make in a state, is
 
-    r × (the state + r × (its peak so far + r × the peak of any state))
+    tolerance × (the state + floor × (its peak so far + tolerance × the peak of any state))
 
 So the control is relative, and needs no units, until a state has fallen to a tiny share of what it was.
 """
@@ -58,7 +58,7 @@ def build_step(traced: Trace, mode: Mode) -> Step:
     span = Span(traced, state, theta, progress, settings)
     size = span.size
     attempt = (rodas if mode == Mode.STIFF else dormand_prince)(span, state, size)
-    weights = _error_weights(span.magnitudes(state), state, peaks, attempt, settings.tolerance)
+    weights = _error_weights(span.magnitudes(state), state, peaks, attempt, settings)
     excess = _excess(attempt, weights, span, peaks)
     is_accepted = if_below(excess, 1.0, 1.0, 0.0)
 
@@ -90,14 +90,14 @@ def build_step(traced: Trace, mode: Mode) -> Step:
 
 
 def _error_weights(
-    slope_magnitudes: list[Value], state: Sequence[Value], peaks: Sequence[Value], attempt: Attempt, tolerance: Value
+    slope_magnitudes: list[Value], state: Sequence[Value], peaks: Sequence[Value], attempt: Attempt, settings: Settings
 ) -> list[Value]:
     """One over the error that each state may have. That is never less than rounding in f makes anyway."""
     sizes = [larger(abs(end), abs(start)) for start, end in zip(state, attempt.state, strict=True)]
     highest = reduce(larger, [*peaks, *sizes])
     weights = []
     for size, peak, magnitude, memory in zip(sizes, peaks, slope_magnitudes, attempt.memories, strict=True):
-        allowed = tolerance * (size + tolerance * (peak + tolerance * highest))
+        allowed = settings.tolerance * (size + settings.floor * (peak + settings.tolerance * highest))
         weights.append(1 / (allowed + _ROUNDING * memory * magnitude + _TINY))
     return weights
 

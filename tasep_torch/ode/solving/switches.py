@@ -18,6 +18,7 @@ from .calculus import derivatives, magnitudes
 from .graph import STATE, TIME, Node, Substitution, Value, apply, dependence, if_below, larger, needed_for, smaller
 
 _QUARTER_PERIOD = math.pi / 2  # a sine is monotonic, and of one sign, between multiples of this
+_LEAST_CHORD = 0.25  # of the step. Just past one zero, the chord finds that one again, and not the next.
 _AT_THE_THRESHOLD = 1e-30  # a state that decays towards a threshold would otherwise limit the steps for ever
 _ROUNDING = 1e-13  # of its terms, within which the sign of a landmark means nothing
 
@@ -73,7 +74,8 @@ class Switches:
             if landmark in self._frozen and dependence(rate):
                 first = self._at_probe(landmark)
                 last = at_end(landmark)
-                shortest = if_below(first * last, 0.0, smaller(shortest, longest * first / (first - last)), shortest)
+                chord = longest * larger(first / (first - last), _LEAST_CHORD)
+                shortest = if_below(first * last, 0.0, smaller(shortest, chord), shortest)
         return shortest
 
     def times_to_thresholds(self, state: Sequence[Value], slopes: Sequence[Value]) -> list[Value]:
