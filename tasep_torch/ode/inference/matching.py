@@ -19,7 +19,7 @@ _FREE_STARTS = slice(3, None, 4)  # every fourth draws its initial states from t
 
 def find_starts(
     posterior: Posterior[SomeLikelihood],
-    states: NoisyStates,
+    states: NoisyStates | None,
     kernel: str,
     user_guesses: torch.Tensor,
     effort: Effort,
@@ -31,22 +31,27 @@ def find_starts(
     one of several. So the others come from a multistart search, with θ drawn from the prior.
     """
     layout = posterior.layout
-    matching = build_matching(posterior, states, DEFAULT_SETTINGS, kernel=kernel, most_steps=_STEPS_TO_FIND_A_MODE)
-    smoothed = smoothed_point(matching, states.times.new_zeros(posterior.theta_prior.size))
-    matched = find_rough_mode(matching, smoothed).point
-    posterior, modes = polish(posterior, _nearest_point(posterior, matching, matched)[None])
+    guess = user_guesses.new_full((posterior.prior.size,), torch.nan)
+    guess[layout.nuisance] = 0
+    leaders = guess.new_zeros(0, len(guess))
+    if states is not None:
+        matching = build_matching(posterior, states, DEFAULT_SETTINGS, kernel=kernel, most_steps=_STEPS_TO_FIND_A_MODE)
+        smoothed = smoothed_point(matching, states.times.new_zeros(posterior.theta_prior.size))
+        matched = find_rough_mode(matching, smoothed).point
+        posterior, modes = polish(posterior, _nearest_point(posterior, matching, matched)[None])
+        leaders = modes.points
+        guess[layout.initial] = _nearest_point(posterior, matching, smoothed)[layout.initial]
+        has_a_coordinate_for_each_state = posterior.initial_prior.size == posterior.initial_prior.count
+        if has_a_coordinate_for_each_state:
+            is_unseen = ~states.seen.any(0).T.flatten()
+            guess[layout.initial][is_unseen] = torch.nan
+        guess[layout.nuisance] = modes.points[0, layout.nuisance]
 
-    guess = _nearest_point(posterior, matching, smoothed)
-    guess[layout.theta] = torch.nan
-    has_a_coordinate_for_each_state = posterior.initial_prior.size == posterior.initial_prior.count
-    if has_a_coordinate_for_each_state:
-        is_unseen = ~states.seen.any(0).T.flatten()
-        guess[layout.initial][is_unseen] = torch.nan
-    guess[layout.nuisance] = modes.points[0, layout.nuisance]
-    guesses = guess.repeat(_STARTS, 1)
+    guesses = guess.repeat(len(user_guesses) + _STARTS, 1)
     guesses[_FREE_STARTS, layout.ode] = torch.nan
+    guesses[: len(user_guesses), layout.theta] = user_guesses
     posterior, found = multistart(posterior, guesses, random)
-    return posterior, torch.cat([modes.points, found])
+    return posterior, torch.cat([leaders, found])
 
 
 def _nearest_point(posterior: Posterior, matching: Matching, matching_point: torch.Tensor) -> torch.Tensor:
