@@ -22,6 +22,7 @@ from tasep_torch.ode.priors import prior_of
         (D.Laplace(5.0, 0.01), 5, 5),
         (D.Pareto(2.0, 5.0), 2 * 2**0.2, 2.5),
         (D.TransformedDistribution(D.Exponential(1.0), D.AffineTransform(3.0, 1.0)), 3 + math.log(2), 4),
+        (D.TransformedDistribution(D.Exponential(1.0), D.AffineTransform(-6.0, 2.0).inv), 3 + math.log(2) / 2, 3.5),
         (D.MixtureSameFamily(D.Categorical(torch.ones(2)), D.Normal(torch.tensor([4.0, 6]), 1)), 5, 5),
     ],
 )
@@ -41,3 +42,22 @@ def test_a_correlated_prior_in_float32():
     np.testing.assert_allclose(
         prior.energy(points).diff(), -given.log_prob(prior.values(points).T.float()).diff(), rtol=1e-3
     )
+
+
+def test_a_list_of_priors_has_the_product_of_their_densities():
+    def tensor(value):
+        return torch.tensor(value, dtype=torch.float64)
+
+    normal = D.Normal(tensor(1), 2)
+    log_normal = D.LogNormal(tensor(-1), 0.5)
+    shifted = D.TransformedDistribution(log_normal, D.AffineTransform(3.0, 1.0))
+    entries = [normal, 7.0, log_normal, D.Gamma(tensor(2), 3), 0.0, shifted, log_normal, normal]
+    prior = prior_of("prior", entries, None, CPU)
+    points = torch.from_numpy(np.random.default_rng(0).normal(size=(6, 20))).requires_grad_()
+    values = prior.values(points)
+    assert values[[1, 4]].unique(dim=1).tolist() == [[7], [0]]
+
+    (stretches,) = torch.autograd.grad(values.sum(), points)
+    log_densities = [entry.log_prob(row) for entry, row in zip(entries, values, strict=True) if entry not in (7, 0)]
+    log_density = sum(log_densities) + stretches.log().sum(0)
+    torch.testing.assert_close(prior.energy(points).diff(), -log_density.diff())

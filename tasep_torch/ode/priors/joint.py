@@ -1,10 +1,12 @@
 """A prior over many values, made of independent parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import groupby
 
 import torch
 
 from .parts import Known, Unknown, limit_unknowns
+from .plain import PlainBlock
 from .scales import CentreAndWidth
 
 
@@ -29,20 +31,26 @@ class Prior:
         limit_unknowns(self.size)
         self.curvature = torch.block_diag(*[part.curvature for part in self.parts])
         self.log_scale = torch.cat([part.log_scale for part in self.parts])
+        self._blocks = _with_plain_parts_joined(self.parts)
+        self._block_sizes = [block.size for block in self._blocks]
 
     def each(self, points: torch.Tensor) -> list[torch.Tensor]:
         """Each part's values, [chains, *shape]."""
-        return [part.values(part_points) for part, part_points in self._by_part(points)]
+        return [
+            part.values(part_points) for part, part_points in zip(self.parts, points.split(self.sizes), strict=True)
+        ]
 
     def values(self, points: torch.Tensor) -> torch.Tensor:
         """[count, chains]"""
-        chains = points.shape[1]
-        flat = [part.values(rows).reshape(chains, part.shape.numel()).T for part, rows in self._by_part(points)]
-        return torch.cat(flat)
+        rows = [block.rows(own) for block, own in zip(self._blocks, points.split(self._block_sizes), strict=True)]
+        return rows[0] if len(rows) == 1 else torch.cat(rows)
 
     def energy(self, points: torch.Tensor) -> torch.Tensor:
         """[chains]"""
-        return torch.stack([part.energy(part_points) for part, part_points in self._by_part(points)]).sum(0)
+        first, *others = (
+            block.energy(own) for block, own in zip(self._blocks, points.split(self._block_sizes), strict=True)
+        )
+        return sum(others, start=first)
 
     def locate(self, values: torch.Tensor) -> torch.Tensor:
         """The point, [size], that has these values, [count]."""
@@ -58,5 +66,13 @@ class Prior:
         low, middle, high = self.values_at([-1, 0, 1]).unbind(1)
         return CentreAndWidth(middle, (high - low).abs() / 2)
 
-    def _by_part(self, points: torch.Tensor) -> Iterator[tuple[Known | Unknown, torch.Tensor]]:
-        return zip(self.parts, points.split(self.sizes), strict=True)
+
+def _with_plain_parts_joined(parts: Sequence[Known | Unknown]) -> list[PlainBlock | Unknown]:
+    blocks: list[PlainBlock | Unknown] = []
+    for _, neighbours in groupby(parts, key=lambda part: part.plain_form is None):
+        group = list(neighbours)
+        if forms := [part.plain_form for part in group if part.plain_form is not None]:
+            blocks.append(PlainBlock(forms))
+        else:
+            blocks += [part for part in group if isinstance(part, Unknown)]
+    return blocks

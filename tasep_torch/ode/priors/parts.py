@@ -13,6 +13,7 @@ import torch
 from torch.distributions import Distribution
 
 from ...core.devices import like
+from .plain import PlainForm
 from .scales import CentreAndWidth, measure
 from .supports import is_half_line, onto_support, working_copy
 
@@ -21,6 +22,8 @@ MOST_UNKNOWNS = 500  # searches and samplers hold dense matrices over them
 _TAIL = 2.0  # in widths of the prior: where `locate` puts a value that lies outside the support
 _ROUND_TRIP_TOLERANCE = 1e-6  # relative; a value that its free form does not give back is outside the support
 _QUADRATIC_TOLERANCE = 1e-9  # of energy, which leaves room for rounding alone
+_PLAIN_PLACES = (-5.0, -1.0, 0.5, 5.0)  # at which values are compared with a plain form's
+_PLAIN_TOLERANCE = 1e-14
 
 
 def limit_unknowns(count: int) -> None:
@@ -33,7 +36,7 @@ def limit_unknowns(count: int) -> None:
 
 
 class Known:
-    """Values that are given as numbers. They have the members of an `Unknown`, with no coordinates."""
+    """Values that are given as numbers. They stand beside `Unknown` ones, and have no coordinates."""
 
     size = 0
 
@@ -42,12 +45,11 @@ class Known:
         self.shape = values.shape
         self.curvature = values.new_zeros(0, 0)
         self.log_scale = values.new_zeros(0)
+        no_width = values.new_zeros(values.numel())
+        self.plain_form: PlainForm | None = PlainForm(values.flatten(), no_width, no_width.bool(), values.new_zeros(0))
 
     def values(self, points: torch.Tensor) -> torch.Tensor:
         return self._values.expand(points.shape[1], *self.shape)
-
-    def energy(self, points: torch.Tensor) -> torch.Tensor:
-        return points.new_zeros(points.shape[1:])
 
     def locate(self, values: torch.Tensor) -> torch.Tensor:
         return values.new_zeros(0)
@@ -62,6 +64,7 @@ class Unknown:
         curvature: [size, size], the energy's Hessian in standard coordinates, or the identity for independent ones.
         log_scale: [size]. Where a value is a bound plus an exponential, the change of the exponent for one unit of its
             coordinate. Elsewhere zero.
+        plain_form: If the values are independent normals or log-normals.
     """
 
     def __init__(self, name: str, distribution: Distribution, shape: Sequence[int], device: torch.device) -> None:
@@ -87,10 +90,15 @@ class Unknown:
             self._allow_for_correlation()
         self.log_scale = self._width if is_half_line(support) else torch.zeros_like(self._width)
         self._linear_term = self._linear_term_if_quadratic()
+        self.plain_form = self._find_plain_form()
 
     def values(self, points: torch.Tensor) -> torch.Tensor:
         """[chains, *shape]"""
         return self._to_values(self._free(points).reshape(-1, *self._free_shape))
+
+    def rows(self, points: torch.Tensor) -> torch.Tensor:
+        """The values as [count, chains]."""
+        return self.values(points).reshape(points.shape[1], self.shape.numel()).T
 
     def energy(self, points: torch.Tensor) -> torch.Tensor:
         """[chains]"""
@@ -173,3 +181,15 @@ class Unknown:
         near_bend = (at_one + at_minus_one - 2 * at_zero).abs().max()
         far_bend = (at_three - at_zero - 3 * slope).abs().max()
         return slope if max(near_bend, far_bend) < _QUADRATIC_TOLERANCE else None
+
+    def _find_plain_form(self) -> PlainForm | None:
+        if self._linear_term is None or self._is_correlated or self.size != self.shape.numel():
+            return None
+        points = self._width.new_tensor(_PLAIN_PLACES).expand(self.size, -1)
+        free = self._free(points).T
+        for is_logarithm, values in (False, free), (True, free.exp()):
+            if torch.allclose(self.rows(points), values, rtol=_PLAIN_TOLERANCE, atol=0):
+                return PlainForm(
+                    self._centre, self._width, torch.full_like(free[:, 0], is_logarithm).bool(), self._linear_term
+                )
+        return None

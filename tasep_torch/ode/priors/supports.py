@@ -14,6 +14,7 @@ from torch.distributions import (
     biject_to,
 )
 from torch.distributions.constraints import Constraint
+from torch.distributions.transforms import _InverseTransform
 
 
 def working_copy(distribution: Distribution, device: torch.device) -> Distribution:
@@ -34,8 +35,12 @@ def _converted(value: Any, device: torch.device) -> Any:
         return value.detach().to(device, dtype)
     if type(value) in (list, tuple):
         return type(value)(_converted(item, device) for item in value)
+    if type(value) is dict:
+        return {key: _converted(item, device) for key, item in value.items()}
     if not isinstance(value, Distribution | Transform | Constraint):
         return value
+    if isinstance(value, _InverseTransform):  # a copy of it would forget what it is the inverse of
+        return _converted(value.inv, device).inv
     clone = copy.copy(value)
     attributes = {name: _converted(attribute, device) for name, attribute in vars(clone).items()}
     vars(clone).update(attributes, _validate_args=False)
