@@ -4,11 +4,34 @@ import argparse
 
 import torch
 
-from . import em, gibbs, identify, limits, measuring, models, odes, plot, scaling, simulation, tracks, two_ranks
+from . import (
+    em,
+    gibbs,
+    identify,
+    limits,
+    measuring,
+    models,
+    ode_solves,
+    odes,
+    plot,
+    scaling,
+    simulation,
+    tracks,
+    two_ranks,
+)
 from .machine import Missing
 from .table import HEADER, Note
 
-# A group is a function that yields rows of the table.
+# A group is a function that yields rows of the table. These can be told which of their problems to run.
+ODE_GROUPS = [
+    odes.odes_on_cpu,
+    odes.odes_without_solver,
+    odes.everyday_odes,
+    odes.mixtures_on_cpu,
+    odes.odes_on_gpu,
+    ode_solves.solves_on_cpu,
+    ode_solves.solves_on_gpu,
+]
 GROUPS = [
     simulation.simulate_on_cpu,
     simulation.simulate_on_gpu,
@@ -32,18 +55,16 @@ GROUPS = [
     scaling.start_up,
     scaling.ten_times_the_size,
     limits.limits,
-    odes.odes_on_cpu,
-    odes.mixtures_on_cpu,
-    odes.odes_on_gpu,
+    *ODE_GROUPS,
 ]
 
 
-def print_table(groups):
+def print_table(groups, **options):
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     print(f"torch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}, {gpu}\n\n{HEADER}")
     for group in groups:
         try:
-            for row in group():
+            for row in group(**options):
                 print(row, flush=True)
         except (Missing, ModuleNotFoundError) as reason:
             print(Note(group.__name__, f"skipped: {reason}"))
@@ -56,13 +77,15 @@ def main():
     parser.add_argument(
         "--plot", metavar="FILE", help="draw throughput against batch size and length, and run nothing else"
     )
+    parser.add_argument("--problems", nargs="+", metavar="NAME", help="run only these ODE problems, such as lynx_hare")
     options = parser.parse_args()
+    chosen = [group for group in GROUPS if not options.words or any(word in group.__name__ for word in options.words)]
     if options.plot:
         plot.draw_throughput(options.plot)
-    elif options.words:
-        print_table([group for group in GROUPS if any(word in group.__name__ for word in options.words)])
+    elif options.problems:
+        print_table([group for group in chosen if group in ODE_GROUPS], only=options.problems)
     else:
-        print_table(GROUPS)
+        print_table(chosen)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
-"""What a benchmark needs from the machine: a number of threads, a GPU, or a compiler for a baseline."""
+"""What a benchmark needs from the machine: threads, a fresh process, a GPU, or a compiler for a baseline."""
 
 import functools
+import multiprocessing
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,6 +29,12 @@ def threads(count):
             yield
     finally:
         torch.set_num_threads(before)
+
+
+def in_fresh_process(function, *arguments, **options):
+    """The result of a call in a process that has loaded and compiled nothing yet."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments, **options).result()
 
 
 def require_gpu():

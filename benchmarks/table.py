@@ -31,6 +31,12 @@ class Note:
 
     job: str
     figure: str
+    target: str = ""
 
     def __str__(self):
-        return f"| {self.job} | {self.figure} | | | | |"
+        return f"| {self.job} | {self.figure} | | | | {self.target} |"
+
+
+def chosen(names, only):
+    """The problems of a group that were asked for, or all of them if `only` is None."""
+    return [name for name in names if only is None or name in only]

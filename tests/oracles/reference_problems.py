@@ -24,7 +24,7 @@ FAMILIES = {"normal": Normal, "lognormal": LogNormal, "positive_normal": Positiv
 
 
 class Errors(NamedTuple):
-    """The worst over θ, or over its logarithms where the reference gives those."""
+    """The worst over some unknowns, or over their logarithms where the reference gives those."""
 
     of_mean: float  # in reference sds
     of_sd: float  # relative
@@ -82,11 +82,16 @@ def fit_mixture(problem, **options):
 
 
 def errors(problem, fit):
-    """How far a fit is from the reference posterior."""
+    """How far a fit's θ is from the reference posterior."""
+    draws = dict(zip(problem["parameter_names"], fit.theta.unbind(-1), strict=True))
+    return worst_errors(draws, problem["posterior"])
+
+
+def worst_errors(draws_by_name, references):
     of_means = []
     of_sds = []
-    for name, draws in zip(problem["parameter_names"], fit.theta.cpu().unbind(-1), strict=True):
-        reference = problem["posterior"][name]
+    for name, draws in draws_by_name.items():
+        reference = references[name]
         if "log_sd" in reference:
             draws = draws.log()
             reference = {"mean": reference["log_mean"], "sd": reference["log_sd"]}
