@@ -21,6 +21,7 @@ from .lattice.storage.streaming import simulate_to as simulate_to
 from .loading import load as load
 from .ode.fit import fit_ode as fit_ode
 from .ode.gradient_matching.settings import PosterDensity as PosterDensity
+from .ode.observation import Noise as Noise
 from .ode.result import ConvergenceError as ConvergenceError
 from .ode.result import ODEFit as ODEFit
 from .ode.result import SamplerReport as SamplerReport

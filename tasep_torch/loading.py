@@ -25,6 +25,7 @@ _HOMES = {
     "TrackLabels": "tracks.result",
     "ODEFit": "ode.result",
     "SamplerReport": "ode.result",
+    "Observations": "ode.observation.record",
     "ODEMixtureFit": "dynamic.result",
 }
 

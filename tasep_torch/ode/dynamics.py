@@ -1,24 +1,29 @@
 """The user's right-hand side f, checked, and evaluated for many chains at once.
 
 Inside the package a state is [states, series, chains] and θ is [parameters, chains]. The user's function gets views
-with the states and parameters last, so that each `x[..., i]` is contiguous. Times count from the first one, so that a
+with the states and parameters last, so that each `x[..., i]` is contiguous. Times count from the origin, so that a
 clock such as epoch seconds loses no precision.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import torch
 
-from ..core.checks import Data
+from ..core.checks import Data, number
 from .events import Dose, DosesLike, read_doses, read_switches
 from .systems import NamedSystem, RightHandSide
+
+CALL_ERRORS = (IndexError, RuntimeError, ValueError, TypeError)  # by which a user's function refuses a shape
 
 _ROUNDING = 1e-13  # the relative difference up to which two ways to find the same slopes agree
 
 SlopesAlong = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 """From paths, [states, nodes, series, chains], and θ to the slopes at each node, in the shape of the paths."""
+
+InitialFunction = Callable[[torch.Tensor], torch.Tensor]
+"""From θ, [..., parameters], to one initial state, [...]."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Dynamics:
     origin: float
     doses: Sequence[Sequence[Dose]] = ()  # for each series, or one list for them all
     switches: Sequence[float] | None = None  # times at which the user says that f jumps, on the user's clock
+    initial_functions: Mapping[int, InitialFunction] = field(default_factory=dict)  # by the state that each gives
 
     @staticmethod
     def starting_at(f: RightHandSide, times: torch.Tensor, start_time: float | None = None) -> "Dynamics":
@@ -38,9 +44,10 @@ class Dynamics:
         earliest = float(times.min())
         if start_time is None:
             return Dynamics(f, origin=earliest)
-        if not -math.inf < float(start_time) <= earliest:
-            raise ValueError(f"start_time is {start_time}; pass a time no later than the first, which is {earliest:g}.")
-        return Dynamics(f, origin=float(start_time))
+        origin = number("start_time", start_time, -math.inf, math.inf)
+        if not -math.inf < origin <= earliest:
+            raise ValueError(f"start_time is {origin}; pass a time no later than the first, which is {earliest}.")
+        return Dynamics(f, origin)
 
     def with_events(
         self, doses: DosesLike | None, switches: Data | None, state_names: Sequence[str], series: int
@@ -48,6 +55,15 @@ class Dynamics:
         return replace(
             self, doses=read_doses(doses, self.origin, state_names, series), switches=read_switches(switches)
         )
+
+    def completed(self, initial: torch.Tensor, theta: torch.Tensor) -> torch.Tensor:
+        """The initial states, with those that are functions of θ filled in."""
+        if not self.initial_functions:
+            return initial
+        initial = initial.clone()
+        for state, function in self.initial_functions.items():
+            initial[state] = function(theta.T).flatten()
+        return initial
 
     def slope(self, time: torch.Tensor, state: torch.Tensor, theta: torch.Tensor) -> torch.Tensor:
         """dx/dt, in the shape of the state."""
@@ -57,28 +73,34 @@ class Dynamics:
 
     def check(self, state: torch.Tensor, theta: torch.Tensor) -> None:
         """Refuse an f that does not take this state, [states, series], and this θ, [parameters]."""
-        states = len(state)
-        parameters = len(theta)
         if isinstance(self.f, NamedSystem):
-            _require_count("states", self.f.states, "the data have", states)
-            _require_count("parameters", self.f.parameters, "prior has", parameters)
+            _require_count("states", self.f.states, "the data have", len(state))
+            _require_count("parameters", self.f.parameters, "prior has", len(theta))
+        self._try(state[:, 0], theta)
 
+    def takes(self, state: torch.Tensor, theta: torch.Tensor) -> bool:
+        """Whether f gives slopes for this state, [states], and this θ, [parameters]."""
+        try:
+            self._try(state, theta)
+        except ValueError:
+            return False
+        return True
+
+    def _try(self, state: torch.Tensor, theta: torch.Tensor) -> None:
         # Leading sizes that match neither the states nor the parameters, so that a wrong axis cannot broadcast.
-        size = states + parameters + 1
-        x = state[:, 0].expand(size, size + 1, -1).clone()
-        theta = theta.expand(size, size + 1, -1).clone()
+        size = len(state) + len(theta) + 1
+        x = state.expand(size, size + 1, -1).clone()
         advice = (
-            f"Given x of shape [..., {states}] and theta of shape [..., {parameters}], it must return the shape of x. "
-            "Index the last dimension, as in x[..., 0], join with torch.stack([...], -1), and check that prior has "
-            "one entry for each parameter and the data one column for each state."
+            f"Given x of shape [..., {len(state)}] and theta of shape [..., {len(theta)}], it must return the shape of "
+            "x. Index the last dimension, as in x[..., 0], join with torch.stack([...], -1), and check that prior has "
+            "one entry for each parameter."
         )
         try:
-            slope = self.f(state.new_tensor(self.origin), x, theta)
-        except (IndexError, RuntimeError, ValueError, TypeError) as error:
+            slope = self.f(state.new_tensor(self.origin), x, theta.expand(size, size + 1, -1).clone())
+        except CALL_ERRORS as error:
             raise ValueError(f"f failed with '{error}'. {advice}") from error
         if not isinstance(slope, torch.Tensor) or slope.shape != x.shape:
-            got = f"shape {list(slope.shape)}" if isinstance(slope, torch.Tensor) else f"a {type(slope).__name__}"
-            raise ValueError(f"f returned {got} for x of shape {list(x.shape)}. {advice}")
+            raise ValueError(f"f returned {description_of(slope)} for x of shape {list(x.shape)}. {advice}")
 
     def along(self, nodes: torch.Tensor, state: torch.Tensor, theta: torch.Tensor) -> SlopesAlong:
         """The quickest way to find slopes at all these nodes that f allows, as tried on an example state and θ."""
@@ -101,6 +123,11 @@ class Dynamics:
         except RuntimeError:  # f branches on the time
             return node_by_node
         return vectorised
+
+
+def description_of(result: object) -> str:
+    """Of what a user's function returned, for a message."""
+    return f"shape {list(result.shape)}" if isinstance(result, torch.Tensor) else f"a {type(result).__name__}"
 
 
 def _require_count(kind: str, names: tuple[str, ...], source: str, count: int) -> None:

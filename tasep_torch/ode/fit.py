@@ -1,5 +1,6 @@
-"""Infer an ODE's parameters from noisy observations of its states."""
+"""Infer an ODE's parameters from noisy observations of its paths."""
 
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -11,18 +12,21 @@ from .dynamics import Dynamics
 from .events import DosesLike
 from .gradient_matching.gaussian_process import KERNELS
 from .gradient_matching.settings import PosterDensity
-from .inference.arguments import FEWEST_TIMES, read_effort, read_prior, read_times
+from .inference.arguments import read_effort, read_prior, read_times
 from .inference.driver import build_posterior, infer
 from .inference.guesses import Guess, read_guess
 from .inference.matching import find_starts
 from .inference.report import as_fit
 from .inference.without_solver import MOST_MATCHING_STEPS, infer_by_matching
-from .likelihoods import LIKELIHOODS, Likelihood, Noise, NoisyStates, SigmaLike
-from .priors import PriorLike, limit_unknowns, prior_of
+from .initial.reading import InitialPriorLike
+from .likelihoods import NoisyStates
+from .model import Model, read_model
+from .observation import Observe
+from .observation.reading import NoiseLike, read_data
+from .observation.sigma import SigmaLike
+from .priors import PriorLike
 from .result import ODEFit
-from .systems import RightHandSide, has_positive_states, names_of_states
-
-MOST_TIMES = 100_000  # the residuals at all of them are held for each point of a batch
+from .systems import RightHandSide
 
 
 @torch.inference_mode(False)
@@ -33,8 +37,10 @@ def fit_ode(
     observations: Data,
     *,
     prior: PriorLike,
-    initial_prior: PriorLike | None = None,
-    noise: Noise = "normal",
+    initial_prior: InitialPriorLike | None = None,
+    start_time: float | None = None,
+    observe: Observe | None = None,
+    noise: NoiseLike = "normal",
     sigma: SigmaLike = None,
     doses: DosesLike | None = None,
     switches: Data | None = None,
@@ -48,7 +54,7 @@ def fit_ode(
     seed: int | None = None,
     device: Device = None,
 ) -> ODEFit:
-    """Draw from the posterior of θ in dx/dt = f(t, x, θ), given noisy observations of the states.
+    """Draw from the posterior of θ in dx/dt = f(t, x, θ), given noisy observations of its paths.
 
     Gradient matching and a multistart Levenberg-Marquardt search find the modes. MCMC then samples the posterior, with
     the ODE solved for each proposal: by independence Metropolis, or failing that by t-preconditioned Crank-Nicolson.
@@ -57,12 +63,20 @@ def fit_ode(
         f: The right-hand side, in plain torch. It takes a single time `t`, `x` of shape [..., states] and `theta` of
             shape [..., parameters], and returns the slopes in the shape of `x`.
         times: [times], in any order and spacing.
-        observations: [times], [times, states] or [series, times, states], with NaN where there is none. Series share θ,
-            and have initial states of their own.
+        observations: [times], [times, columns] or [series, times, columns], with NaN where there is none. The columns
+            are the states, unless `observe` is given. Series share θ, and have initial states of their own.
         prior: A torch distribution over θ, [parameters], or a list or dict of single ones. A number is a known value.
-        initial_prior: The same for the states at the first time, [states] or [series, states]. Weak if left out.
-        noise: "normal", or "lognormal" for normal noise on the logarithms.
-        sigma: The noise's sd: a number, a prior, or a list with one for each state. None is unknown, with a weak prior.
+        initial_prior: The same for the states at the start, [states] or [series, states]. The keys of a dict name the
+            states. An entry may be a function from `theta`, [..., parameters], to that state, [...]. Weak if left out.
+        start_time: When the ODE starts. The first of `times` if left out.
+        observe: `observe(t, x, theta)` predicts the data from whole paths. `t` is [times]: the distinct times in rising
+            order, after any earlier `start_time`. `x` is [..., times, states], and `theta` is [..., 1, parameters]. It
+            returns [..., times, columns], or one row fewer, as a `diff` does, for all times but the first. With it,
+            `initial_prior` gives the number of states.
+        noise: "normal", "lognormal" for normal noise on the logarithms, "poisson", "negative_binomial", or a `Noise` of
+            your own. Or a list with one for each column.
+        sigma: The noise's sd. For the negative binomial, the variance is mean + sigma × mean². A number, a prior, a
+            list with one for each column, or an array like `observations`. None is unknown, with a weak prior.
         doses: Rows of (time, state, amount), or a list of such rows for each series. Each adds its amount to a state,
             which is given by its index or its name. An observation at the same time is of the state before the dose.
         switches: The times at which `f` jumps. They are needed only if `f` cannot be compiled.
@@ -99,72 +113,63 @@ def fit_ode(
     seed = choose_seed(seed)
     device = choose_device(device)
     effort = read_effort(chains, extensions, time_limit)
-    make_likelihood = LIKELIHOODS[one_of("noise", noise, list(LIKELIHOODS))]
     default_kernel = "rbf" if poster else "matern52"
     process_kernel = one_of("kernel", kernel or default_kernel, list(KERNELS))
     given = as_tensor("observations", observations).to(device, torch.float64)
-    data = _by_series(given)
-    series, time_count, state_count = data.shape
-    times = read_times(times, time_count, "observations", device)
+    data = read_data(given)
+    times = read_times(times, data.shape[1], "observations", device)
     theta_prior, names = read_prior(f, prior, device)
-    if initial_prior is None:
-        limit_unknowns(theta_prior.size + series * state_count)
-
     guesses = read_guess(guess, theta_prior, names)
-    dynamics = Dynamics.starting_at(f, times).with_events(doses, switches, names_of_states(f, state_count), series)
-
-    ascending, order = times.sort(stable=True)
-    sorted_data = data[:, order].permute(1, 2, 0).contiguous()
-    likelihood = make_likelihood(ascending - ascending[0], sorted_data, sigma)
-    states = _as_noisy_states(likelihood, sorted_data)
-    if (poster or not solver) and states is not likelihood:
-        raise ValueError(f"Gradient matching alone cannot fit noise={noise!r}; pass solver=True, and no poster.")
-    if poster and (states.noise.size or time_count > MOST_MATCHING_STEPS):
-        raise ValueError(f"The poster's density needs sigma as numbers, and at most {MOST_MATCHING_STEPS} times.")
-    if initial_prior is None:
-        initial = states.initial_prior(positive=has_positive_states(f))
-    else:
-        initial = prior_of("initial_prior", initial_prior, (series, state_count), device)
+    model = read_model(
+        Dynamics.starting_at(f, times, start_time),
+        times,
+        data,
+        theta_prior=theta_prior,
+        initial_prior=initial_prior,
+        observe=observe,
+        noise=noise,
+        sigma=sigma,
+        doses=doses,
+        switches=switches,
+    )
+    matched_states = _states_for_matching_alone(model, poster) if poster or not solver else None
 
     random = Random(seed, device)
     posterior = build_posterior(
-        dynamics,
+        model.dynamics,
         theta_prior=theta_prior,
-        initial_prior=initial,
-        series=series,
-        likelihood=likelihood,
+        initial_prior=model.initial_prior,
+        series=len(data),
+        likelihood=model.likelihood,
         random=random,
     )
-    if solver and not poster:
-        posterior, starts = find_starts(posterior, states, process_kernel, guesses, effort, random)
+    if matched_states is None:
+        posterior, starts = find_starts(posterior, model.states, process_kernel, guesses, effort, random)
         draws = infer(posterior, starts, effort, random)
     else:
-        draws = infer_by_matching(posterior, states, process_kernel, poster, effort, random)
-    return as_fit(draws, parameters=names, times=times, data=data, series_given=given.ndim == 3, seed=seed).checked()
+        draws = infer_by_matching(posterior, matched_states, process_kernel, poster, effort, random)
+    fit = as_fit(draws, parameters=names, times=times, data=data, series_given=given.ndim == 3, seed=seed)
+    return replace(fit, states=model.state_names).checked()
 
 
-def _by_series(given: torch.Tensor) -> torch.Tensor:
-    """The observations, checked, as [series, times, states]."""
-    if not 1 <= given.ndim <= 3 or not given.numel():
-        raise ValueError(
-            f"observations has shape {list(given.shape)}; pass [times, states] or [series, times, states]."
-        )
-    data = given if given.ndim == 3 else given.reshape(1, len(given), -1)
-    if data.shape[1] > MOST_TIMES:
-        raise ValueError(f"observations has over {MOST_TIMES:,} times; average neighbouring ones.")
-    if data.isinf().any():
-        raise ValueError("observations holds infinity; mark missing values as NaN.")
-    time_has_a_value = (~data.isnan()).any(2).any(0)
-    if time_has_a_value.sum() < FEWEST_TIMES:
-        raise ValueError(f"There are too few points: observations has values at under {FEWEST_TIMES} times; pass more.")
-    return data
-
-
-def _as_noisy_states(likelihood: Likelihood, data: torch.Tensor) -> NoisyStates:
-    """The data as gradient matching and the default initial prior read them.
-
-    For any other likelihood, normal noise of unknown size stands in. That only starts the search, so it adds no bias.
-    """
-    if isinstance(likelihood, NoisyStates):
-        return likelihood
-    return NoisyStates(likelihood.times, data, sigma=None, logarithmic=False)
+def _states_for_matching_alone(model: Model, poster: PosterDensity | None) -> NoisyStates:
+    """Refuse what gradient matching cannot fit."""
+    dynamics = model.dynamics
+    noise_names = model.observations.noise_names
+    features = {
+        "observe": model.observer.observe is not None,
+        f"noise={noise_names[0]!r}": noise_names[0] not in ("normal", "lognormal"),
+        "several kinds of noise": len(set(noise_names)) > 1,
+        "a sigma for each point": model.observations.scales is not None,
+        "doses": any(dynamics.doses),
+        "a start_time before the data": len(model.observer.times) > model.observations.data.shape[1],
+        "an initial state that is a function of theta": bool(dynamics.initial_functions),
+        "a known start of 0 or less under log-normal noise": model.states is not model.likelihood,
+    }
+    for feature, is_used in features.items():
+        if is_used:
+            raise ValueError(f"Gradient matching alone cannot fit {feature}; pass solver=True, and no poster.")
+    assert model.states is not None
+    if poster and (model.states.noise.size or len(model.states.times) > MOST_MATCHING_STEPS):
+        raise ValueError(f"The poster's density needs sigma as numbers, and at most {MOST_MATCHING_STEPS} times.")
+    return model.states

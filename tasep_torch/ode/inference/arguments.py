@@ -10,10 +10,9 @@ from torch.distributions import Distribution
 
 from ...core.checks import Data, as_tensor, whole_number
 from ...mcmc.run import SUPERCHAINS
+from ..observation.reading import FEWEST_TIMES
 from ..priors import Prior, PriorLike, prior_of
 from ..systems import NamedSystem, RightHandSide
-
-FEWEST_TIMES = 3  # two would fix only an initial state and one slope
 
 _MOST_CHAINS = 2**16
 _MOST_EXTENSIONS = 30  # by then a run is 8,000 times as long as at first

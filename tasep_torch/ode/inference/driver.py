@@ -12,13 +12,10 @@ from .multistart import polish
 from .posterior import Posterior, SomeLikelihood
 from .report import PathDraws, PosteriorDraws, report_sampler, values_by_draw
 from .sample import sample_posterior
+from .unused import require_last_parameter_used
 
 _PATHS_KEPT = 1000  # enough for a smooth band, and small enough to save
 _PATH_NODES = 256  # so that a plot can interpolate between the nodes
-
-# Where f is tried, to see whether it uses its last parameter.
-_TRIAL_POINTS = 16
-_TRIAL_TIMES = 50
 
 
 def build_posterior(
@@ -32,7 +29,7 @@ def build_posterior(
 ) -> Posterior[SomeLikelihood]:
     """The posterior, once f has been checked against the priors."""
     posterior = Posterior.of(dynamics, theta_prior, initial_prior, series, likelihood)
-    _require_last_parameter_used(posterior, random)
+    require_last_parameter_used(posterior, random)
     return posterior
 
 
@@ -51,24 +48,11 @@ def infer(
     return PosteriorDraws(
         posterior=posterior,
         run=run,
-        initial=values_by_draw(posterior.initial_prior, run.values[posterior.layout.initial]),
+        initial=posterior.initial_by_draw(run.values),
         sigma=values_by_draw(posterior.likelihood.noise, run.values[posterior.layout.noise]),
         paths=paths,
         sampler=report_sampler(run, solver_steps=solver_steps, fell_back=fell_back),
     )
-
-
-def _require_last_parameter_used(posterior: Posterior, random: Random) -> None:
-    """A prior that is too long would otherwise go unnoticed, with every parameter out of place."""
-    state, theta = posterior.unpack(random.normal(posterior.prior.size, _TRIAL_POINTS))
-    spoilt_theta = torch.cat([theta[:-1], theta[-1:] * torch.nan])
-    times = posterior.likelihood.times
-    spacing = max(len(times) // _TRIAL_TIMES, 1)
-    for time in [*times[::spacing], times[-1]]:
-        slope = posterior.dynamics.slope(time, state, theta)
-        if not torch.equal(slope, posterior.dynamics.slope(time, state, spoilt_theta)):
-            return
-    raise ValueError(f"prior has {len(theta)} entries, but f never uses the last; pass one for each parameter.")
 
 
 def _solve_some_paths(posterior: Posterior, points: torch.Tensor) -> tuple[PathDraws, int]:

@@ -134,7 +134,13 @@ class Posterior(Generic[SomeLikelihood]):
         """The initial states, [states, series, chains], and θ, [parameters, chains], in the user's units."""
         initial = self.initial_prior.values(points[self.layout.initial])
         theta = self.theta_prior.values(points[self.layout.theta])
-        return initial.unflatten(0, (self.series, -1)).transpose(0, 1), theta
+        by_series = initial.unflatten(0, (self.series, -1)).transpose(0, 1)
+        return self.dynamics.completed(by_series, theta), theta
+
+    def initial_by_draw(self, points: torch.Tensor) -> torch.Tensor:
+        """[chains, draws, series × states], in the user's units, of points [coordinates, chains, draws]."""
+        initial, _ = self.unpack(points.flatten(1))
+        return initial.permute(2, 1, 0).reshape(*points.shape[1:], -1)
 
     def residuals(self, points: torch.Tensor, horizon: float = 1) -> torch.Tensor:
         """[times, columns, series, chains]. They are zero beyond the `horizon`, a share of the data's times."""
@@ -174,11 +180,11 @@ class Posterior(Generic[SomeLikelihood]):
         return self._data_energy(solution.states, theta, nuisance)
 
     def _data_energy(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> _DataEnergy:
-        residuals = self.likelihood.residuals(path, theta, nuisance)
-        energy = self.likelihood.energy(residuals, nuisance)
         surrogate = self.surrogate
         if surrogate is None:
-            return _DataEnergy(energy, terms=None)
+            return _DataEnergy(self.likelihood.energy_of(path, theta, nuisance), terms=None)
+        residuals = surrogate.residuals(path, theta, nuisance)
+        energy = surrogate.energy(residuals, nuisance)
         refinement = surrogate.refinement(residuals, nuisance)
         return _DataEnergy(energy - refinement, SurrogateTerms(residuals, nuisance, refinement))
 

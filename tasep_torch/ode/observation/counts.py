@@ -1,0 +1,91 @@
+"""Poisson and negative binomial counts.
+
+A log-probability here is its *peak*, which it has where the mean equals the count, less half the *deviance*. Both are
+written so that nothing large cancels, as in Loader's saddle-point form of the binomial. So they stay accurate for huge
+counts, and as the negative binomial tends to the Poisson.
+"""
+
+from abc import abstractmethod
+
+import torch
+
+from ...core.random import Random
+from .noise import LOG_ROOT_TWO_PI, Noise
+
+_SMALLEST_MEAN = 1e-100  # stands in for zero, by which the deviance would divide
+_SERIES_FROM = 10  # from here on, four terms of Stirling's series are right to 1e-12
+_LEAST_DISPERSION = 1e-30  # of a draw or a CDF, which cannot tell a smaller one from the Poisson
+
+
+class CountNoise(Noise):
+    """The prediction is the mean."""
+
+    lowest = 0.0
+    discrete = True
+
+    @abstractmethod
+    def half_deviance(self, count: torch.Tensor, mean: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        """How far the log-probability lies below its peak."""
+
+    def peak(self, count: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        """The log-probability where the mean equals the count."""
+        positive = count.clamp(min=1)
+        return torch.where(count > 0, -positive.log() / 2 - LOG_ROOT_TWO_PI - _stirling_error(positive), 0)
+
+    def log_density(self, observed: torch.Tensor, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        return self.peak(observed, sigma) - self.half_deviance(observed, predicted, sigma)
+
+
+class PoissonNoise(CountNoise):
+    has_sigma = False
+
+    def half_deviance(self, count: torch.Tensor, mean: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        excess = mean - count
+        return _count_term(count, mean, excess).add_(excess)
+
+    def draw(self, predicted: torch.Tensor, sigma: torch.Tensor, random: Random) -> torch.Tensor:
+        return torch.poisson(predicted, random.generator)
+
+    def cdf(self, observed: torch.Tensor, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        return torch.special.gammaincc(observed + 1, predicted)
+
+
+class NegativeBinomialNoise(CountNoise):
+    """The variance is mean + sigma mean²."""
+
+    def half_deviance(self, count: torch.Tensor, mean: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        excess = (mean - count) / (sigma * count).add_(1)
+        return _count_term(count, mean, excess).addcdiv_((sigma * excess).log1p_(), sigma)
+
+    def peak(self, count: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        shape = 1 / sigma
+        flattening = (sigma * count).log1p() / 2 - _stirling_error(count + shape) + _stirling_error(shape)
+        return super().peak(count, sigma) - flattening
+
+    def draw(self, predicted: torch.Tensor, sigma: torch.Tensor, random: Random) -> torch.Tensor:
+        shape = 1 / sigma.clamp(min=_LEAST_DISPERSION).expand_as(predicted)
+        return torch.poisson(predicted * random.gamma(shape) / shape, random.generator)
+
+    def cdf(self, observed: torch.Tensor, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
+        from scipy import special  # torch has no incomplete beta function
+
+        sigma = sigma.clamp(min=_LEAST_DISPERSION)
+        odds = sigma * predicted
+        arguments = (observed + 1, 1 / sigma, odds / (1 + odds))
+        return predicted.new_tensor(special.betaincc(*(argument.cpu().numpy() for argument in arguments)))
+
+
+def _count_term(count: torch.Tensor, mean: torch.Tensor, excess: torch.Tensor) -> torch.Tensor:
+    """count × log(1 − excess / mean), which is 0 for a count of 0."""
+    share = excess / mean.clamp(min=_SMALLEST_MEAN)
+    return share.mul_(-count.sign()).log1p_().mul_(count)
+
+
+def _stirling_error(x: torch.Tensor) -> torch.Tensor:
+    """log Γ(x) less Stirling's approximation to it."""
+    small = x.clamp(max=_SERIES_FROM)
+    by_lgamma = small.lgamma() - (small - 0.5) * small.log() + small - LOG_ROOT_TWO_PI
+    inverse = x.clamp(min=_SERIES_FROM).reciprocal()
+    square = inverse.square()
+    by_series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680)))
+    return torch.where(x < _SERIES_FROM, by_lgamma, by_series)
