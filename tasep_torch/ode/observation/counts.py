@@ -12,7 +12,7 @@ import torch
 from ...core.random import Random
 from .noise import LOG_ROOT_TWO_PI, Noise
 
-_SMALLEST_MEAN = 1e-100  # stands in for zero, by which the deviance would divide
+SMALLEST_MEAN = 1e-100  # stands in for zero, by which the deviance would divide
 _SERIES_FROM = 10  # from here on, four terms of Stirling's series are right to 1e-12
 _LEAST_DISPERSION = 1e-30  # of a draw or a CDF, which cannot tell a smaller one from the Poisson
 
@@ -25,7 +25,7 @@ class CountNoise(Noise):
 
     @abstractmethod
     def half_deviance(self, count: torch.Tensor, mean: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        """How far the log-probability lies below its peak."""
+        """How far the log-probability lies below its peak. The mean must be positive."""
 
     def peak(self, count: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
         """The log-probability where the mean equals the count."""
@@ -33,7 +33,7 @@ class CountNoise(Noise):
         return torch.where(count > 0, -positive.log() / 2 - LOG_ROOT_TWO_PI - _stirling_error(positive), 0)
 
     def log_density(self, observed: torch.Tensor, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        return self.peak(observed, sigma) - self.half_deviance(observed, predicted, sigma)
+        return self.peak(observed, sigma) - self.half_deviance(observed, predicted.clamp(min=SMALLEST_MEAN), sigma)
 
 
 class PoissonNoise(CountNoise):
@@ -54,13 +54,13 @@ class NegativeBinomialNoise(CountNoise):
     """The variance is mean + sigma mean²."""
 
     def half_deviance(self, count: torch.Tensor, mean: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        excess = (mean - count) / (sigma * count).add_(1)
-        return _count_term(count, mean, excess).addcdiv_((sigma * excess).log1p_(), sigma)
+        excess = (mean - count).div_((sigma * count).add_(1))
+        return _count_term(count, mean, excess).addcdiv_(excess.mul_(sigma).log1p_(), sigma)
 
     def peak(self, count: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
         shape = 1 / sigma
-        flattening = (sigma * count).log1p() / 2 - _stirling_error(count + shape) + _stirling_error(shape)
-        return super().peak(count, sigma) - flattening
+        change = _stirling_error(count + shape).sub_(_stirling_error(shape)).sub_((sigma * count).log1p_(), alpha=0.5)
+        return change.add_(super().peak(count, sigma))
 
     def draw(self, predicted: torch.Tensor, sigma: torch.Tensor, random: Random) -> torch.Tensor:
         shape = 1 / sigma.clamp(min=_LEAST_DISPERSION).expand_as(predicted)
@@ -77,15 +77,17 @@ class NegativeBinomialNoise(CountNoise):
 
 def _count_term(count: torch.Tensor, mean: torch.Tensor, excess: torch.Tensor) -> torch.Tensor:
     """count × log(1 − excess / mean), which is 0 for a count of 0."""
-    share = excess / mean.clamp(min=_SMALLEST_MEAN)
-    return share.mul_(-count.sign()).log1p_().mul_(count)
+    return (excess / mean).mul_(-count.sign()).log1p_().mul_(count)
 
 
 def _stirling_error(x: torch.Tensor) -> torch.Tensor:
-    """log Γ(x) less Stirling's approximation to it."""
-    small = x.clamp(max=_SERIES_FROM)
-    by_lgamma = small.lgamma() - (small - 0.5) * small.log() + small - LOG_ROOT_TWO_PI
-    inverse = x.clamp(min=_SERIES_FROM).reciprocal()
+    """log Γ(x) less Stirling's approximation to it. The gamma function is dear, so only rows that need it get it."""
+    inverse = x.reciprocal()
     square = inverse.square()
-    by_series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680)))
-    return torch.where(x < _SERIES_FROM, by_lgamma, by_series)
+    error = (square / -1680).add_(1 / 1260).mul_(square).sub_(1 / 360).mul_(square).add_(1 / 12).mul_(inverse)
+
+    rows = x.amin(-1) < _SERIES_FROM
+    small = x[rows].clamp(max=_SERIES_FROM)
+    by_lgamma = small.lgamma() - (small - 0.5) * small.log() + small - LOG_ROOT_TWO_PI
+    error[rows] = torch.where(small < _SERIES_FROM, by_lgamma, error[rows])
+    return error

@@ -79,6 +79,8 @@ class Observations:
                 continue
             observed, mean, column_sigma = (argument[..., column] for argument in arguments)
             is_there = observed.isfinite() & mean.isfinite()
+            if not is_there.any():
+                continue
             in_range = mean[is_there].clamp(noise.lowest, noise.highest)
             result[..., column][is_there] = pointwise(noise, observed[is_there], in_range, column_sigma[is_there])
         return result

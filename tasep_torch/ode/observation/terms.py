@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 import torch
 
 from ..priors.scales import find_peak
-from .counts import CountNoise
+from .counts import SMALLEST_MEAN, CountNoise
 from .noise import LogNormalNoise, Noise, NormalNoise
 from .record import name_of
 
@@ -144,7 +144,8 @@ class CountTerm(DevianceTerm):
         return _total(self._without_gaps(self._half_deviances(predicted, sigma))) + self._peak_energy(sigma)
 
     def _half_deviances(self, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        half_deviances = self._noise.half_deviance(self._data, predicted.clamp(min=0), self._by_point(sigma))
+        mean = predicted.clamp(min=SMALLEST_MEAN)
+        half_deviances = self._noise.half_deviance(self._data, mean, self._by_point(sigma))
         return half_deviances.masked_fill_(predicted < self._floor, math.nan)
 
     def _varying_peak_energy(self, sigma: torch.Tensor) -> torch.Tensor:
