@@ -23,6 +23,7 @@ from .ode.fit import fit_ode as fit_ode
 from .ode.gradient_matching.settings import PosterDensity as PosterDensity
 from .ode.observation import Noise as Noise
 from .ode.result import ConvergenceError as ConvergenceError
+from .ode.result import FitWarning as FitWarning
 from .ode.result import ODEFit as ODEFit
 from .ode.result import SamplerReport as SamplerReport
 from .ode.solve import solve_ode as solve_ode

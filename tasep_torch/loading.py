@@ -26,6 +26,7 @@ _HOMES = {
     "ODEFit": "ode.result",
     "SamplerReport": "ode.result",
     "Observations": "ode.observation.record",
+    "Conditions": "ode.result.paths",
     "ODEMixtureFit": "dynamic.result",
 }
 

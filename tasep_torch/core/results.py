@@ -58,16 +58,26 @@ def _is_model(value: Any) -> bool:
     return hasattr(value, "settings")
 
 
+def _is_record(value: Any) -> bool:
+    """A model is no record: it keeps NumPy arrays, and has its own form in a file."""
+    return dataclasses.is_dataclass(value) and not _is_model(value)
+
+
+def _data_of(record: Any) -> dict[str, Any]:
+    """The fields of a record, but for those that hold code, which is neither saved nor moved."""
+    names = [field.name for field in dataclasses.fields(record) if field.metadata.get("saved", True)]
+    return {name: getattr(record, name) for name in names}
+
+
 def _moved(value: Any, device: torch.device) -> Any:
     if isinstance(value, torch.Tensor):
         return value.to(device)
     if isinstance(value, dict):
         return {name: _moved(item, device) for name, item in value.items()}
-    # A model keeps NumPy arrays, and an ODE's right-hand side is the user's own.
-    if not dataclasses.is_dataclass(value) or _is_model(value) or callable(value):
+    if not _is_record(value):
         return value
     # A new record has none of the old one's cached properties.
-    fields = {field.name: _moved(getattr(value, field.name), device) for field in dataclasses.fields(value)}
+    fields = {name: _moved(item, device) for name, item in _data_of(value).items()}
     return dataclasses.replace(value, **fields)
 
 
@@ -75,9 +85,8 @@ def _plain(value: Any) -> Any:
     """As the dicts and tensors that torch loads without running code. `loading._restore` is the inverse."""
     if _is_model(value):
         return {"type": "Model", "fields": value.settings()}
-    if dataclasses.is_dataclass(value):
-        saved = (field.name for field in dataclasses.fields(value) if field.metadata.get("saved", True))
-        return {"type": type(value).__name__, "fields": {name: _plain(getattr(value, name)) for name in saved}}
+    if _is_record(value):
+        return {"type": type(value).__name__, "fields": {name: _plain(item) for name, item in _data_of(value).items()}}
     if isinstance(value, dict):
         return {"type": "dict", "fields": {name: _plain(item) for name, item in value.items()}}
     return value.to("cpu", copy=True) if isinstance(value, torch.Tensor) else value

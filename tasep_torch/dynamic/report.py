@@ -8,8 +8,9 @@ from ..core.devices import slices
 from ..mcmc.chains import take
 from ..mcmc.delayed_acceptance import WithLatent
 from ..ode.grids import Interpolation
-from ..ode.inference.report import PathDraws, PosteriorDraws
+from ..ode.inference.report import PosteriorDraws
 from ..ode.inference.surrogate import SurrogateTerms
+from ..ode.result.paths import PathDraws
 from .correction import Latent
 from .groups import Groups
 from .items import Parameters
@@ -17,6 +18,7 @@ from .likelihood import LaplaceSurrogate
 from .links import NoiseAveragedSoftmax
 
 _DRAWS_FOR_LABELS = 128  # roughly. Each meets every item.
+_INTERVALS_FOR_WEIGHTS = 256  # at least, since weights turn more sharply than the states that set them
 _NUMBERS_TO_INTERPOLATE = 36  # for each time, to find the weights of its six nodes
 
 
@@ -38,7 +40,8 @@ def report_mixture(draws: PosteriorDraws[LaplaceSurrogate], elapsed: torch.Tenso
     if model.average is None:
         weights = log_weights.exp().mean(0).T[groups.of_row]
     else:
-        weights = _weights_at_own_times(draws.paths, model.logarithmic, model.average, groups, elapsed)
+        paths = draws.paths.tabulated(_INTERVALS_FOR_WEIGHTS)
+        weights = _weights_at_own_times(paths, model.logarithmic, model.average, groups, elapsed)
 
     some = slice(None, None, max(len(log_weights) // _DRAWS_FOR_LABELS, 1))
     parameters = surrogate.correction().parameters(terms.nuisance[:, some], take(snapshots.latent.conjugate, some))

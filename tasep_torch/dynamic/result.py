@@ -45,7 +45,7 @@ class ODEMixtureFit(ODEFit):
             A named tuple of `mean`, `lower` and `upper`, each [times, components] or [series, times, components].
         """
         paths = self.path_draws(times, f)
-        # Interpolation can take an abundance that has died out just below zero.
+        # The solver's error can take an abundance that has died out just below zero.
         scores = paths.clamp(min=0).log() if self._logarithmic else paths
         if noisy:
             sigma_of_draw = self._paths_sigma.view(-1, *[1] * (scores.ndim - 1))
@@ -62,5 +62,5 @@ class ODEMixtureFit(ODEFit):
                 variables[free_name] = draws
         return variables
 
-    def _curves(self, times: torch.Tensor, level: float) -> Band:
-        return self.weight_paths(times, level)
+    def _curves(self, times: torch.Tensor, level: float, f: RightHandSide | None) -> Band:
+        return self.weight_paths(times, level, f=f)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
+from torch.nn.functional import pad
 
-_STENCIL = 6  # nodes. A quintic's error is of sixth order in the step, and so stays below that of RK4.
-_MOST_NODES_FOR_A_MATRIX = 64  # a dense product does more arithmetic than six gathers, but in one call
+_STENCIL = 6  # nodes, for a quintic
 _ON_A_NODE = 1e-9  # how near a time's weights must be to a single 1, which leaves room for rounding alone
 
 
@@ -21,22 +21,21 @@ def grid_over(times: torch.Tensor, steps: int) -> torch.Tensor:
 
 
 class Interpolation:
-    """Values at `times` from values at sorted `nodes`, by the polynomial through the six nodes around each time."""
+    """Values at `times` from values at sorted `nodes`, by the polynomial through the six nodes around each time.
+
+    A node that is repeated is a break, which no polynomial spans. A time at a break gets the first of its values.
+    """
 
     def __init__(self, nodes: torch.Tensor, times: torch.Tensor) -> None:
         self._node_count = len(nodes)
-        self._stencils = _stencils_around(times, nodes)  # [stencil, times], indices of nodes
-        self._weights = _lagrange_weights(times, nodes[self._stencils])  # [stencil, times]
+        self._stencils, is_used = _stencils_around(times, nodes)  # [stencil, times], indices of nodes
+        self._weights = _lagrange_weights(times, nodes[self._stencils], is_used)  # [stencil, times]
         if _each_picks_one_node(self._weights):
             self._stencils = self._stencils.gather(0, self._weights.argmax(0, keepdim=True))
             self._weights = torch.ones_like(self._weights[:1])
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
         """[times, ...] from [nodes, ...]."""
-        if len(self._stencils) == 1:
-            return values[self._stencils[0]]
-        if self._node_count <= _MOST_NODES_FOR_A_MATRIX:
-            return torch.tensordot(self.matrix(), values, 1)
         trailing_ones = [1] * (values.ndim - 1)
         weights = self._weights.view(*self._weights.shape, *trailing_ones)
         total = values[self._stencils[0]] * weights[0]
@@ -47,21 +46,26 @@ class Interpolation:
     def matrix(self) -> torch.Tensor:
         """The same map as a dense matrix, [times, nodes]."""
         time_count = self._weights.shape[1]
-        return self._weights.new_zeros(time_count, self._node_count).scatter_(1, self._stencils.T, self._weights.T)
+        return self._weights.new_zeros(time_count, self._node_count).scatter_add_(1, self._stencils.T, self._weights.T)
 
 
-def _stencils_around(times: torch.Tensor, nodes: torch.Tensor) -> torch.Tensor:
-    width = min(_STENCIL, len(nodes))
-    next_node = torch.searchsorted(nodes, times.contiguous())
-    first_node = (next_node - width // 2).clamp(0, len(nodes) - width)
-    return first_node + torch.arange(width, device=nodes.device)[:, None]
+def _stencils_around(times: torch.Tensor, nodes: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The indices of nodes, and which are used. Where under six lie between two breaks, the last fills the rest."""
+    piece_of_node = pad((nodes.diff() == 0).cumsum(0), (1, 0))
+    next_node = torch.searchsorted(nodes, times.contiguous()).clamp(max=len(nodes) - 1)
+    piece = piece_of_node[next_node]
+    start = torch.searchsorted(piece_of_node, piece)
+    end = torch.searchsorted(piece_of_node, piece, right=True)
+    first_node = (next_node - _STENCIL // 2).clamp(max=end - _STENCIL).clamp(min=start)
+    stencils = first_node + torch.arange(_STENCIL, device=nodes.device)[:, None]
+    return stencils.clamp(max=end - 1), stencils < end
 
 
-def _lagrange_weights(times: torch.Tensor, near_nodes: torch.Tensor) -> torch.Tensor:
-    """Node i has the weight Π_{j≠i} (t − node_j) / (node_i − node_j). Nodes and weights are [stencil, times]."""
+def _lagrange_weights(times: torch.Tensor, near_nodes: torch.Tensor, is_used: torch.Tensor) -> torch.Tensor:
+    """Node i has the weight Π_{j≠i} (t − node_j) / (node_i − node_j). All but the times are [stencil, times]."""
     factors = (times - near_nodes)[None] / (near_nodes[:, None] - near_nodes[None])
     factors.diagonal().fill_(1)
-    return factors.prod(1)
+    return factors.masked_fill_(~is_used, 1).prod(1).masked_fill_(~is_used, 0)
 
 
 def _each_picks_one_node(weights: torch.Tensor) -> bool:

@@ -139,7 +139,7 @@ def test_everything_in_the_reference_has_a_docstring():
 def test_every_argument_is_documented():
     mismatches = {}
     for name, value in shown_objects().items():
-        is_made_by_the_package = is_result(value) or value is tt.ConvergenceError
+        is_made_by_the_package = is_result(value) or value in (tt.ConvergenceError, tt.FitWarning)
         if callable(value) and not is_made_by_the_package:
             arguments = set(inspect.signature(value).parameters) - {"self"}
             described = described_in("Args", inspect.getdoc(value))

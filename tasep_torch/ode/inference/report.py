@@ -8,20 +8,18 @@ from ...core import diagnostics
 from ...mcmc.run import Draws
 from ..priors import Prior
 from ..result import ODEFit, SamplerReport
+from ..result.fit import fields_of
+from ..result.paths import Conditions, PathDraws
 from ..systems import NamedSystem
 from .posterior import Posterior, SomeLikelihood
 
 _ONE_SD_QUANTILES = (0.1587, 0.8413)
 _DRAWS_FOR_WIDTHS = 8192  # enough for a width to about 1%, and quick to sort
 
-
-class PathDraws(NamedTuple):
-    """A few of the draws, with their whole paths, in the user's units."""
-
-    nodes: torch.Tensor  # [nodes], counted from the first time
-    states: torch.Tensor  # [nodes, states, series, draws]
-    theta: torch.Tensor  # [parameters, draws]
-    sigma: torch.Tensor  # [noises, draws]
+_STOPPED = (
+    "The fit was stopped before it had converged, so its draws must not be taken for the posterior; "
+    "see r_hat in its summary, and give it more time."
+)
 
 
 class PosteriorDraws(NamedTuple, Generic[SomeLikelihood]):
@@ -49,6 +47,7 @@ def report_sampler(run: Draws, solver_steps: int | None, fell_back: bool) -> Sam
         divergences=run.divergences,
         solver_steps=solver_steps,
         fell_back=fell_back,
+        stopped=run.stopped,
     )
 
 
@@ -74,19 +73,17 @@ def as_fit(
         parameters=parameters,
         states=f.states if isinstance(f, NamedSystem) else numbered_states,
         width_ratio=_width_ratios(posterior.theta_prior, theta),
-        converged=draws.run.converged and draws.failure is None,
+        converged=draws.run.converged and not draws.run.stopped and draws.failure is None,
         times=times,
         seed=seed,
         sampler=draws.sampler,
-        warnings=draws.findings,
+        warnings=(_STOPPED, *draws.findings) if draws.run.stopped else draws.findings,
         _failure=draws.failure,
         _series_given=series_given,
         _data=data,
-        _nodes=draws.paths.nodes,
-        _paths=draws.paths.states,
-        _paths_theta=draws.paths.theta,
-        _paths_sigma=draws.paths.sigma,
+        _conditions=Conditions.of(draws.paths.solver or posterior.solver),
         _f=f,
+        **fields_of(draws.paths),
     )
 
 

@@ -1,35 +1,38 @@
-"""What a fit of an ODE returns, or raises."""
+"""The draws of a fit, and all that can be asked of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
 
-from ..core import diagnostics
-from ..core.checks import Data, as_tensor
-from ..core.devices import like
-from ..core.results import Result
-from ..core.tables import format_table
-from ..mcmc.run import HIGHEST_R_HAT, SUPERCHAINS
-from .dynamics import Dynamics
-from .grids import Interpolation
-from .solving.solver import Solver
-from .systems import RightHandSide
+from ...core import diagnostics
+from ...core.checks import Data, as_tensor
+from ...core.devices import like
+from ...core.files import PathLike
+from ...core.results import Result
+from ...core.tables import format_table
+from ...mcmc.run import HIGHEST_R_HAT, SUPERCHAINS
+from ..solving.solver import Solver
+from ..systems import RightHandSide
+from .band import Band
+from .paths import Conditions, PathDraws, warn_of_lost_paths
+from .sampler_report import SamplerReport
+from .warning import warn
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
 _BARELY_NARROWED = 0.8  # of the prior's width
-_FORECAST_TOLERANCE = 1e-5  # of each state's peak, which is far inside any band
 _PLOTTED_TIMES = 300
+_JUST_AFTER = 1e-6  # of the plot's width
 _MOST_NAMED = 12  # unknowns in the message of a ConvergenceError
 
 
 class ConvergenceError(RuntimeError):
-    """The chains of a fit did not agree.
+    """The chains of a fit did not agree, or may have missed a part of the posterior.
 
     Attributes:
         fit: The `ODEFit` with their draws, which must not be taken for the posterior.
@@ -40,65 +43,18 @@ class ConvergenceError(RuntimeError):
         self.fit = fit
 
 
-class Band(NamedTuple):
-    """A posterior mean, and the ends of a central interval."""
-
-    mean: torch.Tensor
-    lower: torch.Tensor
-    upper: torch.Tensor
-
-    @staticmethod
-    def of(draws: torch.Tensor, level: float) -> "Band":
-        """Of draws [draws, ...], with an interval that holds `level` of them."""
-        ends = diagnostics.interval(draws.flatten(1)[None], level).view(*draws.shape[1:], 2)
-        return Band(mean=draws.nanmean(0), lower=ends[..., 0], upper=ends[..., 1])
-
-
-@dataclass(frozen=True)
-class SamplerReport:
-    """How the draws of an ODE fit were made. The figures are for the run that was kept, after its burn-in.
-
-    Attributes:
-        kernel: "independence Metropolis", "t-preconditioned Crank-Nicolson" or "Hamiltonian Monte Carlo". For a
-            mixture, " with delayed acceptance" follows.
-        acceptance_rate: The share of the proposals that were accepted. Under delayed acceptance, at both stages.
-        divergences: The number of proposals that were rejected because their energy was NaN or infinite, as when a
-            path blows up, or because the integrator of Hamiltonian Monte Carlo went unstable. Many of the last kind
-            warn that the chains may have missed a part of the posterior.
-        solver_steps: The number of Runge-Kutta steps in each path. None for gradient matching, which solves nothing.
-        fell_back: Whether independence Metropolis failed its checks, so that Crank-Nicolson steps took over.
-
-    Example:
-        >>> print(tt.SamplerReport("independence Metropolis", 0.79, divergences=0, solver_steps=8, fell_back=False))
-        independence Metropolis, 79% accepted, 0 divergent, 8 solver steps
-    """
-
-    kernel: str
-    acceptance_rate: float
-    divergences: int
-    solver_steps: int | None
-    fell_back: bool
-
-    def __str__(self) -> str:
-        kernel = f"{self.kernel} (the fallback)" if self.fell_back else self.kernel
-        facts = [kernel, f"{self.acceptance_rate:.0%} accepted", f"{self.divergences:,} divergent"]
-        if self.solver_steps is not None:
-            facts.append(f"{self.solver_steps:,} solver steps")
-        return ", ".join(facts)
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ODEFit(Result):
     """Draws from the posterior of an ODE's parameters, as `fit_ode` returns them.
 
     Attributes:
         theta: [chains, draws, parameters]
-        initial: [chains, draws, series, states], the states at the first time.
+        initial: [chains, draws, series, states], the states at the start.
         sigma: [chains, draws, noises], the noise's sds.
         parameters: The names of θ.
         states: The names of the states.
         width_ratio: [parameters], the posterior's width over the prior's, on the unconstrained scale.
-        converged: False only for the draws of a `ConvergenceError`.
+        converged: False only for the draws of a `ConvergenceError`, and of a fit that was stopped.
         times: [times], the data's.
         seed: The seed that repeats this fit.
         sampler: The `SamplerReport`: which kernel ran, and how it fared. None if a saved file has none.
@@ -123,14 +79,19 @@ class ODEFit(Result):
     seed: int
     sampler: SamplerReport | None = None
     warnings: tuple[str, ...] = ()
-    _failure: str | None = None  # why it has not converged, if that is not the chains' disagreement
     _series_given: bool  # whether paths have a dimension for the series
     _data: torch.Tensor  # [series, times, states], to plot
-    _nodes: torch.Tensor  # [nodes], counted from the first time
-    _paths: torch.Tensor  # [nodes, states, series, some draws]
-    _paths_theta: torch.Tensor  # [parameters, some draws]
-    _paths_sigma: torch.Tensor  # [noises, some draws]
+    _failure: str | None = None  # why it has not converged, if that is not the chains' disagreement
+    _conditions: Conditions | None = None  # None in a file of the first release
     _f: RightHandSide | None = field(metadata={"saved": False}, default=None)
+
+    # The fields of `PathDraws`.
+    _nodes: torch.Tensor
+    _paths: torch.Tensor
+    _paths_theta: torch.Tensor
+    _paths_sigma: torch.Tensor
+    _is_rough: torch.Tensor | None = None
+    _solver: Solver | None = field(metadata={"saved": False}, default=None)
 
     @property
     def uninformed(self) -> list[str]:
@@ -148,29 +109,23 @@ class ODEFit(Result):
         return diagnostics.ess(self.theta)
 
     def path_draws(self, times: Data | None = None, f: RightHandSide | None = None) -> torch.Tensor:
-        """The paths of about a thousand of the draws.
+        """The paths of about a thousand of the draws, with the fit's doses and switches.
+
+        They are solved at these times. A loaded fit that is not given `f` interpolates the paths that were saved.
 
         Args:
-            times: [times]. The data's if left out. Those after the data are forecast, by solving the ODE onward.
+            times: [times]. The data's if left out. Those after the data are forecast.
             f: The ODE, which a fit loaded from a file needs for a forecast.
 
         Returns:
-            [draws, times, states], or [draws, series, times, states] if the data had series.
+            [draws, times, states], or [draws, series, times, states] if the data had series. A path that blows up is
+            NaN from then on, and a `FitWarning` counts such paths.
 
         Raises:
-            ValueError: If a time is before the data, or if a forecast has no `f` or blows up.
+            ValueError: If a time is before the start, or if a forecast has no `f`.
         """
-        origin = float(self.times.min())
-        wanted = self.times if times is None else as_tensor("times", times).to(self.times)
-        elapsed = wanted.reshape(-1) - origin
-        if not (elapsed.isfinite() & (elapsed >= 0)).all():
-            raise ValueError(f"times holds NaN or a time before the data; pass times from {origin} on.")
-        end = self._nodes[-1:]
-        paths = Interpolation(self._nodes, elapsed.clamp(max=end))(self._paths)
-        is_later = elapsed > end
-        if is_later.any():
-            paths[is_later] = self._forecast(elapsed[is_later], f or self._f)
-        by_draw = paths.permute(3, 2, 0, 1)
+        wanted = self.times if times is None else as_tensor("times", times).to(self.times).reshape(-1)
+        by_draw = self._paths_at(wanted, f).permute(3, 2, 0, 1)
         return by_draw if self._series_given else by_draw[:, 0]
 
     def paths(self, times: Data | None = None, level: float = 0.9, f: RightHandSide | None = None) -> Band:
@@ -183,6 +138,7 @@ class ODEFit(Result):
 
         Returns:
             A named tuple of `mean`, `lower` and `upper`, each [times, states] or [series, times, states].
+            They leave out the paths that have blown up, which a `FitWarning` counts.
         """
         return Band.of(self.path_draws(times, f), level)
 
@@ -202,7 +158,7 @@ class ODEFit(Result):
             "lower": lower,
             "upper": upper,
             "r_hat": diagnostics.nested_r_hat(draws, SUPERCHAINS),
-            "ess": diagnostics.ess(draws).long(),
+            "ess": diagnostics.ess(draws).nan_to_num(0).long(),  # it takes four draws to estimate
         }
         return pd.DataFrame({name: column.cpu().numpy() for name, column in columns.items()}, names)
 
@@ -225,49 +181,67 @@ class ODEFit(Result):
             return arviz.from_dict(posterior=posterior)
         return arviz.from_dict({"posterior": posterior})
 
-    def plot(self, until: float | None = None, level: float = 0.9) -> "Figure":
+    def plot(self, until: float | None = None, level: float = 0.9, f: RightHandSide | None = None) -> "Figure":
         """A Matplotlib figure of each series' data, with the posterior's mean and band.
 
         Args:
             until: The last time to show. One after the data adds a forecast.
             level: The share of the posterior that the band holds.
+            f: The ODE, which a fit loaded from a file needs for a forecast.
         """
-        from .. import plots
+        from ... import plots
 
-        first = self.times.min()
-        last = self.times.max() if until is None else until
-        times = first + torch.linspace(0, 1, _PLOTTED_TIMES, **like(self.times)) * (last - first)
-        by_series = [curve.reshape(-1, *curve.shape[-2:]).cpu().numpy() for curve in self._curves(times, level)]
+        times = self._plotted_times(until)
+        by_series = [curve.reshape(-1, *curve.shape[-2:]).cpu().numpy() for curve in self._curves(times, level, f)]
         data = self._data.cpu().numpy()
         return plots.bands(times.cpu().numpy(), by_series, self.times.cpu().numpy(), data, self.states)
 
-    def checked(self) -> Self:
-        """This fit, if it converged.
+    def save(self, path: PathLike) -> None:
+        """Write the fit to a new file, which `tasep_torch.load` reads. It holds the paths, but no code.
+
+        Args:
+            path: A name that is not in use, in a folder that exists.
 
         Raises:
-            ConvergenceError: If it did not. The message names the unknowns on which the chains disagree.
+            FileExistsError: If the name is taken.
         """
-        if self.converged:
-            return self
-        if self._failure is not None:
-            raise ConvergenceError(f"{self._failure} The draws are in this error's fit.", self)
+        Result.save(self._without_solver(), path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self._without_solver())
+
+    def checked(self) -> Self:
+        """This fit, once its warnings have been issued.
+
+        Raises:
+            ConvergenceError: If it did not converge, and was not stopped. The message names the cause.
+        """
+        if not self.converged and not self._was_stopped:
+            raise ConvergenceError(f"{self._failure or self._disagreement()} The draws are in this error's fit.", self)
+        for sentence in self.warnings:
+            warn(sentence)
+        return self
+
+    @property
+    def _was_stopped(self) -> bool:
+        return self.sampler is not None and self.sampler.stopped
+
+    def _disagreement(self) -> str:
         names, draws = self._unknowns()
         r_hats = diagnostics.nested_r_hat(draws, SUPERCHAINS).tolist()
         worst_first = sorted(zip(r_hats, names, strict=True), reverse=True)
         too_high = sum(r_hat >= HIGHEST_R_HAT for r_hat in r_hats)
         shown = min(max(too_high, 1), _MOST_NAMED)
         culprits = ", ".join(f"{name} (R-hat {r_hat:.3f})" for r_hat, name in worst_first[:shown])
-        raise ConvergenceError(
-            f"The chains disagree on {culprits}. "
-            "Narrow the priors, fix what the data cannot tell, or raise extensions. The draws are in this error's fit.",
-            self,
+        return (
+            f"The chains disagree on {culprits}. Narrow the priors, fix what the data cannot tell, or raise extensions."
         )
 
     def __repr__(self) -> str:
         chains, draws, _ = self.theta.shape
         lines = [f"{type(self).__name__}: {chains} chains of {draws} draws, with 90% intervals"]
         if not self.converged:
-            lines.append("NOT CONVERGED")
+            lines.append(f"NOT CONVERGED. {self._failure}" if self._failure else "NOT CONVERGED")
         table = self.summary()
         columns = {name: column.tolist() for name, column in table.items()}
         lines.append(format_table({"": list(table.index), **columns}))
@@ -278,19 +252,55 @@ class ODEFit(Result):
             lines.append(f"Sampler: {self.sampler}")
         return "\n".join(lines)
 
-    def _forecast(self, elapsed: torch.Tensor, f: RightHandSide | None) -> torch.Tensor:
-        """[times, states, series, draws], at times after the last node."""
-        if f is None:
-            raise ValueError("A saved fit holds no code; to forecast, pass the ODE as f.")
-        end = self._nodes[-1]
-        dynamics = Dynamics(f, origin=float(self.times.min() + end))
-        last_states = self._paths[-1]
-        solver = Solver.of(dynamics, elapsed - end, last_states[:, 0, 0], self._paths_theta[:, 0], _FORECAST_TOLERANCE)
-        return solver.solve(last_states, self._paths_theta).states
+    @property
+    def _some_paths(self) -> PathDraws:
+        return PathDraws(self._nodes, self._paths, self._paths_theta, self._paths_sigma, self._is_rough, self._solver)
 
-    def _curves(self, times: torch.Tensor, level: float) -> Band:
+    @property
+    def _solving(self) -> Conditions:
+        return self._conditions or Conditions(origin=float(self.times.min()))
+
+    def _without_solver(self) -> Self:
+        return replace(self, **fields_of(self._some_paths.tabulated()))
+
+    def _solver_for(self, f: RightHandSide | None) -> Solver | None:
+        """Of this f, or else of the fit's own."""
+        if f is None and self._solver is not None:
+            return self._solver
+        f = f or self._f
+        return None if f is None else self._solving.solver_of(f, self._some_paths)
+
+    def _paths_at(self, times: torch.Tensor, f: RightHandSide | None) -> torch.Tensor:
+        """[times, states, series, draws]"""
+        origin = self._solving.origin
+        if not (times.isfinite() & (times >= origin)).all():
+            raise ValueError(f"times holds NaN or a time before the data; pass times from {origin} on.")
+        end = float(self.times.max())
+        is_later = times > end
+        solver = self._solver_for(f)
+        paths = self._paths.new_empty(len(times), *self._paths.shape[1:])
+        if not is_later.all():
+            paths[~is_later] = self._some_paths.within(times[~is_later] - origin, solver)
+        if is_later.any():
+            if solver is None:
+                raise ValueError("A saved fit holds no code; to forecast, pass the ODE as f.")
+            paths[is_later] = self._some_paths.onward(end, times[is_later], solver)
+        warn_of_lost_paths(paths, times)
+        return paths
+
+    def _plotted_times(self, until: float | None) -> torch.Tensor:
+        """Regular ones, some of the data's, and both sides of each dose."""
+        first = self._solving.origin
+        last = float(self.times.max() if until is None else until)
+        regular = torch.linspace(first, last, _PLOTTED_TIMES, **like(self.times))
+        some_of_the_data = self.times[:: len(self.times) // _PLOTTED_TIMES + 1]
+        doses = self.times.new_tensor([time for of_series in self._solving.doses for time, _, _ in of_series])
+        others = torch.cat([some_of_the_data, doses, doses + _JUST_AFTER * (last - first)])
+        return torch.cat([regular, others[others < last]]).unique()
+
+    def _curves(self, times: torch.Tensor, level: float, f: RightHandSide | None) -> Band:
         """What `plot` shows."""
-        return self.paths(times, level)
+        return self.paths(times, level, f)
 
     def _variables(self) -> dict[str, torch.Tensor]:
         """Every quantity's draws, [chains, draws, ...]."""
@@ -310,3 +320,9 @@ class ODEFit(Result):
                     names.append(f"{name}[{','.join(map(str, index))}]" if index else name)
                     columns.append(column)
         return names, torch.stack(columns, -1)
+
+
+def fields_of(paths: PathDraws) -> dict[str, Any]:
+    """Under the names that they have in an `ODEFit`, and in its files."""
+    names = ["_nodes", "_paths", "_paths_theta", "_paths_sigma", "_is_rough", "_solver"]
+    return dict(zip(names, paths, strict=True))

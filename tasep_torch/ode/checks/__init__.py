@@ -1,0 +1,1 @@
+"""How a fit checks itself. A check gives *findings*: sentences that name the place, the evidence and the remedy."""

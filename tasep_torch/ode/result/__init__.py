@@ -1,0 +1,12 @@
+"""What a fit of an ODE returns, or raises.
+
+`fit` has the result itself. It asks `paths` for the states in time, which are solved where f is at hand, and otherwise
+interpolated from the nodes that `tabulation` chose when the fit was saved.
+"""
+
+from .band import Band
+from .fit import ConvergenceError, ODEFit
+from .sampler_report import SamplerReport
+from .warning import FitWarning
+
+__all__ = ["Band", "ConvergenceError", "FitWarning", "ODEFit", "SamplerReport"]
