@@ -1,7 +1,8 @@
 """Posterior moments of one to three unknowns, by Simpson's rule on cells that are halved where it matters.
 
 The coordinates are normal scores, in which every prior is a standard normal. So one box covers any prior, however wide
-or heavy-tailed. A cell is halved if it could hide a peak, or if the density bends across it.
+or heavy-tailed. A cell is halved if it could hide a peak, or if the density bends across it. A node of zero density
+gives no sign of a peak beside it, so the likelihood must stay positive near the posterior.
 """
 
 from functools import reduce
