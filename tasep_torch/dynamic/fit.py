@@ -14,13 +14,15 @@ from ..core.checks import Data
 from ..core.devices import Device, choose_device, require_memory
 from ..core.random import Random, choose_seed
 from ..ode.dynamics import Dynamics
+from ..ode.events import DosesLike
 from ..ode.inference.arguments import read_effort, read_prior, read_times
 from ..ode.inference.driver import build_posterior, infer
+from ..ode.inference.guesses import Guess, read_guess
 from ..ode.inference.posterior import Posterior
 from ..ode.inference.report import as_fit
 from ..ode.priors import Prior, PriorLike, limit_unknowns, noise_prior_of, prior_of
-from ..ode.systems import RightHandSide
-from .assignment import Order, assign_components
+from ..ode.systems import RightHandSide, names_of_states
+from .assignment import Candidate, Order, assign_components
 from .components.base import Family, require_family
 from .free_weights import FreeFit, fit_free_weights
 from .groups import group_rows, number_series
@@ -51,8 +53,12 @@ def fit_ode_mixture(
     initial_prior: PriorLike | None = None,
     link: Link = "softmax",
     sigma: PriorLike | None = None,
+    doses: DosesLike | None = None,
+    switches: Data | None = None,
+    guess: Guess | None = None,
     chains: int | None = None,
     extensions: int = 10,
+    time_limit: float | None = None,
     seed: int | None = None,
     device: Device = None,
 ) -> ODEMixtureFit:
@@ -72,8 +78,12 @@ def fit_ode_mixture(
         initial_prior: Of the states at the first time, [states] or [series, states]. Weak if left out.
         link: "softmax", or "proportional" for weights in proportion to the states, with the noise on their logarithms.
         sigma: The noise's sd: a number or a prior. LogNormal(−2, 1) if left out.
+        doses: Amounts that are added to the states, as for `fit_ode`.
+        switches: The times at which `f` jumps, as for `fit_ode`.
+        guess: Values of θ to start from, as for `fit_ode`. They are tried once each component has its state.
         chains: A multiple of 32. Chosen for the sampler and the device if left out.
         extensions: How often a run that has not converged is lengthened, by about a third each time. At most 30.
+        time_limit: Seconds, after which the fit stops and gives the draws that it has.
         seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
         device: Where to work. The GPU if there is one.
 
@@ -97,7 +107,7 @@ def fit_ode_mixture(
     """
     seed = choose_seed(seed)
     device = choose_device(device)
-    effort = read_effort(chains, extensions, time_limit=None)
+    effort = read_effort(chains, extensions, time_limit)
     require_family(components)
     logarithmic = is_logarithmic(link)
     rows = components.read(data).to(device)
@@ -106,6 +116,9 @@ def fit_ode_mixture(
     items = components.bind(rows, groups)
 
     theta_prior, names = read_prior(f, prior, device)
+    guesses = read_guess(guess, theta_prior, names)
+    state_names = names_of_states(f, items.component_count)
+    dynamics = Dynamics.starting_at(f, row_times).with_events(doses, switches, state_names, groups.series_count)
     noise = _read_noise_prior(sigma, row_times)
     initial_shape = (groups.series_count, items.component_count)
     given_initial = None if initial_prior is None else prior_of("initial_prior", initial_prior, initial_shape, device)
@@ -124,7 +137,7 @@ def fit_ode_mixture(
 
     def posterior_for(order: Order) -> Posterior[LaplaceSurrogate]:
         return build_posterior(
-            Dynamics.starting_at(f, row_times),
+            dynamics,
             theta_prior=theta_prior,
             initial_prior=given_initial or weak_initial_prior(f, logarithmic, log_shares[:, order]),
             series=groups.series_count,
@@ -133,7 +146,7 @@ def fit_ode_mixture(
         )
 
     best = assign_components(posterior_for, free_fit, random)
-    draws = infer(best.posterior, best.starts, effort, random)
+    draws = infer(best.posterior, _with_guesses(best, guesses), effort, random)
 
     origin = row_times.min()
     report = report_mixture(draws, elapsed=row_times - origin)
@@ -153,6 +166,14 @@ def fit_ode_mixture(
         components=report.components,
         _logarithmic=logarithmic,
     ).checked()
+
+
+def _with_guesses(best: Candidate, guesses: torch.Tensor) -> torch.Tensor:
+    """The search's starts, and its best one again with each of the user's values of θ."""
+    theta = best.posterior.layout.theta
+    guessed = best.starts[:1].repeat(len(guesses), 1)
+    guessed[:, theta] = torch.where(guesses.isnan(), guessed[:, theta], guesses)
+    return torch.cat([best.starts, guessed])
 
 
 def _read_noise_prior(sigma: PriorLike | None, times: torch.Tensor) -> Prior:

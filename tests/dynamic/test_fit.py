@@ -138,3 +138,14 @@ def test_bad_input_is_refused(change, message):
     given = {"times": TIMES, "data": np.ones((8, 2)), "components": tt.Counts(), "prior": Normal(0, 1), **change}
     with pytest.raises((ValueError, TypeError), match=message):
         tt.fit_ode_mixture(tt.constant_growth, **given)
+
+
+def test_a_dose_is_not_taken_for_growth():
+    times = np.arange(6)
+    shares = 1 / (1 + np.exp(-(0.3 * times - 2 + 1.5 * (times > 2.5))))
+    counts = np.round(10_000 * np.stack([1 - shares, shares], 1))
+    options = {"prior": Normal(0, 1), "sigma": 0.01, "guess": [0.5], "time_limit": 600, "seed": 0}
+    fit = tt.fit_ode_mixture(
+        tt.constant_growth, times, counts, components=tt.Counts(), doses=[(2.5, 1, 1.5)], **options
+    )
+    assert fit.theta.mean().item() == pytest.approx(0.3, abs=0.2 * fit.theta.std().item())

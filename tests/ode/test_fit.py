@@ -97,7 +97,7 @@ def test_units_and_the_origin_change_nothing(solver, origin, second, metre):
 
 @pytest.mark.parametrize("case", [10, 25, 31, 37, 38, 46])
 def test_the_solver_makes_no_false_mode(case):
-    """In each of these cases, the coarsest grid that is accurate at the true mode has a false one at a fast rate."""
+    """In each of these cases, a fixed step that is accurate at the true mode makes a false one at a fast rate."""
     assert survey.errors_of(case).is_right
 
 
@@ -134,7 +134,6 @@ def test_a_proposal_that_is_not_trusted_falls_back_on_crank_nicolson(monkeypatch
     monkeypatch.setattr("tasep_torch.mcmc.importance_sampling.Pilot.trusted", False)
     times = np.array([0, 1, 2])
     data = np.array([0.1, 0.4, 1.1])
-    monkeypatch.setattr("tasep_torch.ode.inference.posterior._FEWEST_STEPS", 2)  # a straight line needs no more
     fit = tt.fit_ode(
         lambda t, x, theta: theta + 0 * x, times, data, prior=Normal(0, 1), initial_prior=0, sigma=0.3, seed=0
     )
@@ -184,9 +183,9 @@ def test_reference_means_without_the_solver(name):
         ({"f": lambda t, x, theta: theta * x * torch.nan}, "blew up"),
         ({"prior": Poisson(1.0)}, "prior has the support.*continuous"),
         ({"prior": [1.0]}, "nothing unknown"),
-        ({"initial_prior": Normal(torch.zeros(3), 1)}, "initial_prior has shape"),
+        ({"initial_prior": Normal(torch.zeros(3), 1)}, "initial_prior has 3 states, but the data have 1 column"),
         ({"noise": "lognormal", "observations": DECAY - 1}, "log-normal noise needs positive data"),
-        ({"noise": "poisson"}, "noise is 'poisson'"),
+        ({"noise": "laplace"}, "noise is 'laplace'"),
         ({"sigma": Normal(1, 0.2)}, "sigma can be zero or negative"),
         ({"sigma": 0}, "sigma can be zero"),
         ({"times": TIMES[:2], "observations": DECAY[:2]}, "too few points"),

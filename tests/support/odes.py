@@ -2,9 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy import special
 
 from tasep_torch.mcmc.run import SUPERCHAINS
+from tasep_torch.ode.dynamics import Dynamics
+from tasep_torch.ode.model import read_model
+from tasep_torch.ode.observation.reading import read_data
+from tasep_torch.ode.priors import prior_of
 from tests.oracles import reference_problems
 from tests.support.tolerances import assert_mean
 
@@ -26,3 +31,18 @@ def assert_matches_quadrature(draws, grid, log_density):
     by_superchain = draws.reshape(SUPERCHAINS, -1)
     assert_mean(by_superchain.mean(1), mean)
     assert_mean((by_superchain - mean).square().mean(1), weights @ (grid - mean) ** 2)
+
+
+def model_of(times, data, *, f=decay, prior=1.0, start_time=None, **options):
+    """What `fit_ode` reads from these arguments, on the CPU."""
+    times = torch.tensor(np.asarray(times, float))
+    defaults = {"initial_prior": None, "observe": None, "noise": "normal", "sigma": None}
+    return read_model(
+        Dynamics.starting_at(f, times, start_time),
+        times,
+        read_data(torch.tensor(np.asarray(data, float))),
+        theta_prior=prior_of("prior", prior, None, times.device),
+        doses=None,
+        switches=None,
+        **defaults | options,
+    )

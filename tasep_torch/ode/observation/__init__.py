@@ -12,8 +12,8 @@ from the origin of its dynamics. With that path, [rows, states, series, draws], 
 user's function, so a saved result must keep the predictions. `Observer(observe, times, origin)` serves any other times.
 
 `noise` has the base class and the normal kinds, and `counts` the others. `terms` turns a kind of noise into residuals
-and an energy, of which `ode.likelihoods` makes the likelihood. `reading` and `sigma` read the user's arguments,
-and `probing` tries the observer on made-up paths.
+and an energy, with the help of `peaks`, and `ode.likelihoods` adds them up. `reading` and `sigma` read the user's
+arguments, and `probing` tries the observer on made-up paths.
 """
 
 from .noise import Noise

@@ -12,7 +12,6 @@ import torch
 from ...core.random import Random
 from .noise import LOG_ROOT_TWO_PI, Noise
 
-SMALLEST_MEAN = 1e-100  # stands in for zero, by which the deviance would divide
 _SERIES_FROM = 10  # from here on, four terms of Stirling's series are right to 1e-12
 _LEAST_DISPERSION = 1e-30  # of a draw or a CDF, which cannot tell a smaller one from the Poisson
 
@@ -25,7 +24,7 @@ class CountNoise(Noise):
 
     @abstractmethod
     def half_deviance(self, count: torch.Tensor, mean: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        """How far the log-probability lies below its peak. The mean must be positive."""
+        """How far the log-probability lies below its peak."""
 
     def peak(self, count: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
         """The log-probability where the mean equals the count."""
@@ -33,7 +32,7 @@ class CountNoise(Noise):
         return torch.where(count > 0, -positive.log() / 2 - LOG_ROOT_TWO_PI - _stirling_error(positive), 0)
 
     def log_density(self, observed: torch.Tensor, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        return self.peak(observed, sigma) - self.half_deviance(observed, predicted.clamp(min=SMALLEST_MEAN), sigma)
+        return self.peak(observed, sigma) - self.half_deviance(observed, predicted, sigma)
 
 
 class PoissonNoise(CountNoise):

@@ -9,6 +9,8 @@ from ...core.random import Random
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
+_NEAREST_TO_ZERO = 1e-100  # of a prediction to its bound, which leaves room to divide by it
+
 
 class Noise(ABC):
     """A kind of noise: how an observation scatters about its prediction. Pass an instance as `noise` in `fit_ode`.
@@ -43,8 +45,8 @@ class Noise(ABC):
         """The logarithm of each observation's density or probability, in plain torch.
 
         Args:
-            observed: The data. None is NaN.
-            predicted: Finite, and from `lowest` to `highest`.
+            observed: The data, without their gaps.
+            predicted: Finite, and strictly between `lowest` and `highest`.
             sigma: The noise's parameter.
         """
 
@@ -95,3 +97,10 @@ class LogNormalNoise(NormalNoise):
 
     def cdf(self, observed: torch.Tensor, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
         return super().cdf(observed.log(), predicted.log(), sigma)
+
+
+def within_range(noise: Noise, predicted: torch.Tensor) -> torch.Tensor:
+    """The predictions, with any that are on or beyond a bound put just inside it."""
+    lowest = math.nextafter(noise.lowest + _NEAREST_TO_ZERO, math.inf)
+    highest = math.nextafter(noise.highest - _NEAREST_TO_ZERO, -math.inf)
+    return predicted.clamp(lowest, highest)

@@ -4,11 +4,14 @@ import torch
 
 from ...core.random import Random
 from ..dynamics import CALL_ERRORS, description_of
+from .counts import CountNoise
+from .noise import LogNormalNoise
 from .observer import Observer
 from .record import Observations
 
 _SEED = 0  # the made-up paths are the same in every fit
-_TRIAL_PATHS = 4
+_TRIAL_PATHS = 16
+_TRIAL_REACH = 3  # in widths of the priors, so that what none of the paths moves is truly fixed
 
 
 def check_observe(observer: Observer, data: torch.Tensor, state: torch.Tensor, theta: torch.Tensor) -> None:
@@ -53,14 +56,14 @@ def made_up_paths(observer: Observer, initial: torch.Tensor) -> torch.Tensor:
 
 def trial_points(size: int, device: torch.device) -> torch.Tensor:
     """[size, chains], in the standard coordinates of some priors."""
-    return Random(_SEED + 1, device).normal(size, _TRIAL_PATHS)
+    return _TRIAL_REACH * Random(_SEED + 1, device).normal(size, _TRIAL_PATHS)
 
 
 def states_picked(paths: torch.Tensor, predicted: torch.Tensor) -> dict[int, int]:
-    """For each state that some column merely repeats, the first such column."""
+    """For each state that some column merely repeats, the first such column. The last row is enough to tell."""
     picked: dict[int, int] = {}
-    for state, values in enumerate(paths.unbind(1)):
-        (columns,) = (predicted == values[:, None]).all(0).flatten(1).all(1).nonzero(as_tuple=True)
+    for state, values in enumerate(paths[-1]):
+        (columns,) = (predicted[-1] == values).all((1, 2)).nonzero(as_tuple=True)
         if len(columns):
             picked[state] = int(columns[0])
     return picked
@@ -70,14 +73,14 @@ def require_possible_start(observer: Observer, observations: Observations, predi
     """Refuse a datum at the start whose prediction no unknown can move, and which that prediction cannot give."""
     at_start = observer.times == 0
     data = observer.by_row(observations.data)[at_start]
-    first_guess = predicted[at_start][..., 0]
-    is_fixed = (predicted[at_start] == first_guess[..., None]).all(-1) & ~data.isnan()
+    predictions = predicted[at_start][..., 0]
+    is_fixed = (predicted[at_start] == predictions[..., None]).all(-1) & ~data.isnan()
     for column, noise in enumerate(observations.noises):
         assert noise is not None
         values = data[:, column][is_fixed[:, column]]
-        fixed = first_guess[:, column][is_fixed[:, column]]
+        fixed = predictions[:, column][is_fixed[:, column]]
         is_impossible = (fixed < noise.lowest) | (fixed > noise.highest)
-        if observations.noise_names[column] in ("lognormal", "poisson", "negative_binomial"):
+        if isinstance(noise, LogNormalNoise | CountNoise):
             is_impossible |= (fixed == 0) & (values > 0)
         if is_impossible.any():
             raise ValueError(

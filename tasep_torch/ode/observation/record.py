@@ -9,7 +9,7 @@ import torch
 
 from ...core.random import Random
 from .counts import NegativeBinomialNoise, PoissonNoise
-from .noise import LogNormalNoise, Noise, NormalNoise
+from .noise import LogNormalNoise, Noise, NormalNoise, within_range
 
 NoiseName: TypeAlias = Literal["normal", "lognormal", "poisson", "negative_binomial"]
 
@@ -81,7 +81,7 @@ class Observations:
             is_there = observed.isfinite() & mean.isfinite()
             if not is_there.any():
                 continue
-            in_range = mean[is_there].clamp(noise.lowest, noise.highest)
+            in_range = within_range(noise, mean[is_there])
             result[..., column][is_there] = pointwise(noise, observed[is_there], in_range, column_sigma[is_there])
         return result
 

@@ -11,16 +11,13 @@ from abc import ABC, abstractmethod
 
 import torch
 
-from ..priors.scales import find_peak
-from .counts import SMALLEST_MEAN, CountNoise
-from .noise import LogNormalNoise, Noise, NormalNoise
-from .record import name_of
+from .counts import CountNoise
+from .noise import LogNormalNoise, Noise, NormalNoise, within_range
+from .peaks import best_predictions
 
 # A prediction that leaves its range by this share of the data's size is the solver's error, and is put on the bound.
 _SOLVER_ERROR = 1e-4
 _SIGMA_RANGE = (1e-300, 1e300)  # torch's distributions refuse a scale that has underflowed
-_PEAKS_PER_SEARCH = 4096  # to bound the memory
-_UNBOUNDED = 1e15  # a peak this far beyond the data's size is where the search for it gave up
 
 
 class Term(ABC):
@@ -112,7 +109,7 @@ class DevianceTerm(Term):
     def _log_densities(self, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
         """NaN where the prediction is not finite, or out of range. The user's noise never meets such a one."""
         is_sound = (predicted > self._floor) & (predicted < self._ceiling)
-        sound = torch.where(is_sound, predicted.clamp(self._noise.lowest, self._noise.highest), self._best)
+        sound = torch.where(is_sound, within_range(self._noise, predicted), self._best)
         densities = self._noise.log_density(*torch.broadcast_tensors(self._data, sound, self._by_point(sigma)))
         return torch.where(is_sound, densities, math.nan)
 
@@ -122,11 +119,7 @@ class DevianceTerm(Term):
         return sigma if self._scales is None else sigma * self._scales
 
     def _best_predictions(self, sigma: torch.Tensor) -> torch.Tensor:
-        """Those under which the data are likeliest. They need not be the data, as for a binomial or a censored one."""
-        data_in_parts = self._data.flatten().split(_PEAKS_PER_SEARCH)
-        sigma_in_parts = sigma.expand_as(self._data).flatten().split(_PEAKS_PER_SEARCH)
-        found = [_best_prediction(self._noise, *part) for part in zip(data_in_parts, sigma_in_parts, strict=True)]
-        return torch.cat(found).view_as(self._data)
+        return best_predictions(self._noise, self._data, sigma.expand_as(self._data))
 
 
 class CountTerm(DevianceTerm):
@@ -144,7 +137,7 @@ class CountTerm(DevianceTerm):
         return _total(self._without_gaps(self._half_deviances(predicted, sigma))) + self._peak_energy(sigma)
 
     def _half_deviances(self, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        mean = predicted.clamp(min=SMALLEST_MEAN)
+        mean = within_range(self._noise, predicted)
         half_deviances = self._noise.half_deviance(self._data, mean, self._by_point(sigma))
         return half_deviances.masked_fill_(predicted < self._floor, math.nan)
 
@@ -157,7 +150,7 @@ class CountTerm(DevianceTerm):
         return -torch.stack(by_column).sum(0)
 
     def _best_predictions(self, sigma: torch.Tensor) -> torch.Tensor:
-        return self._data
+        return within_range(self._noise, self._data)
 
 
 def term_for(
@@ -184,29 +177,3 @@ def _filled(values: torch.Tensor) -> torch.Tensor:
     """With a dimension for the chains, and in each gap a value that its column does have."""
     largest = values.nan_to_num(nan=-math.inf).amax((0, 2), keepdim=True)
     return torch.where(values.isnan(), largest, values)[..., None]
-
-
-def _best_prediction(noise: Noise, observed: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-    """For each of a flat list of data."""
-
-    def log_density(points: torch.Tensor) -> torch.Tensor:
-        predicted = points[..., 0].clamp(noise.lowest, noise.highest)
-        densities = noise.log_density(*torch.broadcast_tensors(observed, predicted, sigma))
-        if not isinstance(densities, torch.Tensor) or densities.shape != predicted.shape:
-            raise ValueError(f"log_density of {name_of(noise)} must return a tensor with one number for each datum.")
-        return densities.nan_to_num(nan=-math.inf, neginf=-math.inf)
-
-    start = observed.clamp(noise.lowest, noise.highest)[:, None]
-    best = find_peak(log_density, start).clamp(noise.lowest, noise.highest)
-    heights = log_density(best[None])[0]
-    if not heights.isfinite().all():
-        raise ValueError(
-            f"observations holds {float(observed[~heights.isfinite()][0]):g}, to which {name_of(noise)} gives no "
-            "finite log density for any prediction; check its log_density, or mark such values as NaN."
-        )
-    if (heights > log_density(best[None] / 2)[0] + 1)[best[:, 0].abs() > _UNBOUNDED * (1 + observed.abs())].any():
-        raise ValueError(
-            f"The log density of {name_of(noise)} rises without end as the prediction leaves the data; "
-            "give that class the range of its predictions, as in lowest = 0."
-        )
-    return best[:, 0]
