@@ -47,6 +47,8 @@ class Quadratic(NamedTuple):
 
     @staticmethod
     def concatenate(parts: Sequence["Quadratic"]) -> "Quadratic":
+        if len(parts) == 1:
+            return parts[0]
         return Quadratic._make(torch.cat(fields) for fields in zip(*parts, strict=True))
 
     def take(self, starts: torch.Tensor) -> "Quadratic":
@@ -61,6 +63,8 @@ class Quadratic(NamedTuple):
 
     def newton_step(self, damping: torch.Tensor) -> torch.Tensor:
         """[starts, coordinates], to the minimum of the damped quadratic."""
+        if not self.blocks.numel():
+            return -torch.cholesky_solve(self.gradient[..., None], _damped_root(self.shared, damping[:, None]))[..., 0]
         root = self.cholesky(damping)
         shared_size = root.shared.shape[-1]
         shared_gradient = self.gradient[:, :shared_size, None]
@@ -76,38 +80,50 @@ def _damped_root(matrix: torch.Tensor, damping: torch.Tensor) -> torch.Tensor:
     return torch.linalg.cholesky_ex(matrix + torch.diag_embed(damping + _JITTER * diagonal)).L
 
 
+def always() -> bool:
+    return True
+
+
 def minimise(
-    expand: Callable[[torch.Tensor], Quadratic], starts: torch.Tensor, iterations: int, tolerance: float = _TOLERANCE
+    expand: Callable[[torch.Tensor], Quadratic],
+    starts: torch.Tensor,
+    iterations: int,
+    tolerance: float = _TOLERANCE,
+    *,
+    margin: float = math.inf,
+    goes_on: Callable[[], bool] = always,
 ) -> tuple[torch.Tensor, Quadratic]:
     """The lowest point reached from each of `starts`, [starts, coordinates], and the expansion there.
 
-    The coordinates should be of order one.
+    The coordinates should be of order one. A start is given up if, at its pace, it would end over `margin` above the
+    best. All stop once `goes_on` says no.
     """
     points = starts.clone()
     local = expand(starts)
     damping = torch.ones_like(local.energy)
     is_running = local.energy.isfinite()
-    for _ in range(iterations):
+    for iterations_left in range(iterations, 0, -1):
         steps = local.newton_step(damping).nan_to_num(nan=0, posinf=0, neginf=0)
         promised_fall = -(steps * local.gradient).sum(1)
         is_running &= promised_fall > tolerance
+        if margin < math.inf:
+            is_running &= local.energy - iterations_left * promised_fall < local.energy.min() + margin
         (active,) = is_running.nonzero(as_tuple=True)
-        if not len(active):
+        if not len(active) or not goes_on():
             break
 
-        steps = steps[active]
-        trials = points[active] + _shortened(steps, points[active], shared_size=local.shared.shape[-1])
+        trials = (points + _shortened(steps, points, shared_size=local.shared.shape[-1]))[active]
         there = expand(trials)
-        is_lower = there.energy.nan_to_num(nan=math.inf, posinf=math.inf) < local.energy[active]
-        improved = active[is_lower]
-        points[improved] = trials[is_lower]
-        for old, new in zip(local, there, strict=True):
-            old[improved] = new[is_lower]
+        (lower,) = (there.energy < local.energy[active]).nonzero(as_tuple=True)
+        improved = active[lower]
+        for old, new in zip((points, *local), (trials, *there), strict=True):
+            if old.numel():
+                old.index_copy_(0, improved, new.index_select(0, lower))
 
         # After a failure, damp at least as much as the energy curves along the step, which halves it.
-        curvature = promised_fall[active] / steps.square().sum(1)
-        raised = torch.maximum(damping[active] * _DAMPING_RISE, curvature)
-        damping[active] = torch.where(is_lower, damping[active] / _DAMPING_FALL, raised)
+        curvature = promised_fall / steps.square().sum(1)
+        raised = torch.maximum(damping * _DAMPING_RISE, curvature).where(is_running, damping)
+        damping = raised.index_copy_(0, improved, damping[improved] / _DAMPING_FALL)
     return points, local
 
 

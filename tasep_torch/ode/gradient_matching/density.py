@@ -22,6 +22,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from torch.nn.functional import pad
 
 from ..grids import grid_over
 from ..inference.posterior import Posterior
@@ -52,7 +53,7 @@ class Matching:
     and over its amplitude. Its slopes are in a time that runs from 0 to 1.
 
     Attributes:
-        nodes: The grid, counted from the first time.
+        nodes: The grid, counted from the start of the path.
         span: The time from the first node to the last.
         ode_slopes: The ODE's slopes at all nodes, from states [states, nodes, series, chains] and θ.
         mean: The processes', [series, states, 1, 1].
@@ -97,10 +98,15 @@ class Matching:
             slopes = slopes / states
         return slopes * (self.span / self.amplitude)
 
-    def energy(self, points: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        """Minus the log density, [chains], for noise sds [states, chains], leaving out their normalisation."""
+    def energy(self, points: torch.Tensor, sigma: torch.Tensor, slopes: torch.Tensor | None = None) -> torch.Tensor:
+        """Minus the log density, [chains], for noise sds [states, chains], leaving out their normalisation.
+
+        The ODE's slopes may be passed, if they are at hand.
+        """
         theta, path = self.split(points)
-        mismatch = self.slope_term.residuals(self.slopes(theta, path), path)
+        if slopes is None:
+            slopes = self.slopes(theta, path)
+        mismatch = self.slope_term.residuals(slopes, path)
         squares = (mismatch.square() + (self.smoothing @ path).square()).sum((0, 1, 2))
         squares += self.initial_term.residuals(path).square().sum((0, 1))
         squares += (self.data_term.sum_of_squares(path) / sigma**2).sum(0)
@@ -112,7 +118,8 @@ def build_matching(
 ) -> Matching:
     """The density that stands in for a true posterior. A refined grid is thinned to `most_steps`."""
     span = float(data.times[-1])
-    nodes = _refined_grid(data.times, most_steps) if settings.refines_grid else data.times.unique()
+    times = pad(data.times, (1, 0)).unique()  # the path starts at zero, which may be before the first datum
+    nodes = _refined_grid(times, most_steps) if settings.refines_grid else times
     initial = initial_prior_as_normal(posterior.initial_prior, data)
     processes = fit_processes(data, initial, kernel, settings)
     mean = processes.mean.T[..., None, None]
@@ -139,7 +146,7 @@ def build_matching(
 
 
 def _refined_grid(times: torch.Tensor, most_steps: int) -> torch.Tensor:
-    intervals = len(times.unique()) - 1
+    intervals = len(times) - 1
     steps_per_interval = max(_FEWEST_STEPS_PER_INTERVAL, math.ceil(_FEWEST_STEPS / intervals))
     return grid_over(times, min(steps_per_interval * intervals, most_steps))
 

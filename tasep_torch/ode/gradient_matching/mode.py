@@ -4,6 +4,7 @@ A point here is one vector, [coordinates]: θ in standard coordinates, and then 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -11,8 +12,10 @@ from typing import NamedTuple
 import torch
 
 from ...core.devices import like
-from ...mcmc.levenberg_marquardt import Quadratic, minimise
+from ...mcmc.levenberg_marquardt import Quadratic, always, minimise
+from ..inference.jacobian import with_gradient
 from .density import Matching
+from .terms import SlopeTerm
 
 _MOST_ITERATIONS = 60  # of each search
 # In nats: a search stops when its next step promises less.
@@ -34,9 +37,9 @@ def smoothed_point(matching: Matching, theta: torch.Tensor) -> torch.Tensor:
     return torch.cat([theta, path.flatten()])
 
 
-def find_rough_mode(matching: Matching, start: torch.Tensor) -> Mode:
+def find_rough_mode(matching: Matching, start: torch.Tensor, goes_on: Callable[[], bool] = always) -> Mode:
     """Good enough to compare starts by, or to start another search from."""
-    return _search(matching, _loosely_matched(matching, start), _ROUGH_TOLERANCE)
+    return _search(matching, _loosely_matched(matching, start, goes_on), _ROUGH_TOLERANCE, goes_on)
 
 
 def find_precise_mode(matching: Matching, start: torch.Tensor) -> Mode:
@@ -51,24 +54,16 @@ def find_precise_mode(matching: Matching, start: torch.Tensor) -> Mode:
     return _search(matching, mode.point, _PRECISE_TOLERANCE)
 
 
-def as_true_point(matching: Matching, point: torch.Tensor) -> torch.Tensor:
-    """The point of the true posterior that has this θ, this path's initial states, and the noise that it leaves."""
-    theta, path = matching.split(point[:, None])
-    initial_states = matching.states(path)[:, :, 0].flatten()
-    initial = matching.initial_prior.locate(initial_states)
-    noise = matching.data.noise.locate(_noise_at(matching, point))
-    return torch.cat([theta[:, 0], initial, noise])
-
-
-def _loosely_matched(matching: Matching, point: torch.Tensor) -> torch.Tensor:
+def _loosely_matched(matching: Matching, point: torch.Tensor, goes_on: Callable[[], bool] = always) -> torch.Tensor:
     for factor in matching.settings.loose_slack_factors:
         loose = replace(matching, slope_term=matching.slope_term.loosened(factor))
-        point = _search(loose, point, _ROUGH_TOLERANCE).point
+        point = _search(loose, point, _ROUGH_TOLERANCE, goes_on).point
     return point
 
 
-def _search(matching: Matching, start: torch.Tensor, tolerance: float) -> Mode:
-    points, expansion = minimise(partial(_gauss_newton, matching), start[None], _MOST_ITERATIONS, tolerance)
+def _search(matching: Matching, start: torch.Tensor, tolerance: float, goes_on: Callable[[], bool] = always) -> Mode:
+    expand = partial(_gauss_newton, matching, _hessian_of_linear_terms(matching))
+    points, expansion = minimise(expand, start[None], _MOST_ITERATIONS, tolerance, goes_on=goes_on)
     return Mode(matching, points[0], expansion)
 
 
@@ -84,66 +79,71 @@ def _noise_at(matching: Matching, point: torch.Tensor) -> torch.Tensor:
     return torch.where(is_unknown & (data.counts > 0), estimate, matching.sigma)
 
 
-class _Jacobians(NamedTuple):
-    """Of the ODE's slopes at each node."""
+class _Slopes(NamedTuple):
+    """The ODE's slopes at each node, and their Jacobians."""
 
+    values: torch.Tensor  # [series, states, nodes, 1]
     by_theta: torch.Tensor  # [series, states, nodes, θ]
     by_state: torch.Tensor  # [series, states, nodes, states], by the states at the same node
 
 
-def _slope_jacobians(matching: Matching, point: torch.Tensor) -> _Jacobians:
+def _linearised_slopes(matching: Matching, point: torch.Tensor) -> _Slopes:
     """By central differences. A slope depends on its own node alone, so a state is moved at all nodes at once."""
     theta, path = matching.split(point[:, None])
     theta_size = len(theta)
     state_count = path.shape[1]
     forward = torch.eye(theta_size + state_count, **like(point)) * _DIFFERENCE_STEP
-    steps = torch.cat([forward, -forward], 1)
+    steps = torch.cat([0 * forward[:, :1], forward, -forward], 1)
     slopes = matching.slopes(theta + steps[:theta_size], path + steps[theta_size:, None])
-    ahead, behind = slopes.chunk(2, -1)
+    ahead, behind = slopes[..., 1:].chunk(2, -1)
     by_theta, by_state = ((ahead - behind) / (2 * _DIFFERENCE_STEP)).split([theta_size, state_count], -1)
-    return _Jacobians(by_theta, by_state)
+    return _Slopes(slopes[..., :1], by_theta, by_state)
 
 
 def _volume_gradient(matching: Matching, point: torch.Tensor) -> torch.Tensor:
     """The gradient of ½ ∫ div f dt along the path."""
     with torch.enable_grad():
         point = point.clone().requires_grad_()
-        by_state = _slope_jacobians(matching, point).by_state
+        by_state = _linearised_slopes(matching, point).by_state
         divergence = by_state.diagonal(dim1=1, dim2=3).sum((0, 2))  # [nodes]
         volume_term = torch.trapezoid(divergence, matching.nodes / matching.span) / 2
         return torch.autograd.grad(volume_term, point)[0]
 
 
-def _gauss_newton(matching: Matching, points: torch.Tensor) -> Quadratic:
-    """The expansion about one point, [1, coordinates]. θ is shared, and each series' path is a block."""
-    with torch.enable_grad():
-        point = points[0].clone().requires_grad_()
-        energy = matching.energy(point[:, None], matching.sigma[:, None])
-        gradient = torch.autograd.grad(energy.sum(), point)[0]
+def _gauss_newton(matching: Matching, linear_hessian: torch.Tensor, points: torch.Tensor) -> Quadratic:
+    """The expansion about one point, [1, coordinates]. θ is shared, and each series' path is a block.
 
-    by_theta, by_path = _mismatch_jacobians(matching, points[0])
+    It needs no autograd, so f need not be differentiable by torch.
+    """
+    theta, path = matching.split(points.T)
+    slopes = _linearised_slopes(matching, points[0])
+    mismatch = matching.slope_term.residuals(slopes.values, path).flatten(1, 2)
+    by_theta, by_path = _mismatch_jacobians(matching.slope_term, slopes)
+
+    _, prior_gradient = with_gradient(matching.theta_prior.energy, theta)
+    theta_gradient = (by_theta.mT @ mismatch).sum(0)[:, 0] + prior_gradient[0]
+    linear_gradient = linear_hessian @ path - _pull_of_linear_terms(matching)
+    path_gradient = (by_path.mT @ mismatch).flatten() + linear_gradient.flatten()
+
     blocks = by_path.mT @ by_path
-    linear_hessian = _hessian_of_linear_terms(matching)
     series_count, state_count, node_count, _ = linear_hessian.shape
     by_state_pair = blocks.view(series_count, state_count, node_count, state_count, node_count)
     _within_each_state(by_state_pair).add_(linear_hessian)
 
-    energy = energy.detach().nan_to_num(nan=math.inf, posinf=math.inf)
+    energy = matching.energy(points.T, matching.sigma[:, None], slopes.values)
     return Quadratic(
-        energy=torch.where(blocks.isfinite().all(), energy, math.inf),
-        gradient=gradient[None],
+        energy=torch.where((energy + blocks.sum()).isfinite(), energy, math.inf),
+        gradient=(torch.cat([theta_gradient, path_gradient]) + matching.volume_gradient)[None],
         shared=((by_theta.mT @ by_theta).sum(0) + matching.theta_prior.curvature)[None],
         blocks=blocks[None],
         coupling=(by_path.mT @ by_theta)[None],
     )
 
 
-def _mismatch_jacobians(matching: Matching, point: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _mismatch_jacobians(term: SlopeTerm, slopes: _Slopes) -> tuple[torch.Tensor, torch.Tensor]:
     """Of the slope term's residuals, [series, states × nodes], by θ and by the series' path, as a last dimension."""
-    term = matching.slope_term
-    of_slopes = _slope_jacobians(matching, point)
-    by_theta = (term.whitening @ of_slopes.by_theta).flatten(1, 2)
-    by_path = term.whitening[:, :, :, None] * of_slopes.by_state.mT[:, :, None]
+    by_theta = (term.whitening @ slopes.by_theta).flatten(1, 2)
+    by_path = term.whitening[:, :, :, None] * slopes.by_state.mT[:, :, None]
     _within_each_state(by_path).sub_(term.whitened_derivative)
     return by_theta, by_path.flatten(1, 2).flatten(2)
 
@@ -153,6 +153,13 @@ def _hessian_of_linear_terms(matching: Matching) -> torch.Tensor:
     hessian = matching.smoothing.mT @ matching.smoothing + matching.data_term.hessian(matching.sigma)
     hessian[..., 0, :1] += matching.initial_term.inverse_width**2
     return hessian
+
+
+def _pull_of_linear_terms(matching: Matching) -> torch.Tensor:
+    """Minus their gradient at a path of zeros: [series, states, nodes, 1]."""
+    pull = matching.data_term.pull(matching.sigma)
+    pull[:, :, 0] += matching.initial_term.centre * matching.initial_term.inverse_width**2
+    return pull
 
 
 def _within_each_state(matrix: torch.Tensor) -> torch.Tensor:

@@ -10,12 +10,10 @@ import torch
 from ...core.devices import like
 from ..likelihoods import NoisyStates
 from ..priors import CentreAndWidth, Prior
-from .gaussian_process import Hyperparameters, choose_hyperparameters
+from .gaussian_process import Fineness, Hyperparameters, choose_hyperparameters
 from .settings import MatchingSettings, given_by_state
 
-# The sds that are tried for an unknown noise: regular in its standard coordinate, a quarter of a width apart.
-_NOISE_REACH = 4
-_NOISE_OPTIONS = 33
+_NOISE_REACH = 4  # of the sds that are tried for an unknown noise, in widths of its prior
 _FALLBACK_LENGTH = 0.3  # of the span, where no series has enough values to choose one
 _SMALLEST_STATE = 1e-300  # keeps its logarithm finite
 
@@ -44,7 +42,7 @@ def fit_processes(data: NoisyStates, initial: CentreAndWidth, kernel: str, setti
         data_mean = data.values.nanmean(0)
         mean = torch.where(data_mean.isnan(), initial.centre, data_mean)
 
-    found = _most_likely(data, mean, kernel)
+    found = _most_likely(data, mean, kernel, settings.fineness)
     amplitude = torch.where(found.amplitude > 0, found.amplitude, _fallback_amplitude(data, initial))
     typical_length = float(found.length.nanmedian().nan_to_num(_FALLBACK_LENGTH))
     length = found.length.nan_to_num(typical_length)
@@ -55,8 +53,8 @@ def fit_processes(data: NoisyStates, initial: CentreAndWidth, kernel: str, setti
     return Processes(mean, amplitude, length, _sigma_of_every_state(data, found.sigma, amplitude))
 
 
-def _most_likely(data: NoisyStates, mean: torch.Tensor, kernel: str) -> Hyperparameters:
-    option_count = _NOISE_OPTIONS if data.noise.size else 1
+def _most_likely(data: NoisyStates, mean: torch.Tensor, kernel: str, fineness: Fineness) -> Hyperparameters:
+    option_count = fineness.sigmas if data.noise.size else 1
     coordinates = torch.linspace(-_NOISE_REACH, _NOISE_REACH, option_count, **like(mean))
     return choose_hyperparameters(
         kernel,
@@ -64,6 +62,7 @@ def _most_likely(data: NoisyStates, mean: torch.Tensor, kernel: str) -> Hyperpar
         values=data.values - mean,
         sigmas=data.noise.values(coordinates.expand(data.noise.size, -1)),
         sigma_energy=coordinates**2 / 2,
+        fineness=fineness,
     )
 
 

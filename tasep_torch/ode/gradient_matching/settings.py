@@ -1,10 +1,11 @@
-"""The choices that make one gradient-matching density, and their two presets: the default, and the poster's."""
+"""The choices that make one gradient-matching density, and their presets: default, guide and poster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from ...core.checks import Data, as_tensor
+from .gaussian_process import Fineness
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class MatchingSettings:
         uses_initial_prior: Whether the first node is held to the prior of the initial states.
         corrects_volume: Whether ½ ∫ div f dt is added to the energy.
         loose_slack_factors: Factors on γ for the searches that come before the one with γ itself.
+        fineness: Of the search for the hyperparameters.
         given: γ, and any of the kernel's hyperparameters, as the user fixed them. If None, all come from the data.
     """
 
@@ -53,6 +55,7 @@ class MatchingSettings:
     uses_initial_prior: bool
     corrects_volume: bool
     loose_slack_factors: tuple[float, ...]
+    fineness: Fineness
     given: PosterDensity | None
 
 
@@ -63,8 +66,12 @@ DEFAULT_SETTINGS = MatchingSettings(
     uses_initial_prior=True,
     corrects_volume=True,
     loose_slack_factors=(1e3,),  # a loose match has fewer false modes
+    fineness=Fineness(lengths=24, amplitudes=21, sigmas=33, times=160),
     given=None,
 )
+
+# To lead the search for the true posterior's modes, a rough match will do.
+GUIDE_SETTINGS = replace(DEFAULT_SETTINGS, fineness=Fineness(lengths=8, amplitudes=6, sigmas=13, times=64))
 
 
 def poster_settings(poster: PosterDensity) -> MatchingSettings:
@@ -75,6 +82,7 @@ def poster_settings(poster: PosterDensity) -> MatchingSettings:
         uses_initial_prior=False,
         corrects_volume=False,
         loose_slack_factors=(),
+        fineness=DEFAULT_SETTINGS.fineness,
         given=poster,
     )
 

@@ -94,10 +94,13 @@ class DataTerm:
         """Of this term's energy in the path, for noise sds [states]."""
         return self._precision(sigma) * self._normal_matrix
 
+    def pull(self, sigma: torch.Tensor) -> torch.Tensor:
+        """Minus the gradient of this term's energy at a path of zeros: [series, states, nodes, 1]."""
+        return self._precision(sigma) * (self._to_times.T @ self._observed)
+
     def regression(self, prior_precision: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
         """The most probable path, [series, states, nodes, 1], given the data and a normal prior of mean zero."""
-        pull = self._precision(sigma) * self._to_times.T @ self._observed
-        return torch.linalg.solve(prior_precision + self.hessian(sigma), pull)
+        return torch.linalg.solve(prior_precision + self.hessian(sigma), self.pull(sigma))
 
     def _precision(self, sigma: torch.Tensor) -> torch.Tensor:
         return (self._amplitude / sigma[:, None, None]) ** 2

@@ -1,126 +1,107 @@
 """The Gauss-Newton expansion of a posterior's energy, for Levenberg-Marquardt and for the Laplace approximation.
 
-The residuals' Jacobian J comes from finite differences, in one batched solve, so f need not be differentiable by
-torch. The rest comes from autograd. The Hessian is Jᵀ W J plus the prior's curvature, where W holds the energy's
-second derivative by each residual, with more terms for the nuisance parameters.
+The Hessian is Jᵀ W J plus the prior's curvature, where J is the residuals' Jacobian and W holds the energy's second
+derivative by each residual, with more terms for the nuisance parameters.
 """
 
 import math
 from typing import NamedTuple
 
 import torch
-from torch.nn.functional import pad
 
 from ...core.devices import like
 from ...mcmc.levenberg_marquardt import Quadratic
-from .posterior import Layout, Posterior
+from ..likelihoods import Likelihood
+from .jacobian import Nudges, with_gradient
+from .posterior import Posterior
 
-_NUDGE = 1e-7  # in standard coordinates: near the root of float64's precision, as suits a forward difference
-_NUMBERS_PER_BATCH = 2**24  # in the paths of all the nudged points, to bound the memory
+_NUISANCE_NUDGE = 1e-6  # in standard coordinates, for differences of a gradient that is exact
 _LEAST_CURVATURE = 0.1  # beside the prior's, which is about 1
 
 
-class _Linearised(NamedTuple):
-    residuals: torch.Tensor  # [times, columns, series, starts]
-    jacobian: torch.Tensor  # [starts, coordinates, residuals]
+class DataTerms(NamedTuple):
+    """The data's energy as a function of the residuals and the nuisance parameters, to second order."""
 
-    def pull_back(self, by_residual: torch.Tensor) -> torch.Tensor:
-        """The chain rule: from a derivative by the residuals, in their shape, to [starts, coordinates]."""
-        return (self.jacobian @ by_residual.flatten(0, -2).T[..., None])[..., 0]
+    energy: torch.Tensor  # [starts]
+    by_residual: torch.Tensor  # [times, columns, series, starts]
+    weights: torch.Tensor  # likewise: the second derivatives
+    by_nuisance: torch.Tensor  # [starts, nuisance]
+    nuisance_hessian: torch.Tensor  # [starts, nuisance, nuisance]
+    coupling: torch.Tensor  # [times, columns, series, nuisance, starts]
 
 
-def expand(posterior: Posterior, starts: torch.Tensor, horizon: float = 1, hold_nuisance: bool = False) -> Quadratic:
-    """About starts [starts, coordinates].
+class GaussNewton:
+    """Expands a posterior's energy about starts [starts, coordinates]."""
 
-    Data beyond the `horizon`, a share of the data's times, count as fitted. With `hold_nuisance`, a Newton step on
-    the expansion leaves the nuisance parameters as they are.
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior = posterior
+        self._moving = slice(0, posterior.layout.noise.stop)  # the coordinates that move the residuals
+        self._nudges = Nudges(posterior, self._moving.stop)
+
+    def __call__(self, starts: torch.Tensor) -> Quadratic:
+        return Quadratic.concatenate([self._expand(some.T) for some in starts.split(self._nudges.starts_per_batch)])
+
+    def _expand(self, points: torch.Tensor) -> Quadratic:
+        posterior = self._posterior
+        layout = posterior.layout
+        linear = self._nudges.linearise(posterior, points)
+        data = differentiate(posterior.likelihood, linear.residuals, points[layout.nuisance])
+
+        prior_energy, gradient = with_gradient(posterior.prior.energy, points)
+        gradient[:, self._moving] += self._nudges.pull_back(linear, data.by_residual[..., None, :])[..., 0]
+        gradient[:, layout.nuisance] += data.by_nuisance
+        hessian = posterior.prior.curvature.repeat(len(gradient), 1, 1)
+        hessian[:, self._moving, self._moving] += self._nudges.gram(linear, data.weights)
+
+        # As in Fisher scoring, the noise is taken to be uncoupled. The floor keeps its step under one unit.
+        noise_size = posterior.likelihood.noise.size
+        curvatures = torch.maximum(data.nuisance_hessian.diagonal(dim1=1, dim2=2).abs(), data.by_nuisance.abs())
+        hessian[:, layout.noise, layout.noise] += curvatures[:, :noise_size].diag_embed()
+
+        other = layout.other_nuisance
+        if other.start == other.stop:
+            return sound_quadratic(data.energy + prior_energy, gradient, hessian)
+        coupling = self._nudges.pull_back(linear, data.coupling[..., noise_size:, :])
+        hessian[:, self._moving, other] += coupling
+        hessian[:, other, self._moving] += coupling.mT
+        hessian[:, other, other] += data.nuisance_hessian[:, noise_size:, noise_size:]
+        local = sound_quadratic(data.energy + prior_energy, gradient, hessian)
+        # These last terms are not of Gauss-Newton's form, and may curve the wrong way.
+        return local._replace(shared=_made_positive(local.shared))
+
+
+def differentiate(likelihood: Likelihood, residuals: torch.Tensor, nuisance: torch.Tensor) -> DataTerms:
+    """Second derivatives are differences of gradients, which one pass of autograd gives for copies of each start.
+
+    The first copy stays, the second moves all its residuals, and each of the rest moves one nuisance parameter.
     """
-    batch = max(_NUMBERS_PER_BATCH // (starts.shape[1] * posterior.numbers_per_path), 1)
-    if len(starts) > batch:
-        return Quadratic.concatenate([expand(posterior, some, horizon, hold_nuisance) for some in starts.split(batch)])
-
-    layout = posterior.layout
-    local = _differentiate(posterior, starts, _linearise(posterior, starts.T, horizon), hold_nuisance)
-    hessian = local.shared
-    if hold_nuisance:
-        local.gradient[:, layout.nuisance] = 0
-        hessian[:, layout.nuisance, layout.ode] = 0
-        hessian[:, layout.ode, layout.nuisance] = 0
-
-    is_sound = hessian.isfinite().all((1, 2)) & local.energy.isfinite()
-    hessian = torch.where(is_sound[:, None, None], hessian, posterior.prior.curvature)
-    has_other_nuisance = layout.other_nuisance.start < layout.other_nuisance.stop
-    if has_other_nuisance and not hold_nuisance:
-        hessian = _made_positive(hessian)  # their terms are not of Gauss-Newton's form, and may curve the wrong way
-    energy = torch.where(is_sound, local.energy, math.inf)
-    return Quadratic.dense(energy, local.gradient.nan_to_num(nan=0, posinf=0, neginf=0), hessian)
+    size, starts = nuisance.shape
+    copies = 2 + size
+    shift = 1 + residuals.abs()  # any will do on a parabola, if rounding does not swallow it
+    moved_residuals = torch.stack([residuals, residuals + shift, *[residuals] * size], -2)
+    moved_nuisance = nuisance[:, None] + _NUISANCE_NUDGE * torch.eye(copies, **like(nuisance))[2:, :, None]
+    with torch.enable_grad():
+        inputs = (moved_residuals.requires_grad_(), moved_nuisance.requires_grad_())
+        energy = likelihood.energy(moved_residuals.flatten(-2), moved_nuisance.flatten(1))
+        by_residual, by_nuisance = torch.autograd.grad(energy.sum(), inputs, materialize_grads=True)
+    return DataTerms(
+        energy=energy.detach()[:starts],
+        by_residual=by_residual[..., 0, :],
+        weights=(by_residual[..., 1, :] - by_residual[..., 0, :]) / shift,
+        by_nuisance=by_nuisance[:, 0].T,
+        nuisance_hessian=(by_nuisance[:, 2:] - by_nuisance[:, :1]).permute(2, 0, 1) / _NUISANCE_NUDGE,
+        coupling=(by_residual[..., 2:, :] - by_residual[..., :1, :]) / _NUISANCE_NUDGE,
+    )
 
 
-def _linearise(posterior: Posterior, points: torch.Tensor, horizon: float) -> _Linearised:
-    """About points [coordinates, starts].
-
-    Series do not affect one another, so one nudge serves the same initial state of them all.
-    """
-    series = posterior.series
-    sizes = [posterior.theta_prior.size, posterior.initial_prior.size // series, posterior.likelihood.noise.size]
-    rows_of_other_nuisance = (0, 0, 0, len(points) - posterior.layout.noise.stop)  # which move no residual
-
-    # The first column of the nudges is zero, and gives the point itself.
-    of_theta, of_initial, of_noise = (torch.eye(1 + sum(sizes), **like(points))[1:] * _NUDGE).split(sizes)
-    nudges = pad(torch.cat([of_theta, of_initial.repeat(series, 1), of_noise]), rows_of_other_nuisance)
-    nudged = (points[:, None] + nudges[..., None]).flatten(1)
-    residuals = posterior.residuals(nudged, horizon).unflatten(-1, (-1, points.shape[1]))
-
-    differences = (residuals[..., 1:, :] - residuals[..., :1, :]) / _NUDGE
-    slopes = differences.permute(4, 3, 0, 1, 2)  # [starts, nudges, times, columns, series]
-    by_theta, by_initial, by_noise = slopes.split(sizes, 1)
-    same_series = torch.eye(series, **like(points))[:, None, None, None]
-    by_initial = (by_initial[:, None] * same_series).flatten(1, 2)
-    jacobian = torch.cat([by_theta, by_initial, by_noise], 1).flatten(2)
-    return _Linearised(residuals[..., 0, :], pad(jacobian, rows_of_other_nuisance))
-
-
-@torch.enable_grad()
-def _differentiate(posterior: Posterior, starts: torch.Tensor, linear: _Linearised, hold_nuisance: bool) -> Quadratic:
-    """The energy as a function of the residuals and the points, and the chain rule through the residuals."""
-    residuals = linear.residuals.clone().requires_grad_()
-    points = starts.T.clone().requires_grad_()
-    data_energy = posterior.likelihood.energy(residuals, points[posterior.layout.nuisance])
-    energy = data_energy + posterior.prior.energy(points)
-
-    inputs = (residuals, points)
-    by_residual, by_point = torch.autograd.grad(data_energy.sum(), inputs, create_graph=True, materialize_grads=True)
-    (direct_gradient,) = torch.autograd.grad(energy.sum(), points, retain_graph=True)
-    gradient = direct_gradient.T + linear.pull_back(by_residual.detach())
-
-    (weights,) = torch.autograd.grad(by_residual.sum(), residuals, retain_graph=True)
-    weighted_jacobian = linear.jacobian * weights.flatten(0, -2).T[:, None]
-    hessian = weighted_jacobian @ linear.jacobian.mT + posterior.prior.curvature
-    if not hold_nuisance:
-        _add_nuisance_terms(hessian, posterior.layout, linear, by_point, inputs)
-    return Quadratic.dense(energy.detach(), gradient, hessian)
-
-
-def _add_nuisance_terms(
-    hessian: torch.Tensor,
-    layout: Layout,
-    linear: _Linearised,
-    by_point: torch.Tensor,
-    inputs: tuple[torch.Tensor, torch.Tensor],
-) -> None:
-    """`by_point` is the gradient of the data's energy with the residuals held, as a function of `inputs`."""
-    for row in range(layout.nuisance.start, layout.nuisance.stop):
-        with_residuals, with_points = torch.autograd.grad(
-            by_point[row].sum(), inputs, retain_graph=True, materialize_grads=True
-        )
-        if row < layout.noise.stop:
-            # As in Fisher scoring, the noise is taken to be uncoupled. The floor keeps its step under one unit.
-            hessian[:, row, row] += torch.maximum(with_points[row].abs(), by_point[row].detach().abs())
-        else:
-            coupling = linear.pull_back(with_residuals)
-            hessian[:, row] += coupling
-            hessian[:, :, row] += coupling
-            hessian[:, row, layout.other_nuisance] += with_points[layout.other_nuisance].T
+def sound_quadratic(energy: torch.Tensor, gradient: torch.Tensor, hessian: torch.Tensor) -> Quadratic:
+    """A start where anything is not finite gets an infinite energy, and terms that linear algebra can take."""
+    is_sound = (energy + gradient.sum(1) + hessian.sum((1, 2))).isfinite()
+    return Quadratic.dense(
+        energy=torch.where(is_sound, energy, math.inf),
+        gradient=torch.where(is_sound[:, None], gradient, 0),
+        hessian=torch.where(is_sound[:, None, None], hessian, torch.eye(gradient.shape[1], **like(hessian))),
+    )
 
 
 def _made_positive(hessian: torch.Tensor) -> torch.Tensor:

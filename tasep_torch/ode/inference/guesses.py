@@ -10,7 +10,7 @@ from ..priors import Prior
 
 Guess: TypeAlias = Data | Mapping[str, float]
 
-MOST_GUESSES = 1000  # each is a start of the search
+MOST_GUESSES = 100  # each gives several starts of the search
 
 _ROUNDING = 1e-6  # of a value or of its prior's width, which leaves room for a number that was given in float32
 
@@ -24,10 +24,12 @@ def read_guess(guess: Guess | None, theta_prior: Prior, names: tuple[str, ...]) 
     rows = torch.atleast_2d(given).to(no_guesses)
     if rows.ndim != 2 or rows.shape[1] != len(names) or not 0 < len(rows) <= MOST_GUESSES:
         raise ValueError(
-            f"guess has shape {list(given.shape)}; pass one value for each of {list(names)}, up to {MOST_GUESSES:,} "
+            f"guess has shape {list(given.shape)}; pass one value for each of {list(names)}, up to {MOST_GUESSES} "
             "such rows, or a dict with some of them by name."
         )
-    return torch.stack([_locate(row, theta_prior, names) for row in rows])
+    for row in rows:
+        _require_inside(row, theta_prior, names)
+    return torch.stack([locate_given(theta_prior, row) for row in rows])
 
 
 def _by_name(guess: Mapping[str, float], names: tuple[str, ...]) -> torch.Tensor:
@@ -43,12 +45,16 @@ def _by_name(guess: Mapping[str, float], names: tuple[str, ...]) -> torch.Tensor
     return row
 
 
-def _locate(values: torch.Tensor, prior: Prior, names: tuple[str, ...]) -> torch.Tensor:
-    """The point that has these values. A coordinate is NaN if it depends on a value that is."""
+def locate_given(prior: Prior, values: torch.Tensor) -> torch.Tensor:
+    """The point that has these values, [count]. A coordinate is NaN if it depends on a value that is."""
+    one, other = (prior.locate(torch.where(values.isnan(), fill, values)) for fill in prior.values_at([0, 1]).T)
+    return torch.where(one == other, one, torch.nan)
+
+
+def _require_inside(values: torch.Tensor, prior: Prior, names: tuple[str, ...]) -> None:
     is_open = values.isnan()
     middle, width = prior.middle_and_width()
     point = prior.locate(torch.where(is_open, middle, values))
-
     reached = prior.values(point[:, None])[:, 0]
     is_reached = (reached - values).abs() <= _ROUNDING * (reached.abs() + width)
     for index in (~is_open & ~is_reached).nonzero()[:, 0].tolist():
@@ -56,6 +62,3 @@ def _locate(values: torch.Tensor, prior: Prior, names: tuple[str, ...]) -> torch
         if width[index] == 0:
             raise ValueError(f"{start}, which prior fixes at {float(middle[index]):g}; pass that value.")
         raise ValueError(f"{start}, which is not inside the support of its prior; pass a value that the prior allows.")
-
-    filled_otherwise = prior.locate(torch.where(is_open, prior.values_at([1])[:, 0], values))
-    return torch.where(point == filled_otherwise, point, torch.nan)

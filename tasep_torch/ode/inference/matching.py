@@ -1,20 +1,22 @@
 """Gradient matching leads the search for the modes of the true posterior."""
 
+from collections.abc import Callable
+
 import torch
 
 from ...core.random import Random
 from ..gradient_matching.density import Matching, build_matching
-from ..gradient_matching.mode import as_true_point, find_rough_mode, smoothed_point
-from ..gradient_matching.settings import DEFAULT_SETTINGS
+from ..gradient_matching.mode import find_rough_mode, smoothed_point
+from ..gradient_matching.settings import GUIDE_SETTINGS
 from ..likelihoods import NoisyStates
 from .arguments import Effort
-from .multistart import multistart, polish
+from .guesses import locate_given
 from .posterior import Posterior, SomeLikelihood
+from .search import Leads, search, watch
 
-_STEPS_TO_FIND_A_MODE = 120  # gradient matching costs the cube of its grid
-
-_STARTS = 48  # of the multistart search. More find rarer modes, at a cost in proportion.
-_FREE_STARTS = slice(3, None, 4)  # every fourth draws its initial states from the prior too, in case the data mislead
+# Gradient matching costs the cube of the values in a series' path, which are its states at each node of a grid.
+_VALUES_IN_A_PATH = 128
+_FEWEST_STEPS = 16
 
 
 def find_starts(
@@ -27,37 +29,36 @@ def find_starts(
 ) -> tuple[Posterior[SomeLikelihood], torch.Tensor]:
     """Points near the modes of the true posterior, [starts, coordinates], and the posterior with their solver.
 
-    The first is the mode of gradient matching. That may have missed the true one, as when a state is unseen, or found
-    one of several. So the others come from a multistart search, with θ drawn from the prior.
+    Gradient matching may miss the true mode, as when a state is unseen or dosed, or find one of several. So its mode
+    is only one more start of the search, as each of the user's guesses is. `states` is None if none is observed.
     """
     layout = posterior.layout
-    guess = user_guesses.new_full((posterior.prior.size,), torch.nan)
-    guess[layout.nuisance] = 0
-    leaders = guess.new_zeros(0, len(guess))
-    if states is not None:
-        matching = build_matching(posterior, states, DEFAULT_SETTINGS, kernel=kernel, most_steps=_STEPS_TO_FIND_A_MODE)
-        smoothed = smoothed_point(matching, states.times.new_zeros(posterior.theta_prior.size))
-        matched = find_rough_mode(matching, smoothed).point
-        posterior, modes = polish(posterior, _nearest_point(posterior, matching, matched)[None])
-        leaders = modes.points
-        guess[layout.initial] = _nearest_point(posterior, matching, smoothed)[layout.initial]
-        has_a_coordinate_for_each_state = posterior.initial_prior.size == posterior.initial_prior.count
-        if has_a_coordinate_for_each_state:
-            is_unseen = ~states.seen.any(0).T.flatten()
-            guess[layout.initial][is_unseen] = torch.nan
-        guess[layout.nuisance] = modes.points[0, layout.nuisance]
-
-    guesses = guess.repeat(len(user_guesses) + _STARTS, 1)
-    guesses[_FREE_STARTS, layout.ode] = torch.nan
-    guesses[: len(user_guesses), layout.theta] = user_guesses
-    posterior, found = multistart(posterior, guesses, random)
-    return posterior, torch.cat([leaders, found])
+    with watch(effort.deadline) as goes_on:
+        nothing = user_guesses.new_full((layout.ode.stop,), torch.nan)
+        leads = Leads(template=nothing, guides=nothing.expand(0, -1))
+        if states is not None:
+            leads = _leads_by_matching(posterior, states, kernel, goes_on)
+        guessed = leads.template.repeat(len(user_guesses), 1)
+        guessed[:, layout.theta] = user_guesses
+        return search(posterior, leads._replace(guides=torch.cat([guessed, leads.guides])), goes_on, random)
 
 
-def _nearest_point(posterior: Posterior, matching: Matching, matching_point: torch.Tensor) -> torch.Tensor:
-    """The point of the true posterior that corresponds to one of gradient matching."""
-    point = as_true_point(matching, matching_point)
-    if matching.data is posterior.likelihood:
-        return point
-    # Normal noise only stood in for this likelihood, whose nuisance parameters start from the middle of their prior.
-    return torch.cat([point[posterior.layout.ode], point.new_zeros(posterior.likelihood.prior.size)])
+def _leads_by_matching(posterior: Posterior, states: NoisyStates, kernel: str, goes_on: Callable[[], bool]) -> Leads:
+    """The template has the initial values of the smoothed states that are seen. The guide is the mode."""
+    most_steps = max(_VALUES_IN_A_PATH // len(states.counts), _FEWEST_STEPS)
+    matching = build_matching(posterior, states, GUIDE_SETTINGS, kernel=kernel, most_steps=most_steps)
+    middle = states.times.new_zeros(posterior.theta_prior.size)
+    smoothed = smoothed_point(matching, middle)
+    is_seen = states.seen.any(0).T.flatten()
+    seen_initial = torch.where(is_seen, _initial_states(matching, smoothed), torch.nan)
+    template = torch.cat([middle * torch.nan, locate_given(posterior.initial_prior, seen_initial)])
+
+    matched = find_rough_mode(matching, smoothed, goes_on).point
+    guide = torch.cat([matched[: len(middle)], posterior.initial_prior.locate(_initial_states(matching, matched))])
+    return Leads(template, guide[None])
+
+
+def _initial_states(matching: Matching, point: torch.Tensor) -> torch.Tensor:
+    """Series by series, in the user's units."""
+    _, path = matching.split(point[:, None])
+    return matching.states(path)[:, :, 0].flatten()

@@ -1,42 +1,31 @@
 """Find the modes of a posterior: a rough multistart search, and then a polish of what it found.
 
-Both take Levenberg-Marquardt steps from many points at once, so points here are [starts, coordinates]. Both also
-refine the solver, and return the posterior that has it.
+Both take Levenberg-Marquardt steps from many points at once, so points here are [starts, coordinates].
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import torch
 
-from ...core.devices import like
 from ...core.random import Random
 from ...mcmc.levenberg_marquardt import Quadratic, minimise
 from ...mcmc.student_mixture import StudentMixture
 from .accuracy import Accuracy, refine_solver
-from .gauss_newton import expand
+from .descent import HOPELESS, QUICK, Landscape, with_enough_steps
+from .gauss_newton import GaussNewton
 from .posterior import Posterior, SomeLikelihood
 
 _DISTINCT_SDS = 3  # points nearer than this are taken for one mode
-
-# The search only has to come near a mode, so it is loose in every way, to be cheap.
-_WIDEST_START_VARIANCE = 1.2  # of the prior's. The starts' variances rise evenly from zero to this.
-_MOST_SEARCH_STEPS = 2000
-_HORIZONS = (1 / 8, 1 / 4, 1 / 2)  # shares of the data, fitted in turn
-_HORIZON_ITERATIONS = 8
-_HORIZON_TOLERANCE = 0.5  # nats
-_SEARCH_ITERATIONS = (15, 25)  # before and after the starts are culled
-_SEARCH_TOLERANCE = 0.1  # nats
-_STARTS_PER_SURVIVOR = 3
+_MOST_CLUSTERS = 64
 
 _POLISH_ROUNDS = 4
-_POLISH_ITERATIONS = 30
+_POLISH_ITERATIONS = 40
 _POLISH_ACCURACY = Accuracy(absolute=0.3, relative=0.01, share=1)
+_POLISH_TIGHTENING = 100  # of the solver's tolerance, since the differences of paths err far more than paths do
 
-_HOPELESS = 50  # nats above the lowest energy, beyond which a point is polished no further
 _NEGLIGIBLE = 10  # nats of evidence below the best mode's
-_MOST_MODES = 6
+_MOST_MODES = 32
 _EVEN_SHARE = 0.3  # of a proposal is spread evenly over the modes, since Laplace's evidence is rough
 
 
@@ -62,75 +51,68 @@ class Modes(NamedTuple):
         return StudentMixture(weights, self.points, torch.linalg.cholesky_ex(covariances).L)
 
 
+class Clusters(NamedTuple):
+    modes: Modes  # the best point of each
+    members: torch.Tensor  # [modes, points], whether the point is in the cluster
+
+
 def multistart(
     posterior: Posterior[SomeLikelihood], guesses: torch.Tensor, random: Random
 ) -> tuple[Posterior[SomeLikelihood], torch.Tensor]:
     """Points near distinct modes, best first, from guesses whose NaNs are drawn from the prior.
 
-    Every other start is first fitted to the early data alone: a long oscillation has many false modes, and a short
-    stretch of it has none. The nuisance parameters are held at their guesses.
+    The nuisance parameters are held at those of the first guess.
     """
-    sds = torch.linspace(0, _WIDEST_START_VARIANCE, len(guesses), **like(guesses)).sqrt()
-    drawn = random.normal(*guesses.shape) * sds[:, None]
-    points = torch.where(guesses.isnan(), drawn, guesses)
-    hurried = posterior.with_most_steps(_MOST_SEARCH_STEPS)
-
-    for horizon in _HORIZONS:
-        expand_early = partial(expand, hurried, horizon=horizon, hold_nuisance=True)
-        points[::2], _ = minimise(expand_early, points[::2], _HORIZON_ITERATIONS, _HORIZON_TOLERANCE)
-    expand_all = partial(expand, hurried, hold_nuisance=True)
-    for iterations in _SEARCH_ITERATIONS:
-        points, local = minimise(expand_all, points, iterations, _SEARCH_TOLERANCE)
-        points = points[_distinct(points, local, most=len(guesses) // _STARTS_PER_SURVIVOR)]
-    return posterior, points
+    layout = posterior.layout
+    plan = with_enough_steps(QUICK, posterior, guesses[:1].nan_to_num(0).T)
+    landscape = Landscape.of(posterior, guesses[0, layout.nuisance], plan)
+    starts = landscape.draw_starts(guesses[:, layout.ode], random)
+    points, local = landscape.to_modes(landscape.through_horizons(starts))
+    return posterior, landscape.whole.whole_points(cluster(points, local).modes.points).T
 
 
 def polish(posterior: Posterior[SomeLikelihood], points: torch.Tensor) -> tuple[Posterior[SomeLikelihood], Modes]:
-    """The distinct modes that matter, from points near them, of which the likeliest come first.
+    """The distinct modes that matter, from points near them, and the posterior that suits them.
 
-    Each round fits the solver's tolerance, and any surrogate, to the best point, and minimises over all coordinates.
+    Each round minimises over all coordinates, and then fits the solver's tolerance and any surrogate to the best point.
     """
-    for round_ in range(_POLISH_ROUNDS):
-        tolerance_before = posterior.solver.tolerance
-        # Until they have been compared, either of the first two points may be the best.
-        leaders = points[:2] if round_ == 0 else points[:1]
-        posterior = refine_solver(posterior, leaders.T, _POLISH_ACCURACY)
-
-        points, local = minimise(partial(expand, posterior), points, _POLISH_ITERATIONS)
-        contenders = _contenders(local.energy)
-        points = points[contenders]
-        local = local.take(contenders)
-        if not local.energy[0] < math.inf:
+    for _ in range(_POLISH_ROUNDS):
+        tolerance = posterior.solver.tolerance
+        expand = GaussNewton(posterior.with_tolerance(tolerance / _POLISH_TIGHTENING))
+        modes = cluster(*minimise(expand, points, _POLISH_ITERATIONS, margin=HOPELESS)).modes
+        points = modes.points
+        if not modes.energies[0] < math.inf:
             break
-        if posterior.surrogate is not None:
-            posterior = posterior.recentred(points[:1].T)
-        elif round_ > 0 and posterior.solver.tolerance == tolerance_before:
+        posterior = refine_solver(posterior, points[:1].T, _POLISH_ACCURACY).recentred(points[:1].T)
+        is_accurate = tolerance / _POLISH_TIGHTENING < posterior.solver.tolerance / 2
+        if is_accurate and posterior.surrogate is None:
             break
-    return posterior, _modes_that_matter(points, local)
+    return posterior, _that_matter(modes)
 
 
-def _contenders(energies: torch.Tensor) -> torch.Tensor:
-    """The indices of the points that could still matter, best first."""
-    order = energies.argsort()
-    return order[energies[order] <= energies[order[0]] + _HOPELESS]
+def cluster(points: torch.Tensor, local: Quadratic) -> Clusters:
+    """The best point takes all that are near it, as measured by its Hessian, and then the best that is left does.
+
+    Hopeless points are in no cluster.
+    """
+    energies = local.energy
+    is_left = energies <= energies.min() + HOPELESS
+    leaders: list[torch.Tensor] = []
+    members = []
+    while not leaders or (is_left.any() and energies.min() < math.inf and len(leaders) < _MOST_CLUSTERS):
+        leader = energies.masked_fill(~is_left, math.inf).argmin()
+        gaps = points - points[leader]
+        is_near = ((gaps @ local.shared[leader]) * gaps).sum(1) <= _DISTINCT_SDS**2
+        leaders.append(leader)
+        members.append(is_near & is_left)
+        is_left = is_left & ~is_near
+    return Clusters(Modes(points, local.shared, energies).take(torch.stack(leaders)), torch.stack(members))
 
 
-def _modes_that_matter(points: torch.Tensor, local: Quadratic) -> Modes:
-    distinct = torch.tensor(_distinct(points, local, _MOST_MODES), device=points.device)
-    modes = Modes(points, hessians=local.shared, energies=local.energy).take(distinct)
+def _that_matter(modes: Modes) -> Modes:
+    """Those with the most evidence, and the one with the lowest energy."""
     log_evidence = modes.log_evidence
-    is_negligible = log_evidence < log_evidence[0] - _NEGLIGIBLE
-    return modes.take(~is_negligible)
-
-
-def _distinct(points: torch.Tensor, local: Quadratic, most: int) -> list[int]:
-    """The indices of the best points that are well apart from any better one, as measured by its Hessian."""
-    gaps = points[:, None] - points
-    squared_distances = ((gaps @ local.shared) * gaps).sum(-1).cpu()
-    are_apart = squared_distances > _DISTINCT_SDS**2
-    best, *others = local.energy.argsort().tolist()
-    kept = [best]
-    for index in others:
-        if len(kept) < most and local.energy[index] < math.inf and are_apart[kept, index].all():
-            kept.append(index)
-    return kept
+    largest = log_evidence.topk(min(_MOST_MODES, len(log_evidence))).values
+    matters = log_evidence >= torch.maximum(largest[-1], largest[0] - _NEGLIGIBLE)
+    matters[0] = True
+    return modes.take(matters)

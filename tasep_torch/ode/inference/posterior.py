@@ -142,17 +142,11 @@ class Posterior(Generic[SomeLikelihood]):
         initial, _ = self.unpack(points.flatten(1))
         return initial.permute(2, 1, 0).reshape(*points.shape[1:], -1)
 
-    def residuals(self, points: torch.Tensor, horizon: float = 1) -> torch.Tensor:
-        """[times, columns, series, chains]. They are zero beyond the `horizon`, a share of the data's times."""
-        times = self.likelihood.times
-        solver = self.solver if horizon == 1 else self.solver.at(times[: math.ceil(horizon * (len(times) - 1)) + 1])
+    def residuals(self, points: torch.Tensor) -> torch.Tensor:
+        """[times, columns, series, chains], at the solver's times."""
         initial, theta = self.unpack(points)
-        path = solver.solve(initial, theta).states
-        residuals = self.likelihood.residuals(path, theta, points[self.layout.nuisance])
-        times_left = len(times) - len(residuals)
-        if times_left:
-            return torch.cat([residuals, residuals.new_zeros(times_left, *residuals.shape[1:])])
-        return residuals
+        path = self.solver.solve(initial, theta).states
+        return self.likelihood.residuals(path, theta, points[self.layout.nuisance])
 
     def evaluate(self, points: torch.Tensor) -> Chains[SurrogateTerms | None]:
         """The energy that samplers use. It is infinite where the path blows up, and where it cannot be solved."""
