@@ -78,7 +78,7 @@ class Landscape(NamedTuple):
         if not guesses.isnan().any():
             return guesses
         drawn = torch.empty_like(guesses)
-        drawn[::2] = _SPREAD_SD * _latin_hypercube(*drawn[::2].shape, random)
+        drawn[::2] = _SPREAD_SD * _latin_hypercube(len(drawn[::2]), guesses.shape[1], random)
         starts = torch.where(guesses.isnan(), drawn, guesses)
 
         screened = guesses[1::2, None]

@@ -106,6 +106,7 @@ def search(
         is_complete = found.looks_complete(least_hits=round_.least_share * starts_so_far)
         if not goes_on() or (is_complete and landscape.whole.explains_the_data(found.modes.points[0])):
             break
+    assert found is not None
     return posterior, _with_fitted_noise(posterior, landscape.whole.whole_points(found.modes.points)).T
 
 

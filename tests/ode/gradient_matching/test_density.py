@@ -24,7 +24,9 @@ def test_the_posters_density_is_as_printed():
     y = random.normal(size=(7, 2))
     data = NoisyStates(torch.tensor(times), torch.tensor(y)[..., None], sigma, logarithmic=False)
     theta = prior_of("prior", D.LogNormal(torch.zeros(3), 1), None, CPU)
-    posterior = Posterior.of(Dynamics(tt.fitzhugh_nagumo, 0), theta, data.initial_prior(False), 1, data)
+    posterior = Posterior.of(
+        Dynamics(tt.fitzhugh_nagumo, 0), theta, prior_of("initial_prior", D.Normal(0, 5), (1, 2), CPU), 1, data
+    )
     settings = poster_settings(tt.PosterDensity(gamma, length, amplitude))
     matching = build_matching(posterior, data, settings, kernel="rbf", most_steps=100)
 
