@@ -59,6 +59,12 @@ def _cancelling(t, x, k):
     return torch.stack([-k[..., 0] * first, first * 0.1 + first * 0.2 - first * 0.3], -1)
 
 
+def _cancelled_pole(t, x, k):
+    """As in the rates of Hodgkin and Huxley's gates, the fraction is 0 / 0 on the way."""
+    voltage = x[..., 0]
+    return torch.stack([k[..., 0], (2 * voltage).sin() / (2 * voltage.sin())], -1)
+
+
 def _resurgence(t, x, k):
     return k * (t - 10) * x
 
@@ -101,6 +107,8 @@ PROBLEMS = {
     "a pole at the start": _input(lambda t, k: k / t.sqrt(), 1, 4, end=4),
     "a clock among the states": Problem(_clocked_pulse, [0, 72], [0, 0], [1], [72, 0.25]),
     "elimination at a fixed rate": Problem(lambda t, x, k: (x > 0.25) * -k, [0, 3], [1], [1], [0.25]),
+    "saturated elimination": Problem(lambda t, x, k: -x / (k + x), [0, 3], [1], [1e-6], [0]),
+    "a singularity that cancels": Problem(_cancelled_pole, [0, 3], [-1, 0], [1], [2, math.sin(2) + math.sin(1)]),
     "a transient too fast for the clock": Problem(
         absorption, [0, 2], [0, 0], [1e18], [0, math.exp(-1.5)], doses=([Dose(0.5, 0, 1.0)],)
     ),

@@ -18,6 +18,7 @@ _WIDEST_PROBE = 1e-10  # of the next stop, that it may grow to
 _LAST_SLIVER = 1e-10  # of a step, in which rounding may put the switch that the step ends at
 _APPROACH = 0.95  # of the way to a jump in the state, so that the step falls short of it
 _CROSSING = 0.01  # of the tolerance times the next stop: how closely a jump in the state is located
+_POLE_CROSSING = 1e-9  # of the next stop. So brief a step may cross, since the numerator may vanish there too.
 
 
 class Span:
@@ -55,18 +56,24 @@ class Span:
             self.size = smaller(self.size, self.probe_gap + reach)
 
         self._start_state = state
-        self._crosses: Value = 0.0
+        self._crosses_jump: Value = 0.0
+        self._crosses_pole: Value = 0.0
         for ahead in self._switches.times_to_thresholds(state, self.slopes(0.0, state)):
             aim = larger(_APPROACH * ahead, self._crossing_size / 2)
             self.size = if_below(0.0, ahead, smaller(self.size, aim), self.size)
 
     def slopes(self, elapsed: Value, state: Sequence[Value]) -> list[Value]:
-        """It also notes whether this stage is across a jump in the state."""
+        """It also notes whether this stage is across a jump or a pole in the state."""
         at_start = self._at(0.0, self._start_state)
         at_stage = self._at(elapsed, state)
-        for branch in self._switches.branches if state is not self._start_state else []:
-            change = abs(at_stage(branch.taken) - at_start(branch.taken))
-            self._crosses = self._crosses + change * at_stage(branch.is_clear)
+        if state is not self._start_state:
+            for branch in self._switches.branches:
+                change = abs(at_stage(branch.taken) - at_start(branch.taken))
+                self._crosses_jump = self._crosses_jump + change * at_stage(branch.is_clear)
+            for denominator in self._switches.denominators:
+                self._crosses_pole = if_below(
+                    at_stage(denominator) * at_start(denominator), 0.0, 1.0, self._crosses_pole
+                )
         return at_stage.each(self._switches.slopes)
 
     def jacobian(self, state: Sequence[Value]) -> list[list[Value]]:
@@ -82,11 +89,12 @@ class Span:
         return [terms + abs(self._probe * rate) for terms, rate in zip(of_terms, by_time, strict=True)]
 
     def judge_jumps(self, excess: Value) -> Value:
-        """The method's excess of error, overruled if the step held a jump, which an error estimate can miss.
+        """The method's excess of error, overruled if the step held a jump or a pole, which an error estimate can miss.
 
         A jump in time can be inside only where its landmark is curved, so that its zero was misjudged.
         """
-        excess = where(self._crosses, if_below(self.size, self._crossing_size, 0.0, math.inf), excess)
+        excess = where(self._crosses_jump, if_below(self.size, self._crossing_size, 0.0, math.inf), excess)
+        excess = where(self._crosses_pole, if_below(self.size, _POLE_CROSSING * self._stop, excess, math.inf), excess)
         elapsed = larger(self.size * (1 - _LAST_SLIVER) - 2 * self.probe_gap, 0.0)
         return where(self._switches.has_switched(self._probe + elapsed), math.inf, excess)
 

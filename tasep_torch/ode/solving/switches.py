@@ -7,7 +7,8 @@ it switches or peaks. Newton's method predicts the next zero of each, which is e
 
 A jump that depends on the time alone is also *frozen*: the whole step takes the branch that holds just after its start.
 So f is smooth over every step, and it does not matter whether the user wrote < or ≤. A jump that depends on the state
-is not frozen. Steps close in on it, and only a very brief one may cross it.
+is not frozen. Steps close in on it, and only a very brief one may cross it. The same holds for the zero of a
+denominator: x / (K + x) is near 1 on both sides of its pole, so an error estimate sees nothing of a step across.
 """
 
 import math
@@ -36,6 +37,7 @@ class Switches:
     Attributes:
         slopes: Those of f, with its jumps in time frozen.
         branches: Its jumps in the state.
+        denominators: Those that depend on the state, as the keys.
     """
 
     def __init__(self, time: Node, state: Sequence[Node], slopes: Sequence[Value], probe: Value) -> None:
@@ -45,6 +47,7 @@ class Switches:
         self._in_time: dict[Value, None] = {}  # sets of landmarks, in a fixed order
         self._in_state: dict[Value, None] = {}
         self.branches: list[Branch] = []
+        self.denominators: dict[Value, None] = {}
         self._frozen: dict[Value, None] = {}  # those landmarks in time whose signs decide the frozen jumps
 
         rebuilt: dict[Any, Value] = {}
@@ -104,6 +107,8 @@ class Switches:
         if operation in ("jump", "kink"):
             argument = operands[0] - operands[1]
         depends_on = dependence(argument)
+        if operation == "div" and dependence(operands[1]) & STATE:
+            self.denominators[operands[1]] = None
 
         if depends_on & STATE:
             if operation == "jump":
