@@ -11,7 +11,6 @@ from tasep_torch.mcmc.base import Info
 from tasep_torch.ode.priors import Unknown
 from tests.oracles import reference_problems
 from tests.support.odes import DECAY, NOISE, TIMES, assert_matches_quadrature, decay, needs_references
-from tests.surveys import odes as survey
 
 
 @pytest.mark.parametrize("noise", ["normal", "lognormal"])
@@ -95,10 +94,16 @@ def test_units_and_the_origin_change_nothing(solver, origin, second, metre):
         assert ours.std().item() == pytest.approx(theirs.std().item(), rel=0.05)
 
 
-@pytest.mark.parametrize("case", [10, 25, 31, 37, 38, 46])
-def test_the_solver_makes_no_false_mode(case):
-    """In each of these cases, a fixed step that is accurate at the true mode makes a false one at a fast rate."""
-    assert survey.errors_of(case).is_right
+def test_the_solver_makes_no_false_mode():
+    """One Runge-Kutta step between the data would decay as slowly at a rate of 2.1 as the ODE does at 1."""
+    times = np.arange(4)
+    data = 2 * np.exp(-times) + 0.1 * NOISE[:4]
+    fit = tt.fit_ode(decay, times, data, prior=LogNormal(0, 2), initial_prior=2, sigma=0.1, seed=0)
+    rate = np.linspace(0.3, 6, 5001)
+    log_density = stats.lognorm.logpdf(rate, 2) + stats.norm.logpdf(data, 2 * np.exp(-np.outer(rate, times)), 0.1).sum(
+        1
+    )
+    assert_matches_quadrature(fit.theta, rate, log_density)
 
 
 @pytest.mark.parametrize("options", [{}, {"solver": False}, {"poster": tt.PosterDensity(0.01), "sigma": 0.1}])

@@ -76,3 +76,15 @@ def test_a_negative_mean_is_forgiven_only_as_the_solvers_error(noise):
     for at_zero, rounded, negative, unsolved in energies(likelihood, path, path.new_zeros(0, 4)):
         assert rounded == at_zero
         assert np.isnan([negative, unsolved]).all()
+
+
+def test_no_tensor_is_made_on_the_default_device():
+    """On a GPU, such a tensor would be on the wrong device."""
+    data = np.ones((ROWS, len(LOG_DENSITIES)))
+    options = {"noise": list(LOG_DENSITIES), "initial_prior": [lambda theta: theta] * data.shape[1], "start_time": -1}
+    path = torch.ones(ROWS + 1, data.shape[1], 1, CHAINS, dtype=torch.float64)
+    with torch.device("meta"):
+        model = model_of(range(ROWS), data, observe=lambda t, x, theta: x, **options)
+        found = energies(model.likelihood, path, path.new_zeros(model.likelihood.prior.size, CHAINS))
+        model_of(range(ROWS), data, noise=list(LOG_DENSITIES), sigma=data, start_time=-1)
+    assert np.isfinite(found).all()

@@ -35,12 +35,12 @@ def assert_matches_quadrature(draws, grid, log_density):
 
 def model_of(times, data, *, f=decay, prior=1.0, start_time=None, **options):
     """What `fit_ode` reads from these arguments, on the CPU."""
-    times = torch.tensor(np.asarray(times, float))
+    times = torch.from_numpy(np.asarray(times, float))
     defaults = {"initial_prior": None, "observe": None, "noise": "normal", "sigma": None}
     return read_model(
         Dynamics.starting_at(f, times, start_time),
         times,
-        read_data(torch.tensor(np.asarray(data, float))),
+        read_data(torch.from_numpy(np.asarray(data, float))),
         theta_prior=prior_of("prior", prior, None, times.device),
         doses=None,
         switches=None,
