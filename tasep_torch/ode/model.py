@@ -62,23 +62,20 @@ def read_model(
     observations = Observations.of(data, noises, scales)
     rows = observer.by_row(data)
     if initial is None:
-        typical_sigma = sigma_prior.values_at([0])[:, 0] if scales is None else scales.amax((0, 1))
+        typical_sigma = sigma_prior.values_at([0])[:, 0] * (1 if scales is None else scales.amax((0, 1)))
         lead = (float(times.min()) - dynamics.origin) / float(times.max() - times.min())
         prior = default_initial_prior(rows, noises, typical_sigma, lead, positive=has_positive_states(dynamics.f))
         initial = InitialStates(prior, functions={}, names=names_of_states(dynamics.f, state_count))
     limit_unknowns(theta_prior.size + initial.prior.size + sigma_prior.size)
-    dynamics = replace(dynamics, initial_functions=initial.functions).with_events(
-        doses, switches, initial.names, series
-    )
+    dynamics = dynamics.with_events(doses, switches, initial.names, series)
+    dynamics = replace(dynamics, initial_functions=initial.functions)
 
     picked = _probe(observer, observations, dynamics, theta_prior, initial.prior)
     states = _noisy_states(observer, observations, picked, initial, sigma_prior)
-    if states is not None and states.noise is sigma_prior:
-        likelihood: NoisyColumns = states
-    else:
-        likelihood = NoisyColumns(
-            observer, rows, noises, sigma_prior, None if scales is None else observer.by_row(scales)
-        )
+    if states is not None and states.noise is sigma_prior:  # they are no stand-in
+        return Model(dynamics, initial.names, initial.prior, observer, observations, likelihood=states, states=states)
+    scales_by_row = None if scales is None else observer.by_row(scales)
+    likelihood = NoisyColumns(observer, rows, noises, sigma_prior, scales_by_row)
     return Model(dynamics, initial.names, initial.prior, observer, observations, likelihood, states)
 
 

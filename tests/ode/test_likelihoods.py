@@ -61,6 +61,18 @@ def test_a_mix_of_every_noise_has_the_right_energy(sigma_kind):
     np.testing.assert_allclose(straight - straight[0], expected - expected[0], atol=1e-8)
 
 
+def test_one_column_may_have_an_sd_for_each_point_and_another_a_prior():
+    model = model_of(range(3), np.ones((3, 2)), noise=["normal", "negative_binomial"], sigma=[[1, 2, 3], None])
+    assert model.observations.scales[0].tolist() == [[1, 1], [2, 1], [3, 1]]
+    assert model.likelihood.noise.sizes == [0, 1]
+
+
+def test_a_flat_sigma_is_for_the_columns_even_if_there_are_as_many_times():
+    model = model_of(range(3), np.ones((3, 3)), sigma=np.array([1, 2, 3]))
+    assert model.observations.scales is None
+    assert model.likelihood.noise.values_at([0]).flatten().tolist() == [1, 2, 3]
+
+
 def test_a_binomials_residual_is_zero_at_the_observed_share():
     likelihood = model_of(range(3), [0, 7, 50], noise=Positives(), sigma=[10, 20, 50]).likelihood
     shares = torch.tensor([0, 7 / 20, 1], dtype=torch.float64).view(3, 1, 1, 1)

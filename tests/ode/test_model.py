@@ -160,6 +160,7 @@ MATCHING = {"solver": False}
         ({"noise": Summed()}, "not their sum"),
         ({"noise": PoissonByTorch()}, "failed with 'Expected parameter rate.*lowest = 0"),
         ({"noise": PoissonByFormula()}, "rises without end.*lowest = 0"),
+        ({"noise": PoissonByFormula(), "observations": COUNTS + 1}, "no gradient by sigma.*has_sigma = False"),
         ({"sigma": np.ones(9)}, r"sigma has shape \[9\]; pass \[1\] for one in each column, or \[10, 1\]"),
         ({"sigma": COUNTS}, "sigma holds 0 at a point with data"),
         ({"sigma": [None, None]}, "sigma has 2 entries"),

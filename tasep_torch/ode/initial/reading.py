@@ -32,6 +32,8 @@ def count_states(
     if has_observe and given is None:
         raise ValueError("With observe, the data tell neither the number of states nor their size; pass initial_prior.")
     length = _length_of(given)
+    if not length:
+        raise ValueError("initial_prior is empty; pass one entry for each state.")
     if has_observe:
         count = len(f.states) if isinstance(f, NamedSystem) and length == 1 else length
         source = f"initial_prior has {count}"

@@ -24,6 +24,19 @@ def best_predictions(noise: Noise, observed: torch.Tensor, sigma: torch.Tensor) 
     return torch.cat([_search(noise, *part) for part in parts]).view_as(observed)
 
 
+@torch.enable_grad()
+def require_gradient(noise: Noise, observed: torch.Tensor, best: torch.Tensor, sigma: torch.Tensor) -> None:
+    """The search follows the peaks' slope by an unknown sigma."""
+    sigma = sigma.clone().requires_grad_()
+    try:
+        torch.autograd.grad(noise.log_density(*torch.broadcast_tensors(observed, best, sigma)).sum(), sigma)
+    except CALL_ERRORS as error:
+        raise ValueError(
+            f"The log_density of {name_of(noise)} has no gradient by sigma. Write it in plain torch, pass sigma as "
+            "numbers, or give its class has_sigma = False if it has no use for one."
+        ) from error
+
+
 def _search(noise: Noise, observed: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
     name = f"The log_density of {name_of(noise)}"
 
@@ -38,7 +51,7 @@ def _search(noise: Noise, observed: torch.Tensor, sigma: torch.Tensor) -> torch.
         if not isinstance(densities, torch.Tensor) or densities.shape != predicted.shape:
             raise ValueError(
                 f"{name} returned {description_of(densities)} for predictions of shape {list(predicted.shape)}; "
-                "return one number for each, and not their sum."
+                "return a tensor with one number for each, and not their sum."
             )
         return densities.nan_to_num(nan=-math.inf, neginf=-math.inf)
 

@@ -13,7 +13,7 @@ import torch
 
 from .counts import CountNoise
 from .noise import LogNormalNoise, Noise, NormalNoise, within_range
-from .peaks import best_predictions
+from .peaks import best_predictions, require_gradient
 
 # A prediction that leaves its range by this share of the data's size is the solver's error, and is put on the bound.
 _SOLVER_ERROR = 1e-4
@@ -82,6 +82,8 @@ class DevianceTerm(Term):
         self._floor = noise.lowest - slack
         self._ceiling = noise.highest + slack
         self._known_peak_energy = None if sigma_varies else -_total(self._peaks(sigma))
+        if sigma_varies and not isinstance(noise, CountNoise):
+            require_gradient(noise, self._data, self._best, self._by_point(sigma))
 
     def residuals(self, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
         sizes = self._half_deviances(predicted, sigma).clamp_(min=0).mul_(2).sqrt_()
