@@ -5,4 +5,5 @@
    ends at the next of the `switches` of f.
 3. `cpu` and `gpu` only print the step, for LLVM or for Triton, and repeat it through the stops of a `schedule`.
 4. `solver` is what the rest of the package calls. It leaves an f that does not trace to the `fallback`.
+5. The `fallback` follows a `course` between the switches that a `scan` finds, in `lockstep` and then by `lsoda`.
 """

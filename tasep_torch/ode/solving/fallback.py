@@ -1,8 +1,20 @@
-"""Solve an f that does not trace, with torchdiffeq."""
+"""Solve an f that does not trace: with torchdiffeq, and with LSODA for the paths that it sets aside."""
 
-from ..dynamics import Dynamics
-from .schedule import Batch, Schedule, Solution
+import torch
+
+from .course import Course, Limits
+from .lockstep import Lockstep
+from .lsoda import Lsoda
+from .records import Mode
+from .schedule import Batch, Solution
+
+_MOST_STEPS_AHEAD = 500  # beyond which it is quicker to start again with LSODA
 
 
-def solve(dynamics: Dynamics, schedule: Schedule, batch: Batch, tolerance: float, most_tries: int) -> Solution:
-    raise NotImplementedError
+@torch.no_grad()
+def solve(course: Course, batch: Batch, limits: Limits) -> Solution:
+    solution = Lockstep(course, batch, limits, most_ahead=_MOST_STEPS_AHEAD).solve()
+    (hard,) = (solution.modes == Mode.POSTPONED).nonzero(as_tuple=True)
+    if len(hard):
+        solution.put(hard, Lsoda(course, batch.take(hard), limits).solve())
+    return solution

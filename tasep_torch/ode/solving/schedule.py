@@ -29,6 +29,10 @@ class Schedule(NamedTuple):
         stop_of_time = None if torch.equal(stops, times) else torch.searchsorted(stops, times.contiguous())
         return Schedule(stops, amounts, stop_of_time)
 
+    def at_times(self, at_stops: torch.Tensor) -> torch.Tensor:
+        """From [stops, ...] to [times, ...]."""
+        return at_stops if self.stop_of_time is None else at_stops[self.stop_of_time.to(at_stops.device)]
+
 
 class Batch(NamedTuple):
     """The paths to solve, side by side."""
@@ -39,6 +43,9 @@ class Batch(NamedTuple):
 
     def take(self, paths: torch.Tensor) -> "Batch":
         return Batch(self.initial[:, paths], self.theta[:, paths], self.series[paths])
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(part.to(device) for part in self))
 
 
 class Solution(NamedTuple):

@@ -1,21 +1,24 @@
 """The solver that the rest of the package calls."""
 
+import inspect
 import math
+import warnings
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 
 from ...core import devices
 from ..dynamics import Dynamics
-from . import fallback
+from .course import Course, Limits
 from .records import Mode, Settings
+from .scan import SCAN_CELLS, landmark_times, reads_time, scanned_times
 from .schedule import Batch, Schedule, Solution
 from .tracing import Trace, Untraceable, trace
 
 MOST_STEPS = 10**6  # of a path, beside one for each stop
 
-_TRIAL_TIMES = 3  # at which the trace is checked against f
+_TRIAL_TIMES = (1 / math.pi, 2 / math.pi, 3 / math.pi)  # as shares of the span, at which the trace is checked against f
 _TRIAL_SHIFTS = (0.0, 0.37, 1.3)  # of the example's states, as shares of their sizes: a zero could hide a term
 
 
@@ -24,7 +27,9 @@ class _Compiled:
     """What is known of f. All the solvers of one call share it."""
 
     trace: Trace | None
-    obstacle: str | None = None  # why there is no trace
+    device: torch.device  # where f itself is known to work
+    obstacle: str | None = None  # why f is not compiled
+    scanned_times: list[float] = field(default_factory=list)  # to step to, if there is no trace
     has_stiff_step: bool = False  # it is compiled only once a path needs it
 
 
@@ -43,16 +48,24 @@ class Solver:
     def of(
         dynamics: Dynamics, times: torch.Tensor, state: torch.Tensor, theta: torch.Tensor, tolerance: float
     ) -> "Solver":
-        """`state`, [states], and θ, [parameters], are an example that f is known to take."""
+        """`state`, [states], and θ, [parameters], are an example that f is known to take, on their device.
+
+        The paths are solved on the device of the times.
+        """
         shifts = state.new_tensor(_TRIAL_SHIFTS)[:, None]
         sizes = torch.where(state == 0, torch.linspace(1, 2, len(state), **devices.like(state)), state)
-        moments = dynamics.origin + times.max() * torch.linspace(1 / math.pi, 1 / math.sqrt(1.1), _TRIAL_TIMES).to(
-            times
-        )
+        x = state + shifts * sizes
+        theta = theta.repeat(len(x), 1)
+        end = float(times.max())
+        moments = dynamics.origin + end * state.new_tensor(_TRIAL_TIMES)
         try:
-            compiled = _Compiled(trace(dynamics.f, moments, state + shifts * sizes, theta.repeat(len(shifts), 1)))
+            compiled = _Compiled(trace(dynamics.f, moments, x, theta), state.device)
         except Untraceable as obstacle:
-            compiled = _Compiled(None, str(obstacle))
+            compiled = _Compiled(None, state.device, str(obstacle))
+            if end > 0 and reads_time(dynamics.f, moments[0], x, theta):
+                compiled.scanned_times = scanned_times(dynamics.f, x, theta, dynamics.origin, end)
+                if dynamics.switches is None:
+                    _warn_of_hidden_switches(obstacle, end / SCAN_CELLS)
         return Solver(dynamics, times, Schedule.of(dynamics, times, len(state)), tolerance, MOST_STEPS, compiled)
 
     @property
@@ -61,7 +74,7 @@ class Solver:
         return self._compiled.obstacle
 
     def at(self, times: torch.Tensor) -> Self:
-        """The same solver, for other times."""
+        """The same solver, for other times within the span of its own."""
         return replace(self, times=times, schedule=Schedule.of(self.dynamics, times, self.schedule.doses.shape[1]))
 
     def solve(self, initial: torch.Tensor, theta: torch.Tensor) -> Solution:
@@ -74,21 +87,38 @@ class Solver:
             theta = theta[:, None]
         dose_column = torch.arange(self.schedule.doses.shape[2], device=initial.device)[:, None]
         batch = Batch(initial.flatten(1), theta.expand(-1, *shape).flatten(1), dose_column.expand(shape).flatten())
-        solution = self._solve(batch)
-        stop_of_time = self.schedule.stop_of_time
-        states = solution.states if stop_of_time is None else solution.states[stop_of_time]
-        return Solution(states.unflatten(-1, shape), solution.modes.view(shape), solution.tries.view(shape))
+        solution = self.solve_batch(batch)
+        return Solution(solution.states.unflatten(-1, shape), solution.modes.view(shape), solution.tries.view(shape))
 
-    def _solve(self, batch: Batch) -> Solution:
-        most_tries = self.most_steps + len(self.schedule.stops)
+    def solve_batch(self, batch: Batch) -> Solution:
+        """The solution's states are [times, states, paths]."""
+        solution = self._solve_to_stops(batch)
+        return solution._replace(states=self.schedule.at_times(solution.states))
+
+    @property
+    def limits(self) -> Limits:
+        most_tries = self.most_steps + len(self.schedule.stops) + len(self._compiled.scanned_times)
+        floor = Settings.of(self.dynamics.origin, self.tolerance, most_tries).floor
+        return Limits(self.tolerance, cast(float, floor), most_tries)
+
+    def course(self, theta: torch.Tensor) -> Course:
+        """For a solver that calls f itself, with any of these θ, [parameters, paths]."""
+        switches = self._compiled.scanned_times
         if self._compiled.trace is not None:
-            settings = Settings.of(self.dynamics.origin, self.tolerance, most_tries)
+            switches = landmark_times(self._compiled.trace, theta, self.dynamics.origin, float(self.times.max()))
+        return Course.of(self.dynamics, self.schedule, switches, self._compiled.device)
+
+    def _solve_to_stops(self, batch: Batch) -> Solution:
+        if self._compiled.trace is not None and self.obstacle is None:
+            settings = Settings.of(self.dynamics.origin, self.tolerance, self.limits.most_tries)
             try:
                 return self._solve_compiled(self._compiled.trace, batch, settings, may_postpone=True)
             except Untraceable as obstacle:  # the stiff step is too large
-                self._compiled.trace = None
                 self._compiled.obstacle = str(obstacle)
-        return fallback.solve(self.dynamics, self.schedule, batch, self.tolerance, most_tries)
+        from . import fallback  # torchdiffeq and SciPy's solvers are slow to import
+
+        solution = fallback.solve(self.course(batch.theta), batch.to(self._compiled.device), self.limits)
+        return Solution(*(part.to(self.times.device) for part in solution))
 
     def _solve_compiled(self, traced: Trace, batch: Batch, settings: Settings, may_postpone: bool) -> Solution:
         """A path takes the same steps in any batch, so those that a pass sets aside can be solved afresh."""
@@ -102,6 +132,21 @@ class Solver:
             self._compiled.has_stiff_step |= bool(modes[-1] == Mode.AWAITS_STIFF_STEP)
             solution.put(unfinished, self._solve_compiled(traced, batch.take(unfinished), settings, may_postpone=False))
         return solution
+
+
+def _warn_of_hidden_switches(obstacle: Untraceable, shortest: float) -> None:
+    package = __name__.partition(".")[0]
+    level = 1
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in (package, "torch"):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(
+        f"f is not compiled, because {obstacle}. So a pulse in it that is briefer than {shortest:.2g} cannot be found; "
+        "pass the times at which f jumps as switches=, or switches=[] if it has none.",
+        RuntimeWarning,
+        stacklevel=level,
+    )
 
 
 def _back_end(device: torch.device) -> Any:
