@@ -13,6 +13,7 @@ import torch
 from ..core.random import Random
 from ..ode.inference.multistart import multistart
 from ..ode.inference.posterior import Posterior
+from ..ode.inference.watch import SEARCH_SHARE, watch
 from .free_weights import FreeFit
 from .likelihood import LaplaceSurrogate
 
@@ -37,14 +38,21 @@ class Candidate(NamedTuple):
 
 
 def assign_components(
-    posterior_for: Callable[[Order], Posterior[LaplaceSurrogate]], free_fit: FreeFit, random: Random
+    posterior_for: Callable[[Order], Posterior[LaplaceSurrogate]], free_fit: FreeFit, deadline: float, random: Random
 ) -> Candidate:
     """The best order of the components of `free_fit`. Of those that tie, the first in lexical order is taken."""
+    with watch("searching for modes", deadline, SEARCH_SHARE) as goes_on:
+        return _best_candidate(
+            lambda order: _search(posterior_for(order), free_fit.scores[:, order], goes_on, random), free_fit
+        )
+
+
+def _best_candidate(search: Callable[[Order], Candidate], free_fit: FreeFit) -> Candidate:
     candidates: dict[Order, Candidate] = {}
 
     def energy_of(order: Order) -> float:
         if order not in candidates:
-            candidates[order] = _search(posterior_for(order), free_fit.scores[:, order], random)
+            candidates[order] = search(order)
         return candidates[order].energy
 
     given = tuple(range(free_fit.scores.shape[1]))
@@ -73,9 +81,11 @@ def _swapped(order: Order, first: int, second: int) -> Order:
     return tuple(partner.get(component, component) for component in order)
 
 
-def _search(posterior: Posterior[LaplaceSurrogate], scores: torch.Tensor, random: Random) -> Candidate:
-    posterior, starts = multistart(posterior, _guesses(posterior, scores, random), random)
-    return Candidate(posterior, starts, energy=float(posterior.evaluate(starts[:1].T).energy))
+def _search(
+    posterior: Posterior[LaplaceSurrogate], scores: torch.Tensor, goes_on: Callable[[], bool], random: Random
+) -> Candidate:
+    starts = multistart(posterior, _guesses(posterior, scores, random), random, goes_on)
+    return Candidate(posterior, starts, energy=float(posterior.evaluate(starts.T).energy.min()))
 
 
 def _guesses(posterior: Posterior[LaplaceSurrogate], scores: torch.Tensor, random: Random) -> torch.Tensor:

@@ -145,7 +145,7 @@ def fit_ode_mixture(
             random=random,
         )
 
-    best = assign_components(posterior_for, free_fit, random)
+    best = assign_components(posterior_for, free_fit, effort.deadline, random)
     draws = infer(best.posterior, _with_guesses(best, guesses), effort, random)
 
     origin = row_times.min()

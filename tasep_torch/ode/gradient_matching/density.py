@@ -22,7 +22,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch.nn.functional import pad
 
 from ..grids import grid_over
 from ..inference.posterior import Posterior
@@ -118,9 +117,8 @@ def build_matching(
 ) -> Matching:
     """The density that stands in for a true posterior. A refined grid is thinned to `most_steps`."""
     span = float(data.times[-1])
-    times = pad(data.times, (1, 0)).unique()  # the path starts at zero, which may be before the first datum
-    nodes = _refined_grid(times, most_steps) if settings.refines_grid else times
-    initial = initial_prior_as_normal(posterior.initial_prior, data)
+    nodes = _refined_grid(data.times, most_steps) if settings.refines_grid else data.times.unique()
+    initial = initial_prior_as_normal(posterior, data)
     processes = fit_processes(data, initial, kernel, settings)
     mean = processes.mean.T[..., None, None]
     amplitude = processes.amplitude.T[..., None, None]
@@ -146,7 +144,7 @@ def build_matching(
 
 
 def _refined_grid(times: torch.Tensor, most_steps: int) -> torch.Tensor:
-    intervals = len(times) - 1
+    intervals = len(times.unique()) - 1
     steps_per_interval = max(_FEWEST_STEPS_PER_INTERVAL, math.ceil(_FEWEST_STEPS / intervals))
     return grid_over(times, min(steps_per_interval * intervals, most_steps))
 

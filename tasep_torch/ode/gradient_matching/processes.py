@@ -6,10 +6,12 @@ All is on the data's scale, which is logarithmic under log-normal noise. Time ru
 from typing import NamedTuple
 
 import torch
+from torch.nn.functional import one_hot
 
 from ...core.devices import like
+from ..inference.posterior import Posterior
 from ..likelihoods import NoisyStates
-from ..priors import CentreAndWidth, Prior
+from ..priors import CentreAndWidth
 from .gaussian_process import Fineness, Hyperparameters, choose_hyperparameters
 from .settings import MatchingSettings, given_by_state
 
@@ -25,14 +27,19 @@ class Processes(NamedTuple):
     sigma: torch.Tensor  # [states], the noise's sd
 
 
-def initial_prior_as_normal(initial_prior: Prior, data: NoisyStates) -> CentreAndWidth:
-    """The prior of the initial states, as a normal on the data's scale: each [states, series]."""
-    _, state_count, series_count = data.values.shape
-    quantiles = initial_prior.values_at([-1, 0, 1]).view(series_count, state_count, 3)
+def initial_prior_as_normal(posterior: Posterior, data: NoisyStates) -> CentreAndWidth:
+    """The prior of the initial states, as a normal on the data's scale: each [states, series].
+
+    An initial state may be a function of θ. So each coordinate of θ is moved in turn, and then all the others at once.
+    """
+    theta_size = posterior.theta_prior.size
+    coordinates = torch.arange(posterior.layout.ode.stop, device=data.times.device)
+    moves = one_hot(coordinates.clamp(max=theta_size), theta_size + 1).double()
+    initial, _ = posterior.unpack(torch.cat([0 * moves[:, :1], moves, -moves], 1))
     if data.logarithmic:
-        quantiles = quantiles.clamp(min=_SMALLEST_STATE).log()
-    low, middle, high = quantiles.permute(2, 1, 0)
-    return CentreAndWidth(middle, (high - low).abs() / 2)
+        initial = initial.clamp(min=_SMALLEST_STATE).log()
+    high, low = initial[..., 1:].chunk(2, -1)
+    return CentreAndWidth(initial[..., 0], (high - low).norm(dim=-1) / 2)
 
 
 def fit_processes(data: NoisyStates, initial: CentreAndWidth, kernel: str, settings: MatchingSettings) -> Processes:

@@ -20,8 +20,6 @@ from ..solving.solver import MOST_STEPS
 from .posterior import Posterior
 from .tempering import TemperedFit
 
-HOPELESS = 50  # nats above the lowest energy, beyond which a point is given up
-
 _FEWEST_TIMES = 4  # up to the first horizon
 
 # The descent only has to come near a mode, so it is loose, to be cheap.
@@ -29,6 +27,7 @@ _HORIZON_ITERATIONS = 4
 _HORIZON_TOLERANCE = 1.0  # nats
 _ITERATIONS = 30
 _TOLERANCE = 0.1  # nats
+_MARGIN = 20  # nats above the best, beyond which a start need not reach the bottom of its basin
 
 # In widths of the prior.
 _SPREAD_SD = 1.3  # over 1, since a mode in the prior's tail can still matter
@@ -108,7 +107,7 @@ class Landscape(NamedTuple):
 
     def to_modes(self, points: torch.Tensor, goes_on: Callable[[], bool] = always) -> tuple[torch.Tensor, Quadratic]:
         """Where each point ends when all the data are fitted, and the expansion there."""
-        return minimise(self.whole.expand, points, _ITERATIONS, _TOLERANCE, margin=HOPELESS, goes_on=goes_on)
+        return minimise(self.whole.expand, points, _ITERATIONS, _TOLERANCE, margin=_MARGIN, goes_on=goes_on)
 
 
 def with_enough_steps(plan: Plan, posterior: Posterior, points: torch.Tensor) -> Plan:

@@ -41,7 +41,7 @@ def infer(
 ) -> PosteriorDraws[SomeLikelihood]:
     """Draws from the true posterior, given points near its modes, [starts, coordinates]."""
     require_a_finite_start(posterior, starts)
-    posterior, modes = polish(posterior, starts)
+    posterior, modes = polish(posterior, starts, effort.deadline)
     require_a_finite_start(posterior, modes.points)  # a finer solver may fail where the first did not
     posterior = replace(posterior, counts=SolveCounts())  # those of the search say nothing of the draws
     posterior, run, fell_back = sample_posterior(posterior, modes, effort, random)

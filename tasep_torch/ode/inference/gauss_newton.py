@@ -36,7 +36,7 @@ class GaussNewton:
     def __init__(self, posterior: Posterior) -> None:
         self._posterior = posterior
         self._moving = slice(0, posterior.layout.noise.stop)  # the coordinates that move the residuals
-        self._nudges = Nudges(posterior, self._moving.stop)
+        self._nudges = Nudges(posterior, self._moving.stop, central=True)
 
     def __call__(self, starts: torch.Tensor) -> Quadratic:
         return Quadratic.concatenate([self._expand(some.T) for some in starts.split(self._nudges.starts_per_batch)])

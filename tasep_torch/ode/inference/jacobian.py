@@ -1,4 +1,4 @@
-"""The Jacobian of a posterior's residuals, by forward differences in one batched solve.
+"""The Jacobian of a posterior's residuals, by finite differences in one batched solve.
 
 So f need not be differentiable by torch. Series do not affect one another, so one nudge serves the same initial state
 of them all, and the work grows only in proportion to their number.
@@ -28,7 +28,8 @@ class Nudges:
         starts_per_batch: How many starts to linearise at once.
     """
 
-    def __init__(self, posterior: Posterior, size: int) -> None:
+    def __init__(self, posterior: Posterior, size: int, *, central: bool) -> None:
+        """Central differences take twice the solves. They stay true where the ODE amplifies a nudge, as chaos does."""
         layout = posterior.layout
         per_series = posterior.initial_prior.size // posterior.series
         coordinates = torch.arange(size, device=posterior.likelihood.times.device)
@@ -43,16 +44,20 @@ class Nudges:
         self._pair_slot = torch.where(are_of_two_series, -1, torch.maximum(self._slot, self._slot[:, None]))
 
         count = size - (posterior.series - 1) * per_series
-        self._moves = posterior.likelihood.times.new_zeros(posterior.prior.size, 1 + count, 1)  # the first is none
-        self._moves[coordinates, 1 + self._nudge] = _NUDGE
-        self.starts_per_batch = max(_NUMBERS_PER_BATCH // ((1 + count) * posterior.numbers_per_path), 1)
+        moves = posterior.likelihood.times.new_zeros(posterior.prior.size, 1 + count, 1)  # the first is none
+        moves[coordinates, 1 + self._nudge] = _NUDGE
+        self._moves = torch.cat([moves, -moves[:, 1:]], 1) if central else moves
+        self._central = central
+        self.starts_per_batch = max(_NUMBERS_PER_BATCH // (self._moves.shape[1] * posterior.numbers_per_path), 1)
 
     def linearise(self, posterior: Posterior, points: torch.Tensor) -> Linearised:
         """About points [coordinates, starts]."""
         nudged = (points[:, None] + self._moves).flatten(1)
         residuals = posterior.residuals(nudged).unflatten(-1, (-1, points.shape[1]))
-        slopes = (residuals[..., 1:, :] - residuals[..., :1, :]) / _NUDGE
-        return Linearised(residuals[..., 0, :], slopes)
+        if self._central:
+            ahead, behind = residuals[..., 1:, :].chunk(2, -2)
+            return Linearised(residuals[..., 0, :], (ahead - behind) / (2 * _NUDGE))
+        return Linearised(residuals[..., 0, :], (residuals[..., 1:, :] - residuals[..., :1, :]) / _NUDGE)
 
     def pull_back(self, linear: Linearised, by_residual: torch.Tensor) -> torch.Tensor:
         """Jᵀ V, [starts, size, vectors], for derivatives by the residuals [times, columns, series, vectors, starts]."""

@@ -12,7 +12,8 @@ from ..likelihoods import NoisyStates
 from .arguments import Effort
 from .guesses import locate_given
 from .posterior import Posterior, SomeLikelihood
-from .search import Leads, search, watch
+from .search import Leads, search
+from .watch import SEARCH_SHARE, watch
 
 # Gradient matching costs the cube of the values in a series' path, which are its states at each node of a grid.
 _VALUES_IN_A_PATH = 128
@@ -33,7 +34,7 @@ def find_starts(
     is only one more start of the search, as each of the user's guesses is. `states` is None if none is observed.
     """
     layout = posterior.layout
-    with watch(effort.deadline) as goes_on:
+    with watch("searching for modes", effort.deadline, SEARCH_SHARE) as goes_on:
         nothing = user_guesses.new_full((layout.ode.stop,), torch.nan)
         leads = Leads(template=nothing, guides=nothing.expand(0, -1))
         if states is not None:

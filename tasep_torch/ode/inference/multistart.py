@@ -4,20 +4,24 @@ Both take Levenberg-Marquardt steps from many points at once, so points here are
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 
 from ...core.random import Random
-from ...mcmc.levenberg_marquardt import Quadratic, minimise
+from ...mcmc.levenberg_marquardt import Quadratic, always, minimise
 from ...mcmc.student_mixture import StudentMixture
 from .accuracy import Accuracy, refine_solver
-from .descent import HOPELESS, QUICK, Landscape, with_enough_steps
+from .descent import QUICK, Landscape, with_enough_steps
 from .gauss_newton import GaussNewton
 from .posterior import Posterior, SomeLikelihood
+from .watch import POLISH_SHARE, watch
 
+_HOPELESS = 50  # nats above the lowest energy, beyond which a point is given up
 _DISTINCT_SDS = 3  # points nearer than this are taken for one mode
 _MOST_CLUSTERS = 64
+_STARTS_PER_SURVIVOR = 3
 
 _POLISH_ROUNDS = 4
 _POLISH_ITERATIONS = 40
@@ -57,9 +61,9 @@ class Clusters(NamedTuple):
 
 
 def multistart(
-    posterior: Posterior[SomeLikelihood], guesses: torch.Tensor, random: Random
-) -> tuple[Posterior[SomeLikelihood], torch.Tensor]:
-    """Points near distinct modes, best first, from guesses whose NaNs are drawn from the prior.
+    posterior: Posterior, guesses: torch.Tensor, random: Random, goes_on: Callable[[], bool] = always
+) -> torch.Tensor:
+    """Points near distinct modes, best first, by one quick descent from guesses whose NaNs are drawn from the prior.
 
     The nuisance parameters are held at those of the first guess.
     """
@@ -67,45 +71,52 @@ def multistart(
     plan = with_enough_steps(QUICK, posterior, guesses[:1].nan_to_num(0).T)
     landscape = Landscape.of(posterior, guesses[0, layout.nuisance], plan)
     starts = landscape.draw_starts(guesses[:, layout.ode], random)
-    points, local = landscape.to_modes(landscape.through_horizons(starts))
-    return posterior, landscape.whole.whole_points(cluster(points, local).modes.points).T
+    points, local = landscape.to_modes(landscape.through_horizons(starts, goes_on), goes_on)
+    survivors = cluster(points, local).modes.points[: math.ceil(len(guesses) / _STARTS_PER_SURVIVOR)]
+    return landscape.whole.whole_points(survivors).T
 
 
-def polish(posterior: Posterior[SomeLikelihood], points: torch.Tensor) -> tuple[Posterior[SomeLikelihood], Modes]:
+def polish(
+    posterior: Posterior[SomeLikelihood], points: torch.Tensor, deadline: float = math.inf
+) -> tuple[Posterior[SomeLikelihood], Modes]:
     """The distinct modes that matter, from points near them, and the posterior that suits them.
 
     Each round minimises over all coordinates, and then fits the solver's tolerance and any surrogate to the best point.
+    The `deadline` is the whole fit's.
     """
-    for _ in range(_POLISH_ROUNDS):
-        tolerance = posterior.solver.tolerance
-        expand = GaussNewton(posterior.with_tolerance(tolerance / _POLISH_TIGHTENING))
-        modes = cluster(*minimise(expand, points, _POLISH_ITERATIONS, margin=HOPELESS)).modes
-        points = modes.points
-        if not modes.energies[0] < math.inf:
-            break
-        posterior = refine_solver(posterior, points[:1].T, _POLISH_ACCURACY).recentred(points[:1].T)
-        is_accurate = tolerance / _POLISH_TIGHTENING < posterior.solver.tolerance / 2
-        if is_accurate and posterior.surrogate is None:
-            break
+    with watch("polishing modes", deadline, POLISH_SHARE) as goes_on:
+        for _ in range(_POLISH_ROUNDS):
+            tight = posterior.with_tolerance(posterior.solver.tolerance / _POLISH_TIGHTENING)
+            points, local = minimise(GaussNewton(tight), points, _POLISH_ITERATIONS, margin=_HOPELESS, goes_on=goes_on)
+            modes = cluster(points, local).modes
+            points = modes.points
+            if not modes.energies[0].isfinite():
+                break
+            posterior = refine_solver(posterior, points[:1].T, _POLISH_ACCURACY).recentred(points[:1].T)
+            was_tight_enough = tight.solver.tolerance < posterior.solver.tolerance / 2
+            if (was_tight_enough and posterior.surrogate is None) or not goes_on():
+                break
     return posterior, _that_matter(modes)
 
 
 def cluster(points: torch.Tensor, local: Quadratic) -> Clusters:
     """The best point takes all that are near it, as measured by its Hessian, and then the best that is left does.
 
-    Hopeless points are in no cluster.
+    Hopeless points are in no cluster. There is always one cluster, even if no energy is finite.
     """
     energies = local.energy
-    is_left = energies <= energies.min() + HOPELESS
-    leaders: list[torch.Tensor] = []
+    is_left = energies.isfinite() & (energies <= energies.min() + _HOPELESS)
+    leaders = []
     members = []
-    while not leaders or (is_left.any() and energies.min() < math.inf and len(leaders) < _MOST_CLUSTERS):
+    for _ in range(_MOST_CLUSTERS):
         leader = energies.masked_fill(~is_left, math.inf).argmin()
         gaps = points - points[leader]
         is_near = ((gaps @ local.shared[leader]) * gaps).sum(1) <= _DISTINCT_SDS**2
         leaders.append(leader)
         members.append(is_near & is_left)
         is_left = is_left & ~is_near
+        if not is_left.any():
+            break
     return Clusters(Modes(points, local.shared, energies).take(torch.stack(leaders)), torch.stack(members))
 
 

@@ -20,6 +20,7 @@ from .posterior import Posterior
 
 _CHANCE_SDS = 4  # by which a statistic of good residuals is taken never to stray
 _MOST_CORRELATION = 0.7  # of neighbouring residuals. Real data often show a half at their best fit.
+_MOST_UNEXPLAINED = 0.5  # of the sum of squares that a still path leaves
 
 
 class _Misfit(NamedTuple):
@@ -49,7 +50,7 @@ class TemperedFit:
         self.posterior = posterior
         self._nuisance = nuisance[:, None]
         ode = posterior.layout.ode
-        self._nudges = Nudges(posterior, ode.stop)
+        self._nudges = Nudges(posterior, ode.stop, central=False)
         self._curvature = posterior.prior.curvature[ode, ode]
 
         # The energy is a parabola in each residual, whose shape depends on the nuisance parameters alone.
@@ -74,24 +75,36 @@ class TemperedFit:
     def energy(self, starts: torch.Tensor) -> torch.Tensor:
         """[starts], and infinite where the path cannot be solved."""
         batches = starts.split(self._nudges.starts_per_batch * (1 + self.posterior.theta_prior.size))
-        misfits = torch.cat([_Misfit.of(self._scaled_residuals(some)).energy for some in batches])
+        misfits = torch.cat([self._misfit(some).energy for some in batches])
         return (misfits + self._prior_energy(starts.T)).nan_to_num(nan=math.inf, posinf=math.inf)
 
     def expand(self, starts: torch.Tensor) -> Quadratic:
         return Quadratic.concatenate([self._expand(some) for some in starts.split(self._nudges.starts_per_batch)])
 
     def explains_the_data(self, start: torch.Tensor) -> bool:
-        """Whether each column's residuals are as small as the held noise, or else could be noise of unknown size."""
-        scaled = self._scaled_residuals(start[None])
+        """Whether each column's residuals are as small as the held noise, or else could be noise of unknown size.
+
+        An oscillation between sparse times can look like noise, so some column must also be fitted better than by a
+        path that stands still.
+        """
+        point = self.whole_points(start[None])
+        initial, theta = self.posterior.unpack(point)
+        path = self.posterior.solver.solve(initial, theta).states
+        scaled = self._scaled(self.posterior.likelihood.residuals(path, theta, self._nuisance))
         misfit = _Misfit.of(scaled)
         is_hot = misfit.temperature > 1 + _CHANCE_SDS * (2 / misfit.counts).sqrt()
-        if not self.posterior.likelihood.noise.size:
+        if not is_hot.any() or not self.posterior.likelihood.noise.size:
             return not is_hot.any()
+
+        still_path = path.mean(0, keepdim=True).expand_as(path)
+        still = _Misfit.of(self._scaled(self.posterior.likelihood.residuals(still_path, theta, self._nuisance)))
+        if (misfit.squares >= _MOST_UNEXPLAINED * still.squares).all():
+            return False
         return all(_looks_like_noise(scaled[:, column, :, 0]) for column in is_hot.nonzero()[:, 0].tolist())
 
     def _expand(self, starts: torch.Tensor) -> Quadratic:
         linear = self._nudges.linearise(self.posterior, self.whole_points(starts))
-        scaled = torch.addcmul(self._offsets, linear.residuals, self._inverse_sds)
+        scaled = self._scaled(linear.residuals)
         misfit = _Misfit.of(scaled)
         cooled = self._inverse_sds / misfit.temperature[:, None]
         prior_energy, prior_gradient = with_gradient(self._prior_energy, starts.T)
@@ -101,8 +114,12 @@ class TemperedFit:
             hessian=self._nudges.gram(linear, self._inverse_sds * cooled) + self._curvature,
         )
 
-    def _scaled_residuals(self, starts: torch.Tensor) -> torch.Tensor:
-        return torch.addcmul(self._offsets, self.posterior.residuals(self.whole_points(starts)), self._inverse_sds)
+    def _misfit(self, starts: torch.Tensor) -> _Misfit:
+        return _Misfit.of(self._scaled(self.posterior.residuals(self.whole_points(starts))))
+
+    def _scaled(self, residuals: torch.Tensor) -> torch.Tensor:
+        """In units of the noise, and counted from the bottom of each one's parabola."""
+        return torch.addcmul(self._offsets, residuals, self._inverse_sds)
 
     def _prior_energy(self, points: torch.Tensor) -> torch.Tensor:
         layout = self.posterior.layout
