@@ -27,6 +27,7 @@ _HOMES = {
     "SamplerReport": "ode.result",
     "Observations": "ode.observation.record",
     "Conditions": "ode.result.paths",
+    "Curves": "ode.result.timeline",
     "ODEMixtureFit": "dynamic.result",
 }
 

@@ -6,7 +6,9 @@ import torch
 
 from ..core.checks import Data
 from ..core.random import Random
+from ..ode.observation import Observe
 from ..ode.result import Band, ODEFit
+from ..ode.result.timeline import Curves, Timeline
 from ..ode.systems import RightHandSide
 
 
@@ -44,9 +46,7 @@ class ODEMixtureFit(ODEFit):
         Returns:
             A named tuple of `mean`, `lower` and `upper`, each [times, components] or [series, times, components].
         """
-        paths = self.path_draws(times, f)
-        # The solver's error can take an abundance that has died out just below zero.
-        scores = paths.clamp(min=0).log() if self._logarithmic else paths
+        scores = self._scores(self.path_draws(times, f))
         if noisy:
             sigma_of_draw = self._paths_sigma.view(-1, *[1] * (scores.ndim - 1))
             noise = Random(self.seed, scores.device).normal(*scores.shape)
@@ -62,5 +62,10 @@ class ODEMixtureFit(ODEFit):
                 variables[free_name] = draws
         return variables
 
-    def _curves(self, times: torch.Tensor, level: float, f: RightHandSide | None) -> Band:
-        return self.weight_paths(times, level, f=f)
+    def _curves(self, timeline: Timeline, last: float, observe: Observe | None) -> Curves:
+        states = super()._curves(timeline, last, observe)
+        return Curves(states.times, self._scores(states.draws).softmax(-1))
+
+    def _scores(self, paths: torch.Tensor) -> torch.Tensor:
+        # The solver's error can take an abundance that has died out just below zero.
+        return paths.clamp(min=0).log() if self._logarithmic else paths

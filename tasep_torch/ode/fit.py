@@ -1,6 +1,5 @@
 """Infer an ODE's parameters from noisy observations of its paths."""
 
-from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -148,8 +147,8 @@ def fit_ode(
         draws = infer(posterior, starts, effort, random)
     else:
         draws = infer_by_matching(posterior, matched_states, process_kernel, poster, effort, random)
-    fit = as_fit(draws, parameters=names, times=times, data=data, series_given=given.ndim == 3, seed=seed)
-    return replace(fit, states=model.state_names).checked()
+    fit = as_fit(draws, parameters=names, times=times, data=data, series_given=given.ndim == 3, seed=seed, model=model)
+    return fit.checked()
 
 
 def _states_for_matching_alone(model: Model, poster: PosterDensity | None) -> NoisyStates:

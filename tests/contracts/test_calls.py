@@ -1,5 +1,6 @@
 """What every call and every result has in common."""
 
+import copy
 import dataclasses
 import multiprocessing
 import os
@@ -62,8 +63,9 @@ def test_a_result_prints_plots_tabulates_and_survives_a_file(name, tmp_path, cap
     assert "\n" in repr(result)
     assert isinstance(loaded.plot(), Figure)
     pd.testing.assert_frame_equal(loaded.to_frame(), result.to_frame())
+    copied = copy.copy(result)  # an ODE fit works out its paths' nodes only when it is saved or copied
     for field in dataclasses.fields(result):
-        if isinstance(value := getattr(result, field.name), torch.Tensor):
+        if isinstance(value := getattr(copied, field.name), torch.Tensor):
             torch.testing.assert_close(getattr(loaded, field.name), value, rtol=0, atol=0, equal_nan=True)
     with pytest.raises(FileExistsError):
         result.save(tmp_path / "result.pt")

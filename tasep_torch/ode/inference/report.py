@@ -1,16 +1,19 @@
 """From a sampler's draws to the `ODEFit` that the user gets."""
 
+from dataclasses import replace
 from typing import Generic, NamedTuple
 
 import torch
 
 from ...core import diagnostics
 from ...mcmc.run import Draws
+from ..checks.findings import findings_on_priors, findings_on_residuals
+from ..model import Model
 from ..priors import Prior
 from ..result import ODEFit, SamplerReport
 from ..result.fit import fields_of
 from ..result.paths import Conditions, PathDraws
-from ..systems import NamedSystem
+from ..systems import names_of_states
 from .posterior import Posterior, SomeLikelihood
 
 _ONE_SD_QUANTILES = (0.1587, 0.8413)
@@ -59,32 +62,53 @@ def as_fit(
     data: torch.Tensor,
     series_given: bool,
     seed: int,
+    model: Model | None = None,
 ) -> ODEFit:
-    """`parameters` are the names of θ, and `data`, [series, times, states], are what the fit's plot will show."""
+    """The fit, with what it finds when it checks itself.
+
+    `parameters` are the names of θ, and `data`, [series, times, columns], are what its plot will show. A mixture has no
+    `model`.
+    """
     posterior = draws.posterior
     f = posterior.dynamics.f
     theta = draws.run.values[posterior.layout.theta]
     initial = draws.initial.unflatten(-1, (posterior.series, -1))
-    numbered_states = tuple(f"x[{index}]" for index in range(initial.shape[-1]))
-    return ODEFit(
+    observe = model.observer.observe if model else None
+    fit = ODEFit(
         theta=values_by_draw(posterior.theta_prior, theta),
         initial=initial,
         sigma=draws.sigma,
         parameters=parameters,
-        states=f.states if isinstance(f, NamedSystem) else numbered_states,
+        states=model.state_names if model else names_of_states(f, initial.shape[-1]),
         width_ratio=_width_ratios(posterior.theta_prior, theta),
         converged=draws.run.converged and not draws.run.stopped and draws.failure is None,
         times=times,
         seed=seed,
         sampler=draws.sampler,
-        warnings=(_STOPPED, *draws.findings) if draws.run.stopped else draws.findings,
         _failure=draws.failure,
         _series_given=series_given,
         _data=data,
         _conditions=Conditions.of(draws.paths.solver or posterior.solver),
+        _observations=model.observations if model else None,
+        _has_observe=observe is not None,
+        _observe=observe,
         _f=f,
         **fields_of(draws.paths),
     )
+    return replace(fit, warnings=tuple(_findings(fit, draws, model)))
+
+
+def _findings(fit: ODEFit, draws: PosteriorDraws, model: Model | None) -> list[str]:
+    """Draws that are not the posterior would only mislead the checks."""
+    findings = list(draws.findings)
+    if draws.run.stopped:
+        findings.insert(0, _STOPPED)
+    if fit.converged and model is not None:
+        findings += findings_on_residuals(fit, draws.paths, model)
+    if fit.converged:
+        are_exact = draws.paths.solver is not None
+        findings += findings_on_priors(fit, draws.posterior, draws.run.values if are_exact else None)
+    return findings
 
 
 def _width_ratios(prior: Prior, points: torch.Tensor) -> torch.Tensor:

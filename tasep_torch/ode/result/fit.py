@@ -9,16 +9,20 @@ import torch
 
 from ...core import diagnostics
 from ...core.checks import Data, as_tensor
-from ...core.devices import like
 from ...core.files import PathLike
+from ...core.random import Random
 from ...core.results import Result
 from ...core.tables import format_table
 from ...mcmc.run import HIGHEST_R_HAT, SUPERCHAINS
+from ..observation import Observations, Observe, Observer
+from ..observation.record import NOISES
 from ..solving.solver import Solver
 from ..systems import RightHandSide
 from .band import Band
-from .paths import Conditions, PathDraws, warn_of_lost_paths
+from .inference_data import Groups, Predictor, as_inference_data, data_groups, thinned
+from .paths import Conditions, PathDraws
 from .sampler_report import SamplerReport
+from .timeline import Curves, Timeline
 from .warning import warn
 
 if TYPE_CHECKING:
@@ -26,9 +30,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BARELY_NARROWED = 0.8  # of the prior's width
-_PLOTTED_TIMES = 300
-_JUST_AFTER = 1e-6  # of the plot's width
 _MOST_NAMED = 12  # unknowns in the message of a ConvergenceError
+
+# A file cannot hold `observe`, so it holds that function's curves, unless there are too many to plot.
+_MOST_SAVED_CURVES = 32
 
 
 class ConvergenceError(RuntimeError):
@@ -50,7 +55,8 @@ class ODEFit(Result):
     Attributes:
         theta: [chains, draws, parameters]
         initial: [chains, draws, series, states], the states at the start.
-        sigma: [chains, draws, noises], the noise's sds.
+        sigma: [chains, draws, columns], each column's sd, or the parameter of its noise. 0 if that has none, and 1 if
+            each point has its own.
         parameters: The names of θ.
         states: The names of the states.
         width_ratio: [parameters], the posterior's width over the prior's, on the unconstrained scale.
@@ -80,9 +86,13 @@ class ODEFit(Result):
     sampler: SamplerReport | None = None
     warnings: tuple[str, ...] = ()
     _series_given: bool  # whether paths have a dimension for the series
-    _data: torch.Tensor  # [series, times, states], to plot
+    _data: torch.Tensor  # [series, times, columns], to plot
     _failure: str | None = None  # why it has not converged, if that is not the chains' disagreement
     _conditions: Conditions | None = None  # None in a file of the first release
+    _observations: Observations | None = None  # None there too, and for a mixture
+    _has_observe: bool = False
+    _saved_curves: Curves | None = None
+    _observe: Observe | None = field(metadata={"saved": False}, default=None)
     _f: RightHandSide | None = field(metadata={"saved": False}, default=None)
 
     # The fields of `PathDraws`.
@@ -92,6 +102,11 @@ class ODEFit(Result):
     _paths_sigma: torch.Tensor
     _is_rough: torch.Tensor | None = None
     _solver: Solver | None = field(metadata={"saved": False}, default=None)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the data's columns, which are those of the states unless the fit had `observe`."""
+        return tuple(f"column {index}" for index in range(self._data.shape[2])) if self._has_observe else self.states
 
     @property
     def uninformed(self) -> list[str]:
@@ -125,7 +140,7 @@ class ODEFit(Result):
             ValueError: If a time is before the start, or if a forecast has no `f`.
         """
         wanted = self.times if times is None else as_tensor("times", times).to(self.times).reshape(-1)
-        by_draw = self._paths_at(wanted, f).permute(3, 2, 0, 1)
+        by_draw = self._timeline(f).states_at(wanted).permute(3, 2, 0, 1)
         return by_draw if self._series_given else by_draw[:, 0]
 
     def paths(self, times: Data | None = None, level: float = 0.9, f: RightHandSide | None = None) -> Band:
@@ -171,30 +186,50 @@ class ODEFit(Result):
         index = pd.MultiIndex.from_product([range(chain_count), range(draw_count)], names=["chain", "draw"])
         return pd.DataFrame(draws.flatten(0, 1).cpu().numpy(), index, names)
 
-    def to_arviz(self) -> Any:
-        """The draws as an `InferenceData` under ArviZ 0.x, and a `DataTree` under 1.x. ArviZ must be installed."""
-        import arviz
+    def to_arviz(self, f: RightHandSide | None = None, observe: Observe | None = None) -> Any:
+        """The draws as an `InferenceData` under ArviZ 0.x, and a `DataTree` under 1.x. ArviZ must be installed.
 
-        posterior = {name: draws.cpu().numpy() for name, draws in self._variables().items()}
-        # Each release misreads the other's form without complaint.
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(posterior=posterior)
-        return arviz.from_dict({"posterior": posterior})
+        Beside `posterior`, it has `observed_data`, `log_likelihood` and `posterior_predictive`, whose variable
+        `observations` runs over the points that have data. `constant_data` gives their series, times and columns.
+        With many points, the draws of every group are thinned alike. A mixture has `posterior` alone.
 
-    def plot(self, until: float | None = None, level: float = 0.9, f: RightHandSide | None = None) -> "Figure":
-        """A Matplotlib figure of each series' data, with the posterior's mean and band.
+        Args:
+            f: The ODE. Without it, a fit loaded from a file has no `log_likelihood` or `posterior_predictive`.
+            observe: The fit's own, which a loaded fit needs beside `f`.
+        """
+        groups: Groups = {"posterior": self._variables()}
+        if self._observations is not None:
+            groups |= data_groups(self._data, self.times)
+        predictor = self._predictor(f, observe)
+        if predictor is not None:
+            points = len(groups["observed_data"]["observations"])
+            groups["posterior"] = {name: thinned(draws, points) for name, draws in groups["posterior"].items()}
+            theta, initial, sigma = (thinned(draws, points) for draws in (self.theta, self.initial, self.sigma))
+            groups |= predictor.groups(theta, initial, sigma, Random(self.seed, theta.device))
+        return as_inference_data(groups)
+
+    def plot(
+        self,
+        until: float | None = None,
+        level: float = 0.9,
+        f: RightHandSide | None = None,
+        observe: Observe | None = None,
+    ) -> "Figure":
+        """A Matplotlib figure of each series' data, with the posterior's mean and band for each column.
 
         Args:
             until: The last time to show. One after the data adds a forecast.
             level: The share of the posterior that the band holds.
             f: The ODE, which a fit loaded from a file needs for a forecast.
+            observe: The fit's own, which a loaded fit then needs too.
         """
         from ... import plots
 
-        times = self._plotted_times(until)
-        by_series = [curve.reshape(-1, *curve.shape[-2:]).cpu().numpy() for curve in self._curves(times, level, f)]
+        last = float(self.times.max() if until is None else until)
+        curves = self._curves(self._timeline(f), last, observe)
+        band = [curve.cpu().numpy() for curve in Band.of(curves.draws.double(), level)]
         data = self._data.cpu().numpy()
-        return plots.bands(times.cpu().numpy(), by_series, self.times.cpu().numpy(), data, self.states)
+        return plots.bands(curves.times.cpu().numpy(), band, self.times.cpu().numpy(), data, self.columns)
 
     def save(self, path: PathLike) -> None:
         """Write the fit to a new file, which `tasep_torch.load` reads. It holds the paths, but no code.
@@ -205,7 +240,10 @@ class ODEFit(Result):
         Raises:
             FileExistsError: If the name is taken.
         """
-        Result.save(self._without_solver(), path)
+        curves = self._saved_curves
+        if self._observe is not None and self._data[:, 0].numel() <= _MOST_SAVED_CURVES:
+            curves = self._timeline().curves_to_save(self._observe)
+        Result.save(replace(self._without_solver(), _saved_curves=curves), path)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self._without_solver())
@@ -256,51 +294,45 @@ class ODEFit(Result):
     def _some_paths(self) -> PathDraws:
         return PathDraws(self._nodes, self._paths, self._paths_theta, self._paths_sigma, self._is_rough, self._solver)
 
-    @property
-    def _solving(self) -> Conditions:
-        return self._conditions or Conditions(origin=float(self.times.min()))
-
     def _without_solver(self) -> Self:
         return replace(self, **fields_of(self._some_paths.tabulated()))
 
-    def _solver_for(self, f: RightHandSide | None) -> Solver | None:
-        """Of this f, or else of the fit's own."""
-        if f is None and self._solver is not None:
-            return self._solver
-        f = f or self._f
-        return None if f is None else self._solving.solver_of(f, self._some_paths)
+    def _timeline(self, f: RightHandSide | None = None) -> Timeline:
+        conditions = self._conditions or Conditions(origin=float(self.times.min()))
+        solver = self._solver
+        f_to_trace = f or (self._f if solver is None else None)
+        if f_to_trace is not None:
+            solver = conditions.solver_of(f_to_trace, self._some_paths)
+        return Timeline(self._some_paths, conditions, self.times, solver)
 
-    def _paths_at(self, times: torch.Tensor, f: RightHandSide | None) -> torch.Tensor:
-        """[times, states, series, draws]"""
-        origin = self._solving.origin
-        if not (times.isfinite() & (times >= origin)).all():
-            raise ValueError(f"times holds NaN or a time before the data; pass times from {origin} on.")
-        end = float(self.times.max())
-        is_later = times > end
-        solver = self._solver_for(f)
-        paths = self._paths.new_empty(len(times), *self._paths.shape[1:])
-        if not is_later.all():
-            paths[~is_later] = self._some_paths.within(times[~is_later] - origin, solver)
-        if is_later.any():
-            if solver is None:
-                raise ValueError("A saved fit holds no code; to forecast, pass the ODE as f.")
-            paths[is_later] = self._some_paths.onward(end, times[is_later], solver)
-        warn_of_lost_paths(paths, times)
-        return paths
-
-    def _plotted_times(self, until: float | None) -> torch.Tensor:
-        """Regular ones, some of the data's, and both sides of each dose."""
-        first = self._solving.origin
-        last = float(self.times.max() if until is None else until)
-        regular = torch.linspace(first, last, _PLOTTED_TIMES, **like(self.times))
-        some_of_the_data = self.times[:: len(self.times) // _PLOTTED_TIMES + 1]
-        doses = self.times.new_tensor([time for of_series in self._solving.doses for time, _, _ in of_series])
-        others = torch.cat([some_of_the_data, doses, doses + _JUST_AFTER * (last - first)])
-        return torch.cat([regular, others[others < last]]).unique()
-
-    def _curves(self, times: torch.Tensor, level: float, f: RightHandSide | None) -> Band:
+    def _curves(self, timeline: Timeline, last: float, observe: Observe | None) -> Curves:
         """What `plot` shows."""
-        return self.paths(times, level, f)
+        if not self._has_observe:
+            times = timeline.plotted_times(last)
+            return Curves(times, timeline.states_at(times).permute(3, 2, 0, 1))
+        if self._saved_curves is not None and observe is None and last <= timeline.end:
+            return self._saved_curves.until(last)
+        return timeline.observed(self._observe_or(observe), last)
+
+    def _observe_or(self, observe: Observe | None) -> Observe:
+        observe = observe or self._observe
+        if observe is None:
+            raise ValueError("A saved fit holds no code; pass its observe too.")
+        return observe
+
+    def _predictor(self, f: RightHandSide | None, observe: Observe | None) -> Predictor | None:
+        """None if the fit cannot say how likely each datum is."""
+        if self._observations is None or (f or self._f) is None:
+            return None
+        if self._observations.own_noises is None and not NOISES.keys() >= set(self._observations.noise_names):
+            raise ValueError("A saved fit holds no code, and this one has your own noise; call to_arviz before saving.")
+        timeline = self._timeline(f)
+        assert timeline.solver is not None
+        if self._is_rough is not None and not timeline.paths.are_given_by(timeline.solver):
+            warn("f does not give the paths that were fitted, so ArviZ gets no log-likelihood; pass the fit's own f.")
+            return None
+        observe = self._observe_or(observe) if self._has_observe else None
+        return Predictor(timeline.solver, Observer(observe, self.times, timeline.conditions.origin), self._observations)
 
     def _variables(self) -> dict[str, torch.Tensor]:
         """Every quantity's draws, [chains, draws, ...]."""

@@ -12,7 +12,6 @@ from ..grids import Interpolation, grid_over
 from ..solving.solver import Solver
 from ..systems import RightHandSide
 from .tabulation import FEWEST_INTERVALS, tabulate
-from .warning import warn
 
 # A fit's tolerance serves the data, and paths are also asked for where there are none. So theirs is tighter.
 _TIGHTENING = 100
@@ -68,36 +67,46 @@ class PathDraws(NamedTuple):
         nodes = grid_over(solver.schedule.stops, _COMPARED_INTERVALS)
         return PathDraws(nodes, solve(tighter, nodes, initial, theta), theta, sigma, nodes > 0, tighter)
 
+    def thinned(self, count: int) -> "PathDraws":
+        """With at least this many draws, and under twice as many."""
+        return self._every(max(self.theta.shape[1] // count, 1))
+
     def tabulated(self, intervals: int = FEWEST_INTERVALS) -> "PathDraws":
         """Without the solver, and with nodes enough to do without it. There may then be fewer draws."""
-        if self.solver is None or self._solved_again(self.solver, self.nodes[-1:]) is None:
+        if self.solver is None or not self.are_given_by(self.solver):
             return self._replace(solver=None)
         device = self.solver.times.device
         table = tabulate(self.solver, self.states[0].to(device), self.theta.to(device), intervals)
-        kept = slice(None, None, table.stride)
+        kept = self._every(table.stride)
         states = table.states.to(self.states)
-        states[-1] = self.states[-1, ..., kept]  # so that a forecast is the same, to the last digit
-        return PathDraws(
-            nodes=table.nodes.to(self.nodes),
-            states=states,
-            theta=self.theta[:, kept],
-            sigma=self.sigma[:, kept],
-            is_rough=table.is_rough.to(self.nodes.device),
-        )
+        states[-1] = kept.states[-1]  # so that a forecast is the same, to the last digit
+        is_rough = table.is_rough.to(states.device)
+        return kept._replace(nodes=table.nodes.to(states), states=states, is_rough=is_rough, solver=None)
+
+    def are_given_by(self, solver: Solver) -> bool:
+        """Whether its f is the one that was fitted. It may be another, or read a variable that has since changed."""
+        if solver is self.solver and solver.obstacle is None:  # a trace holds the numbers themselves
+            return True
+        probes = self.nodes[:: len(self.nodes) // _COMPARED_INTERVALS].contiguous()
+        solved = solve(solver, probes, self.states[0], self.theta).nan_to_num(0)
+        stored = self.states[torch.searchsorted(self.nodes, probes)].nan_to_num(0)
+        allowed = _SAME_BY_SD * stored.std(-1, keepdim=True) + _SAME_BY_PEAK * stored.abs().amax(0)
+        share_alike = ((solved - stored).abs() <= allowed).double().mean(-1)
+        return bool((share_alike > 0.5).all())
 
     def within(self, elapsed: torch.Tensor, solver: Solver | None = None) -> torch.Tensor:
         """[times, states, series, draws], up to the last node. `solver` serves only if its f is the fit's own."""
         elapsed = elapsed.clamp(max=self.nodes[-1])
-        for candidate in self.solver, solver:
-            if candidate is not None and self.is_rough is not None:
-                states = self._solved_again(candidate, elapsed)
-                if states is not None:
-                    return states
-        if self._is_rough_at(elapsed):
-            raise ValueError(
-                "The paths at these times are not stored, and no f at hand gives those that were fitted; "
-                "pass the ODE as f, with any variables that it reads as they were in the fit."
-            )
+        if self.is_rough is not None:
+            for candidate in self.solver, solver:
+                if candidate is not None and self.are_given_by(candidate):
+                    return solve(candidate, elapsed, self.states[0], self.theta)
+            next_node = torch.searchsorted(self.nodes, elapsed)
+            if (self.is_rough[next_node] & (elapsed < self.nodes[next_node])).any():
+                raise ValueError(
+                    "The paths at these times are not stored, and no f at hand gives those that were fitted; "
+                    "pass the ODE as f, with any variables that it reads as they were in the fit."
+                )
         return Interpolation(self.nodes, elapsed)(self.states)
 
     def onward(self, start: float, times: torch.Tensor, solver: Solver) -> torch.Tensor:
@@ -105,22 +114,10 @@ class PathDraws(NamedTuple):
         restarted = replace(solver, dynamics=replace(solver.dynamics, origin=start))
         return solve(restarted, times - start, self.states[-1], self.theta)
 
-    def _solved_again(self, solver: Solver, elapsed: torch.Tensor) -> torch.Tensor | None:
-        """None if f gives other paths than it did. It may be another, or read a variable that has since changed."""
-        if solver is self.solver and solver.obstacle is None:  # a trace holds the numbers themselves
-            return solve(solver, elapsed, self.states[0], self.theta)
-        probes = self.nodes[:: len(self.nodes) // _COMPARED_INTERVALS]
-        states = solve(solver, torch.cat([elapsed, probes]), self.states[0], self.theta)
-        stored = self.states[torch.searchsorted(self.nodes, probes.contiguous())].nan_to_num(0)
-        allowed = _SAME_BY_SD * stored.std(-1, keepdim=True) + _SAME_BY_PEAK * stored.abs().amax(0)
-        is_alike = (states[len(elapsed) :].nan_to_num(0) - stored).abs() <= allowed
-        return states[: len(elapsed)] if (is_alike.double().mean(-1) > 0.5).all() else None
-
-    def _is_rough_at(self, elapsed: torch.Tensor) -> bool:
-        if self.is_rough is None:
-            return False
-        next_node = torch.searchsorted(self.nodes, elapsed)
-        return bool((self.is_rough[next_node] & (elapsed < self.nodes[next_node])).any())
+    def _every(self, stride: int) -> "PathDraws":
+        return self._replace(
+            states=self.states[..., ::stride], theta=self.theta[:, ::stride], sigma=self.sigma[:, ::stride]
+        )
 
 
 def solve(solver: Solver, elapsed: torch.Tensor, initial: torch.Tensor, theta: torch.Tensor) -> torch.Tensor:
@@ -129,14 +126,3 @@ def solve(solver: Solver, elapsed: torch.Tensor, initial: torch.Tensor, theta: t
     with torch.no_grad():
         solution = solver.at(elapsed.to(device)).solve(initial.to(device), theta.to(device))
     return solution.states.to(initial.device)
-
-
-def warn_of_lost_paths(paths: torch.Tensor, times: torch.Tensor) -> None:
-    """Count those that are NaN, among paths [times, states, series, draws]."""
-    is_lost = paths.isnan().any(1).any(1)
-    if is_lost.any():
-        warn(
-            f"{int(is_lost.any(0).sum()):,} of {paths.shape[-1]:,} paths blow up or cannot be solved, the first by "
-            f"time {float(times[is_lost.any(1)].min()):g}. They are NaN from then on, and a band is of the others "
-            "alone; ask for earlier times, or see them in path_draws."
-        )

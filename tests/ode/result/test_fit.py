@@ -4,7 +4,8 @@ import torch
 from torch.distributions import LogNormal, Normal
 
 import tasep_torch as tt
-from tests.support.odes import DECAY, TIMES
+from tasep_torch.ode.inference.sample import sample_posterior
+from tests.support.odes import DECAY, TIMES, decay
 from tests.support.paths import VERSION_1
 
 
@@ -67,3 +68,18 @@ def test_a_file_of_the_first_release_has_no_report(name):
     old = tt.load(VERSION_1 / f"{name}.pt")
     assert old.sampler is None
     assert "Sampler" not in repr(old)
+
+
+def test_a_stopped_fit_is_returned_with_a_warning_however_few_its_draws(monkeypatch):
+    def stopped_at_once(*arguments):
+        posterior, run, fell_back = sample_posterior(*arguments)
+        return posterior, run._replace(values=run.values[..., :1], stopped=True), fell_back
+
+    monkeypatch.setattr("tasep_torch.ode.inference.driver.sample_posterior", stopped_at_once)
+    with pytest.warns(tt.FitWarning, match="stopped before it had converged"):
+        fit = tt.fit_ode(decay, TIMES, DECAY, prior=LogNormal(0, 1), seed=0)
+    assert fit.sampler.stopped
+    assert not fit.converged
+    assert "NOT CONVERGED" in repr(fit)
+    assert fit.summary()["ess"].tolist() == [0, 0, 0]
+    assert fit.paths([1.0]).mean.isfinite().all()
