@@ -81,8 +81,8 @@ def fit_ode(
         switches: The times at which `f` jumps. They are needed only if `f` cannot be compiled.
         guess: Values of θ for the search to start from, beside its own starts: [parameters], [guesses, parameters], or
             a dict with some of them by name.
-        solver: False samples by gradient matching alone, with Hamiltonian Monte Carlo. That never solves the ODE, and
-            is an approximation.
+        solver: False samples by gradient matching alone, with Hamiltonian Monte Carlo. That is an approximation, which
+            a few solves then check.
         poster: Sample the poster's form of gradient matching instead, which is far from the true posterior.
         kernel: Of gradient matching's Gaussian processes: "matern52", or "rbf", which is the default for the poster.
         chains: A multiple of 32. Chosen for the sampler and the device if left out.
@@ -95,8 +95,9 @@ def fit_ode(
         The draws of θ, the initial states and the noise, with a report of the sampler.
 
     Raises:
-        ConvergenceError: If the chains still disagree. Its `fit` holds the draws.
-        ValueError: If `f` does not suit the priors or the data, if every path blows up, or if the ODE is too stiff.
+        ConvergenceError: If the chains still disagree, if many paths cannot be solved, or if the check of
+            `solver=False` fails. Its `fit` holds the draws.
+        ValueError: If `f` does not suit the priors or the data, or if every path blows up.
 
     Example:
         >>> from torch.distributions import LogNormal
@@ -146,7 +147,7 @@ def fit_ode(
         posterior, starts = find_starts(posterior, model.states, process_kernel, guesses, effort, random)
         draws = infer(posterior, starts, effort, random)
     else:
-        draws = infer_by_matching(posterior, matched_states, process_kernel, poster, effort, random)
+        draws = infer_by_matching(posterior, matched_states, names, process_kernel, poster, effort, random)
     fit = as_fit(draws, parameters=names, times=times, data=data, series_given=given.ndim == 3, seed=seed, model=model)
     return fit.checked()
 

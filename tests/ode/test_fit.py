@@ -126,9 +126,11 @@ def test_no_tensor_is_made_on_the_default_device(options):
     assert torch.equal(torch.get_rng_state(), state)
 
 
-def test_without_the_solver_nothing_is_solved(monkeypatch):
+def test_without_the_solver_the_draws_need_no_solve(monkeypatch):
     monkeypatch.setattr("tasep_torch.ode.solving.solver.Solver.solve", None)
-    fit = tt.fit_ode(decay, TIMES, DECAY, prior=LogNormal(0, 1), solver=False, chains=2048, seed=0)
+    monkeypatch.setattr("tasep_torch.ode.inference.matching_check._true_points", lambda *_: None)
+    with pytest.warns(tt.FitWarning, match="has not been checked"):
+        fit = tt.fit_ode(decay, TIMES, DECAY, prior=LogNormal(0, 1), solver=False, chains=2048, seed=0)
     assert fit.theta.shape[0] == 2048
     assert fit.sampler.kernel == "Hamiltonian Monte Carlo"
     assert fit.sampler.solver_steps is None

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, Self, TypeVar
 import torch
 
 from ...core.devices import slices
-from ...mcmc.base import infinite_unless_finite
+from ...mcmc.base import Target, infinite_unless_finite
 from ...mcmc.chains import Chains, concatenate
 from ..dynamics import Dynamics
 from ..likelihoods import Likelihood
@@ -70,7 +70,7 @@ class SolveCounts:
 
 
 @dataclass(frozen=True)
-class Posterior(Generic[SomeLikelihood]):
+class Posterior(Target, Generic[SomeLikelihood]):
     """A finer solver or a recentred surrogate makes a new one. Points are [coordinates, chains]."""
 
     theta_prior: Prior

@@ -88,9 +88,7 @@ def test_a_stiff_system_that_starts_on_its_slow_manifold():
     np.testing.assert_allclose(width_ratio, 1, atol=0.2)
 
 
-@pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="the fit converges to a wrong answer, and does not say so"
-)
-def test_a_stiff_transient_that_is_shorter_than_the_grids_step():
-    bias, _ = compare_stiff_pair(fast_rate=1000, fast_start=0)
-    np.testing.assert_allclose(bias, 0, atol=0.5)
+def test_a_transient_that_is_shorter_than_the_grids_step_is_found_out():
+    with pytest.raises(tt.ConvergenceError, match=r"far from the true posterior.*Leave out solver=False") as raised:
+        compare_stiff_pair(fast_rate=1000, fast_start=0)
+    assert not raised.value.fit.converged
