@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from .events import DosesLike
 from .solving.accuracy import Checked, solve_within
 from .solving.schedule import Batch
 from .solving.solver import Solver
+from .solving.watching import Holdings, needing_grad
 from .systems import RightHandSide, names_of_states
 
 _FEWEST_PATHS_FOR_A_GPU = 2**14  # a CPU solves fewer in less time than a GPU's kernel takes to compile
@@ -35,6 +37,9 @@ def solve_ode(
 
     `f` is compiled if it can be. Its jumps are found and stepped to, and a stiff path changes method by itself. A path
     that blows up or cannot be solved is NaN from there on, with a warning.
+
+    If `initial`, `theta` or a tensor that `f` holds requires grad, so does the result. Call under `torch.no_grad()` for
+    the values alone, which is far quicker.
 
     Args:
         f: The right-hand side, as for `fit_ode`.
@@ -73,19 +78,34 @@ def solve_ode(
     shape = _leading_shape(initial_values, theta_values)
     states = initial_values.shape[-1]
     series = shape[-1] if shape else 1
-    dynamics = Dynamics.starting_at(f, time_values, start_time)
-    dynamics = dynamics.with_events(doses, switches, names_of_states(f, states), series)
+    with torch.no_grad():
+        dynamics = Dynamics.starting_at(f, time_values, start_time)
+        dynamics = dynamics.with_events(doses, switches, names_of_states(f, states), series)
 
     is_small = device is None and math.prod(shape) < _FEWEST_PATHS_FOR_A_GPU
     work_device = CPU if is_small else result_device
     _require_room(dynamics, math.prod(shape), len(time_values), states, theta_values.shape[-1], work_device)
     batch = _batch(dynamics, initial_values.to(work_device), theta_values.to(work_device), shape)
+    holdings = Holdings()
+    watching = holdings if torch.is_grad_enabled() else nullcontext()
     with torch.no_grad():
-        elapsed = time_values.to(work_device) - dynamics.origin
-        solver = Solver.of(dynamics, elapsed, *_example_that_f_takes(dynamics, batch), tolerance)
+        example = _example_that_f_takes(dynamics, batch)
+        with watching:
+            solver = Solver.of(dynamics, time_values.to(work_device) - dynamics.origin, *example, tolerance)
         checked = solve_within(solver, batch, tolerance)
     _report_failures(checked, time_values, shape)
-    return checked.solution.states.permute(2, 0, 1).reshape(*shape, -1, states).to(result_device)
+
+    paths = checked.solution.states
+    constants = list(needing_grad([times, doses, switches, start_time]))
+    if torch.is_grad_enabled() and (constants or holdings.tensors or list(needing_grad([initial, theta]))):
+        from .solving.gradients import refusing, with_gradients  # torchdiffeq is slow to import
+
+        batch = _batch(dynamics, _in_graph(initial, work_device), _in_graph(theta, work_device), shape)
+        paths = with_gradients(solver, batch, checked, holdings.tensors, tolerance)
+        if constants:
+            reason = "times, doses, switches or start_time require grad; detach them, or write them into f and theta"
+            paths = refusing(paths, reason, constants)
+    return paths.permute(2, 0, 1).reshape(*shape, -1, states).to(result_device)
 
 
 def _finite(name: str, data: Data) -> torch.Tensor:
@@ -95,6 +115,14 @@ def _finite(name: str, data: Data) -> torch.Tensor:
     if not values.isfinite().all():
         raise ValueError(f"{name} holds NaN or infinity; pass finite numbers.")
     return values
+
+
+def _in_graph(data: Data, device: torch.device) -> torch.Tensor:
+    """Data that has been checked, with its gradients."""
+    if isinstance(data, list | tuple) and list(needing_grad(data)):
+        return torch.stack([_in_graph(item, device) for item in data])
+    tensor = data if isinstance(data, torch.Tensor) and data.requires_grad else as_tensor("data", data)
+    return tensor.to(device, torch.float64)
 
 
 def _leading_shape(initial: torch.Tensor, theta: torch.Tensor) -> tuple[int, ...]:
@@ -120,8 +148,8 @@ def _require_room(
 def _batch(dynamics: Dynamics, initial: torch.Tensor, theta: torch.Tensor, shape: tuple[int, ...]) -> Batch:
     paths = math.prod(shape)
     return Batch(
-        initial=initial.expand(*shape, -1).reshape(paths, -1).T,
-        theta=theta.expand(*shape, -1).reshape(paths, -1).T,
+        initial=torch.atleast_1d(initial).expand(*shape, -1).reshape(paths, -1).T,
+        theta=torch.atleast_1d(theta).expand(*shape, -1).reshape(paths, -1).T,
         series=torch.arange(paths, device=initial.device) % max(len(dynamics.doses), 1),
     )
 

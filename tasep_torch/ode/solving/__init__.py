@@ -6,4 +6,5 @@
 3. `cpu` and `gpu` only print the step, for LLVM or for Triton, and repeat it through the stops of a `schedule`.
 4. `solver` is what the rest of the package calls. It leaves an f that does not trace to the `fallback`.
 5. The `fallback` follows a `course` between the switches that a `scan` finds, in `lockstep` and then by `lsoda`.
+6. For `solve_ode`, `accuracy` checks the result, and `gradients` solves again under autograd, `watching` f.
 """

@@ -27,14 +27,15 @@ _NEAR_THE_WORST = 0.03  # of the worst path's error. A path with less could take
 _FEW = 0.1  # of the paths
 _PATIENCE = 4  # steps that only a few paths need
 _PATIENCE_EARNED = 0.25  # by a step that many need
-_STEPS_TO_JUDGE_PACE = 100
+_STRETCH = 0.2  # of the most steps ahead: those over which the pace is judged
 
 
 class Visit(NamedTuple):
-    """Where a step that was accepted began."""
+    """A step that was accepted, and where it began."""
 
     leg: Leg
     time: float
+    size: float
     state: torch.Tensor
 
 
@@ -54,6 +55,7 @@ class Lockstep:
         self._batch = batch
         self._limits = limits
         self._most_ahead = most_ahead + len(course.legs)
+        self._stretch = round(_STRETCH * most_ahead)
         self._waits_for_all = waits_for_all
         self._peaks = batch.initial.detach().abs()
         self.visits: list[Visit] = []
@@ -113,18 +115,18 @@ class Lockstep:
         self._tries += bool(self._running)
         if self._tries > self._limits.most_tries:
             self._set_aside(~self._has_left, Mode.UNSOLVED)
-        elif self._tries % _STEPS_TO_JUDGE_PACE == 0:
+        elif self._tries % self._stretch == 0:
             now = self._leg.start + self._time
             advance = now - self._time_when_judged
             self._time_when_judged = now
-            if _STEPS_TO_JUDGE_PACE * (self._course.end - now) > self._most_ahead * advance:
+            if self._stretch * (self._course.end - now) > self._most_ahead * advance:
                 self._set_aside(~self._has_left, Mode.POSTPONED)
 
     def callback_accept_step(self, time: torch.Tensor, state: torch.Tensor, size: torch.Tensor) -> None:
         self._peaks = torch.maximum(self._peaks, self._last_state.detach().abs().masked_fill_(self._has_left, 0))
         self._longest_size = min(max(self._longest_size, self._wanted_size), self._course.end)
-        if self._waits_for_all:
-            self.visits.append(Visit(self._leg, self._leg.start + self._time, self._state))
+        if self._waits_for_all and self._running:
+            self.visits.append(Visit(self._leg, self._leg.start + self._time, float(size), self._state))
 
     @torch.no_grad()
     def _excess(self, errors: torch.Tensor) -> torch.Tensor:
