@@ -40,12 +40,18 @@ def nested_r_hat(draws: torch.Tensor, superchains: int) -> torch.Tensor:
     against the variance within them. So it falls as the chains forget their start and as draws pile up, however short
     each chain is.
     """
-    chains = draws.movedim(-1, -3)
-    groups = chains.reshape(*chains.shape[:-2], superchains, -1)
-    sd, mean = torch.std_mean(groups, (-2, -1), keepdim=True)
-    scores = ((groups - mean) / sd).clamp_(-_LARGEST_SCORE, _LARGEST_SCORE)
+    scores = _scores_by_superchain(draws, superchains).clamp_(-_LARGEST_SCORE, _LARGEST_SCORE)
     ratio = torch.maximum(_between_over_within(scores), _between_over_within(scores.abs()))
     return (1 + ratio).sqrt().nan_to_num(nan=math.inf, posinf=math.inf)
+
+
+def sd_error(draws: torch.Tensor, superchains: int) -> torch.Tensor:
+    """[..., parameters], the Monte Carlo error of the sd over the sd, from how the superchains differ on it.
+
+    Nothing is clipped, so it is large where a few far draws carry much of the variance.
+    """
+    variances = _scores_by_superchain(draws, superchains).square_().mean(-1)
+    return (variances.std(-1) / math.sqrt(superchains) / 2).nan_to_num(nan=math.inf)
 
 
 def ess(draws: torch.Tensor) -> torch.Tensor:
@@ -74,6 +80,15 @@ def quantiles(values: torch.Tensor, *levels: float) -> torch.Tensor:
     ascending, _ = _sort(values)
     place = values.new_tensor(levels) * (values.shape[-1] - 1)
     return torch.lerp(ascending[..., place.floor().long()], ascending[..., place.ceil().long()], place.frac())
+
+
+def _scores_by_superchain(draws: torch.Tensor, superchains: int) -> torch.Tensor:
+    """[..., parameters, superchains, draws of each], in sds from the mean of them all."""
+    chains = draws.movedim(-1, -3)
+    pooled = chains.flatten(-2)
+    centred = pooled - pooled.mean(-1, keepdim=True)
+    sd = torch.linalg.vector_norm(centred, dim=-1, keepdim=True) / math.sqrt(pooled.shape[-1] - 1)
+    return centred.div_(sd).unflatten(-1, (superchains, -1))
 
 
 def _split_chains(draws: torch.Tensor) -> torch.Tensor:
@@ -126,5 +141,8 @@ def _variance_ratio(chains: torch.Tensor) -> torch.Tensor:
 
 
 def _between_over_within(groups: torch.Tensor) -> torch.Tensor:
-    variances, means = torch.var_mean(groups, -1)
+    """For standardised values, whose squares lose no precision. `torch.var` is several times slower."""
+    count = groups.shape[-1]
+    means = groups.mean(-1)
+    variances = (torch.linalg.vector_norm(groups, dim=-1).square() - count * means.square()).clamp(min=0) / (count - 1)
     return means.var(-1) / variances.mean(-1)

@@ -24,3 +24,10 @@ Bar.set_lock(threading.RLock())
 def progress(what: str, total: int | None = None, shown: bool = True) -> Bar:
     """A bar that appears once the work has taken a second, and vanishes when it ends."""
     return Bar(desc=what, total=total, delay=1, miniters=0, leave=False, disable=None if shown else True)
+
+
+def tally(what: str, things: str) -> Bar:
+    """As `progress`, for work of unknown length: a running count of these things, with the time and the stage."""
+    bar = progress(what)
+    bar.bar_format = f"{{desc}}: {{n:,}} {things} in {{elapsed}}{{postfix}}"
+    return bar

@@ -6,7 +6,7 @@ next one, with an `Info` that says what happened. Whatever a kernel caches betwe
 
 import math
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import torch
 
@@ -20,9 +20,13 @@ class Target(Protocol):
     def evaluate(self, points: torch.Tensor) -> Chains:
         """At points [dimensions, chains]. The energy is infinite where the density is zero or cannot be found."""
 
+
+@runtime_checkable
+class Recording(Protocol):
+    """A target that keeps something other than its points."""
+
     def record(self, points: torch.Tensor) -> torch.Tensor:
-        """[quantities, chains]: what is kept of these points, and judged for convergence."""
-        return points
+        """[quantities, points]: what is kept of these points, and judged for convergence."""
 
 
 class Info(NamedTuple):
@@ -36,9 +40,9 @@ class Info(NamedTuple):
     divergent: torch.Tensor
 
     @staticmethod
-    def stack(infos: list["Info"]) -> "Info":
-        accepted = torch.stack([info.accepted for info in infos])
-        divergent = torch.stack([info.divergent for info in infos])
+    def join(infos: list["Info"]) -> "Info":
+        accepted = torch.cat([info.accepted for info in infos])
+        divergent = torch.cat([info.divergent for info in infos])
         return Info(accepted, divergent)
 
 
@@ -50,6 +54,15 @@ class KernelState(Protocol):
 
 
 State = TypeVar("State", bound=KernelState)
+
+
+@dataclass(frozen=True)
+class Walk(Generic[State]):
+    """Some steps in a row."""
+
+    state: State  # after the last
+    points: torch.Tensor  # [dimensions, steps, chains]
+    info: Info  # [steps, ..., chains]
 
 
 class Kernel(Protocol[State]):
@@ -65,6 +78,11 @@ class Kernel(Protocol[State]):
     def step(self, target: Target, state: State, random: Random) -> tuple[State, Info]:
         """One transition of every chain, which leaves the target's distribution unchanged."""
 
+    def walk(self, target: Target, state: State, most_steps: int, random: Random) -> Walk[State]:
+        """As many steps as the kernel can take at once, up to a limit. For most that is one."""
+        state, info = self.step(target, state, random)
+        return Walk(state, state.chains.points[:, None], Info(info.accepted[None], info.divergent[None]))
+
     def resume(self, target: Target, state: State, chains: Chains) -> State:
         """The state at these chains, with its cache rebuilt. Needed once anything but `step` has moved or tuned."""
 
@@ -73,7 +91,7 @@ class Kernel(Protocol[State]):
 
 
 @dataclass(frozen=True)
-class Thinned(Generic[State]):
+class Thinned(Kernel[State]):
     """Several steps of another kernel, taken as one."""
 
     inner: Kernel[State]
@@ -88,10 +106,13 @@ class Thinned(Generic[State]):
 
     def step(self, target: Target, state: State, random: Random) -> tuple[State, Info]:
         infos = []
-        for _ in range(self.steps):
-            state, info = self.inner.step(target, state, random)
-            infos.append(info)
-        return state, Info.stack(infos)
+        steps_left = self.steps
+        while steps_left:
+            walk = self.inner.walk(target, state, steps_left, random)
+            state = walk.state
+            infos.append(walk.info)
+            steps_left -= walk.points.shape[1]
+        return state, Info.join(infos)
 
     def resume(self, target: Target, state: State, chains: Chains) -> State:
         return self.inner.resume(target, state, chains)
@@ -100,9 +121,9 @@ class Thinned(Generic[State]):
         return replace(self, inner=self.inner.adapt(points, random))
 
 
-def has_no_energy(chains: Chains) -> torch.Tensor:
-    """[chains]: where the energy is NaN or infinite."""
-    return ~(chains.energy < math.inf)
+def has_no_energy(energy: torch.Tensor) -> torch.Tensor:
+    """Where it is NaN or infinite."""
+    return ~(energy < math.inf)
 
 
 def infinite_unless_finite(energy: torch.Tensor) -> torch.Tensor:

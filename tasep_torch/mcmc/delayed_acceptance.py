@@ -60,7 +60,7 @@ class DelayedState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class DelayedAcceptance:
+class DelayedAcceptance(Kernel[DelayedState]):
     """The kernel. The target that it is given is the surrogate, and its draws follow the exact density."""
 
     inner: Kernel

@@ -12,8 +12,9 @@ from typing import NamedTuple, Self
 import torch
 
 from ..core.random import Random
-from .base import Info, Target
+from .base import Info, Kernel, Target
 from .chains import Chains, map_tensors, select, take, without_strays
+from .watch import Watch
 
 _FIRST_STEP_SIZE = 0.3
 _FIRST_DURATION = 2.0  # a little over a quarter turn, which would give an independent draw of N(0, I)
@@ -44,13 +45,20 @@ class HMCState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class HMC:
+class HMC(Kernel[HMCState]):
     """The kernel. Its target's energy must be differentiable by torch."""
 
     step_size: float = _FIRST_STEP_SIZE
     duration: float = _FIRST_DURATION
 
-    name = "Hamiltonian Monte Carlo"
+    @staticmethod
+    def with_one_step() -> "HMC":
+        """The cheapest that still moves the chains."""
+        return HMC(duration=_FIRST_STEP_SIZE / max(_DURATION_JITTER))
+
+    @property
+    def name(self) -> str:
+        return "Hamiltonian Monte Carlo"
 
     def init(self, target: Target, points: torch.Tensor) -> HMCState:
         return _state_at(target, points)
@@ -112,8 +120,9 @@ def _state_at(target: Target, points: torch.Tensor) -> HMCState:
     return HMCState(chains, force=chains.points - gradient)
 
 
-def warm_up(kernel: HMC, target: Target, points: torch.Tensor, random: Random) -> tuple[HMC, HMCState]:
+def warm_up(kernel: HMC, target: Target, points: torch.Tensor, random: Random, watch: Watch) -> tuple[HMC, HMCState]:
     """The kernel with its step size tuned by dual averaging, and the state that chains from these points reach."""
+    target = watch.over(target)
     state = kernel.init(target, points)
     tuning = _DualAveraging.starting_at(kernel.step_size)
     for step in range(1, _WARM_UP_STEPS + 1):
@@ -122,6 +131,7 @@ def warm_up(kernel: HMC, target: Target, points: torch.Tensor, random: Random) -
         step_scale = 1 - shortening * random.uniform(points.shape[1])
         proposed, log_ratio = kernel.propose(target, state, step_scale, random)
         state = select(random.accepts(log_ratio), proposed, state)
+        watch.note(f"warm-up step {step} of {_WARM_UP_STEPS}", state.chains.points)
 
         tuning = tuning.updated(step, acceptance=float(log_ratio.clamp(max=0).exp().mean()))
         kernel = replace(kernel, step_size=tuning.step_size)

@@ -1,11 +1,16 @@
-"""Adaptive importance sampling: a pilot run that fits a Student-t mixture to a target.
+"""Adaptive importance sampling: a pilot run that fits a proposal to a target.
 
-Each round draws from the mixture, weighs the draws by the target, and refits the mixture to them. The weights also
-tell whether the mixture is close enough to the target to propose for independence Metropolis.
+Each round draws from the proposal, weighs the draws by the target, adds components where the weights are greatest
+(Raftery and Bao, 2010), and refits them all. So the proposal grows along ridges and tails, and the rounds go on for as
+long as they find mass there. The weights also tell whether the proposal will serve independence Metropolis.
+
+A far region can hold much of the variance and next to none of the mass. So the proposal is fitted to, and judged by,
+the points' influence: their weight, and more where they are far out.
 """
 
 import math
 from collections import deque
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -13,13 +18,20 @@ import torch
 from ..core.devices import like
 from ..core.random import Random
 from .base import Target
-from .independence import weigh
-from .student_mixture import StudentMixture
+from .independence import Weighted, weigh
+from .proposal import POINTS_PER_PARAMETER, Proposal
+from .watch import Watch
 
-_MOST_ROUNDS = 10
+_MOST_ROUNDS = 16
 _POINTS_PER_DIMENSION = 256  # in a round, at least, so that covariances can be fitted
 _ROUNDS_REMEMBERED = 3  # older rounds add points, but were drawn from a poorer mixture
-_DEFENSIVE_SHARE = 0.02  # of proposals come from a wide distribution, which may find what the rest miss
+_FAR_OUT = 2.5  # sds, beyond which a point's influence grows as its square
+_COMPONENTS_PER_ROUND = 4
+_FEWEST_POINTS_TO_FIT = 8192
+_POINTS_FOR_TAILS = 2048
+_MOST_CURVED_AXES = 10
+_SCOUTING = 0.12  # the share of scouts, which is larger than in a run
+_STANDARD_ERRORS = 4  # by which an sd might be overestimated
 
 # Weights are tempered until they are worth this share of the points, so that no few points decide the fit.
 _LEAST_EFFECTIVE_SHARE = 0.1
@@ -27,81 +39,153 @@ _TEMPERING_FACTOR = 0.8
 
 # A proposal is trusted within these limits. From a Pareto shape of 0.7, part of the target is barely being reached
 # (Vehtari and others, 2024).
-_LOWEST_ACCEPTANCE = 0.2
+_LOWEST_EFFICIENCY = 0.25
 _HIGHEST_PARETO_SHAPE = 0.7
 
-# The rounds stop early, which saves their cost, once a trusted proposal is this good...
-_GOOD_ACCEPTANCE = 0.5
-_GOOD_PARETO_SHAPE = 0.25
-# ... or has stopped improving by this factor...
-_ROUNDS_BEFORE_STALLING = 5
-_LEAST_IMPROVEMENT = 1.03
-# ... or once the acceptance has grown too slowly for any proposal to be trusted in the end.
+# The rounds stop, once a trusted proposal finds no more mass, if it is this efficient...
+_GOOD_EFFICIENCY = 0.6
+# ... or has stopped improving by this factor.
+_ROUNDS_BEFORE_STALLING = 4
+_LEAST_IMPROVEMENT = 1.05
+_SETTLED_SD = 0.025  # the relative error of every sd, and half of its growth in a round, when no more mass is found
+# They also stop if the acceptance grows too slowly. The more dimensions, the sooner chains are the better explorers.
 _ROUNDS_BEFORE_GIVING_UP = 2
-_LEAST_ACCEPTANCE_PER_ROUND = 0.03
+_LEAST_ACCEPTANCE_PER_ROUND_AND_DIMENSION = 0.01
+_PROMISING_DIMENSIONS = 10  # at most are counted
+_PROMISING_ACCEPTANCE = 0.45  # is enough in any round
 
 
 class Pilot(NamedTuple):
-    """The last round."""
+    """A round."""
 
-    proposal: StudentMixture
+    proposal: Proposal
     points: torch.Tensor  # [dimensions, points], resampled to follow the target as well as the weights allow
     acceptance: float  # that independence Metropolis would have
-    pareto_shape: float  # of the upper tail of the weights
+    efficiency: float  # Kish's effective share of the points, by their influence
+    pareto_shape: float  # of the upper tail of the influences
+    sd: torch.Tensor  # [dimensions], the target's
+    sd_error: torch.Tensor  # [dimensions], the relative standard error of that
 
     @property
     def trusted(self) -> bool:
-        return self.acceptance > _LOWEST_ACCEPTANCE and self.pareto_shape < _HIGHEST_PARETO_SHAPE
+        return self.efficiency > _LOWEST_EFFICIENCY and self.pareto_shape < _HIGHEST_PARETO_SHAPE
+
+    @property
+    def least_sd(self) -> torch.Tensor:
+        """The target's sds are at least these, if the pilot is trusted."""
+        return self.sd * (1 - _STANDARD_ERRORS * self.sd_error)
 
 
-def learn_proposal(target: Target, mixture: StudentMixture, wide: StudentMixture, batch: int, random: Random) -> Pilot:
-    """Improve a first `mixture`, in rounds of at least `batch` points. A few of them always come from `wide`."""
-    count = max(batch, _POINTS_PER_DIMENSION * mixture.dimensions)
-    best_acceptance = 0.0
-    recent_points: deque[torch.Tensor] = deque(maxlen=_ROUNDS_REMEMBERED)
-    recent_weights: deque[torch.Tensor] = deque(maxlen=_ROUNDS_REMEMBERED)
-    for rounds in range(1, _MOST_ROUNDS + 1):
-        proposal = mixture.mixed_with(wide, _DEFENSIVE_SHARE)
-        drawn, log_weights = weigh(target.evaluate(proposal.draw(count, random)), proposal)
-        weights = _tempered(log_weights)
-        pilot = Pilot(
-            proposal=proposal,
-            points=drawn.points[:, random.choice(weights, count)],
-            acceptance=_expected_acceptance(log_weights),
-            pareto_shape=_pareto_shape(log_weights),
-        )
-        if _is_finished(pilot, rounds, best_acceptance) or _is_hopeless(pilot, rounds, best_acceptance):
-            break
-        best_acceptance = max(best_acceptance, pilot.acceptance)
-
-        # A round counts in proportion to its effective number of points.
-        recent_points.append(drawn.points)
-        recent_weights.append(weights / weights.square().sum())
-        pooled_weights = torch.cat(list(recent_weights))
-        mixture = mixture.refitted(torch.cat(list(recent_points), 1), pooled_weights / pooled_weights.sum(), random)
-    return pilot
+def learn_proposal(target: Target, proposal: Proposal, batch: int, random: Random, watch: Watch) -> Pilot:
+    """Improve a first proposal, in rounds of at least `batch` points. It returns the last round."""
+    count = max(batch, _POINTS_PER_DIMENSION * proposal.mixture.dimensions)
+    scouting_in_a_run = proposal.scouting
+    proposal = replace(proposal, scouting=_SCOUTING)
+    rounds: list[Pilot] = []
+    pool = _Pool()
+    while True:
+        drawn = weigh(watch.over(target).evaluate(proposal.draw(count, random)), proposal)
+        pilot, log_influence = _judge(proposal, drawn, random)
+        rounds.append(pilot)
+        watch.note(f"pilot round {len(rounds)}, {pilot.acceptance:.0%} accepted", pilot.points)
+        if _is_finished(rounds) or _is_hopeless(rounds) or len(rounds) == _MOST_ROUNDS:
+            return pilot._replace(proposal=replace(proposal, scouting=scouting_in_a_run))
+        pool.add(drawn.chains.points, _tempered(log_influence))
+        proposal = _improved(proposal, drawn.chains.points, log_influence, pool, random)
 
 
-def _is_finished(pilot: Pilot, rounds: int, best_acceptance: float) -> bool:
-    is_good = pilot.pareto_shape < _GOOD_PARETO_SHAPE and pilot.acceptance > _GOOD_ACCEPTANCE
-    has_stalled = rounds > _ROUNDS_BEFORE_STALLING and pilot.acceptance < _LEAST_IMPROVEMENT * best_acceptance
-    return pilot.trusted and (is_good or has_stalled)
+def _judge(proposal: Proposal, drawn: Weighted, random: Random) -> tuple[Pilot, torch.Tensor]:
+    """With the log of each point's influence."""
+    points = drawn.chains.points
+    weights = drawn.log_weight.softmax(0)
+    tempered = _tempered(drawn.log_weight)
+    squares = (points - (points @ tempered)[:, None]).square_()
+    variance = squares @ weights
+    farthest = (squares / (squares @ tempered)[:, None]).amax(0)
+    log_influence = drawn.log_weight + (farthest / _FAR_OUT**2).clamp(min=1).log()
+    pilot = Pilot(
+        proposal=proposal,
+        points=points[:, random.choice(tempered, len(weights))],
+        acceptance=_expected_acceptance(weights),
+        efficiency=1 / float(log_influence.softmax(0).square().sum()) / len(weights),
+        pareto_shape=_pareto_shape(log_influence),
+        sd=variance.sqrt(),
+        sd_error=((squares - variance[:, None]).square_() @ weights.square()).sqrt() / variance / 2,
+    )
+    return pilot, log_influence
 
 
-def _is_hopeless(pilot: Pilot, rounds: int, best_acceptance: float) -> bool:
-    acceptance = max(best_acceptance, pilot.acceptance)
-    return rounds > _ROUNDS_BEFORE_GIVING_UP and acceptance < _LEAST_ACCEPTANCE_PER_ROUND * rounds
+class _Pool:
+    """The latest rounds' points. A round counts in proportion to its effective number of them."""
+
+    def __init__(self) -> None:
+        self._points: deque[torch.Tensor] = deque(maxlen=_ROUNDS_REMEMBERED)
+        self._weights: deque[torch.Tensor] = deque(maxlen=_ROUNDS_REMEMBERED)
+
+    def add(self, points: torch.Tensor, weights: torch.Tensor) -> None:
+        self._points.append(points)
+        self._weights.append(weights / weights.square().sum())
+
+    @property
+    def effective_points(self) -> float:
+        return float(torch.cat(list(self._weights)).sum())
+
+    def thinned(self, most: int, random: Random) -> tuple[torch.Tensor, torch.Tensor]:
+        """Points and weights that stand for them all. Light points are dropped at random, and the rest make up."""
+        weights = torch.cat(list(self._weights))
+        least_weight = weights.sum() / min(most, len(weights))
+        (kept,) = (random.uniform(len(weights)) * least_weight < weights).nonzero(as_tuple=True)
+        return torch.cat(list(self._points), 1).index_select(1, kept), weights[kept].clamp(min=least_weight)
 
 
-def _expected_acceptance(log_weights: torch.Tensor) -> float:
+def _improved(
+    proposal: Proposal, drawn: torch.Tensor, log_influence: torch.Tensor, pool: _Pool, random: Random
+) -> Proposal:
+    """After a round that has drawn these points. The map and the mixture grow as far as the pool can support."""
+    # The tails are chosen by points that the proposal was not fitted to.
+    proposal = proposal.with_best_tails(drawn[:, random.choice(_tempered(log_influence), _POINTS_FOR_TAILS)])
+
+    effective_points = pool.effective_points
+    added = min(max(proposal.room_for_components(effective_points), 1), _COMPONENTS_PER_ROUND)
+    needed = proposal.points_per_component * (len(proposal.mixture.weights) + added)
+    points, weights = pool.thinned(max(needed, _FEWEST_POINTS_TO_FIT), random)
+
+    curved_axes = min(int(math.sqrt(effective_points / POINTS_PER_PARAMETER)), _MOST_CURVED_AXES)
+    proposal = proposal.with_map_fitted(points, weights, curved_axes, random)
+    # Gumbel's trick draws without replacement, here by the squares of the influences.
+    keys = 2 * log_influence - (-random.uniform(len(log_influence)).log()).log()
+    proposal = proposal.with_components_at(drawn[:, keys.topk(added).indices])
+    return proposal.with_mixture_fitted(points, weights)
+
+
+def _is_finished(rounds: list[Pilot]) -> bool:
+    *earlier, pilot = rounds
+    if not earlier or not pilot.trusted:
+        return False
+    growth = pilot.sd / earlier[-1].sd - 1
+    if (torch.maximum(pilot.sd_error, growth / 2) > _SETTLED_SD).any():
+        return False
+    best_before = max(before.acceptance for before in earlier)
+    has_stalled = len(rounds) > _ROUNDS_BEFORE_STALLING and pilot.acceptance < _LEAST_IMPROVEMENT * best_before
+    return pilot.efficiency > _GOOD_EFFICIENCY or has_stalled
+
+
+def _is_hopeless(rounds: list[Pilot]) -> bool:
+    if len(rounds) <= _ROUNDS_BEFORE_GIVING_UP or any(pilot.trusted for pilot in rounds):
+        return False
+    dimensions = min(len(rounds[0].points), _PROMISING_DIMENSIONS)
+    least_acceptance = min(_LEAST_ACCEPTANCE_PER_ROUND_AND_DIMENSION * len(rounds) * dimensions, _PROMISING_ACCEPTANCE)
+    return max(pilot.acceptance for pilot in rounds) < least_acceptance
+
+
+def _expected_acceptance(weights: torch.Tensor) -> float:
     """The mean over pairs of points of the lesser weight, over the mean weight.
 
     Unlike Kish's effective sample size, it is not upset by a single large weight.
     """
-    count = len(log_weights)
-    ascending = log_weights.softmax(0).sort().values
-    pairs_in_which_it_is_lesser = torch.arange(2 * count - 1, 0, -2, **like(ascending))
-    return float(ascending @ pairs_in_which_it_is_lesser) / count
+    count = len(weights)
+    pairs_in_which_it_is_lesser = torch.arange(2 * count - 1, 0, -2, **like(weights))
+    return float(weights.sort().values @ pairs_in_which_it_is_lesser) / count
 
 
 def _pareto_shape(log_weights: torch.Tensor) -> float:

@@ -1,15 +1,20 @@
 """A triangular transport map, which takes a curved distribution to about N(0, I).
 
-Points are first turned to their principal axes and scaled, which gives their scores. Then each score in turn is
-standardised by a mean that is quadratic in the scores before it, and by a log sd that is linear in them. Both come
-from ridge regression. As each coordinate depends only on earlier ones, the map is easy to invert, and its Jacobian is
-the product of the sds (Parno and Marzouk, 2018). The standardised coordinates are called the reference.
+Points are first straightened, turned to their principal axes and scaled, which gives their scores. Then each score in
+turn is standardised by a mean that is quadratic in the scores before it, and by a log sd that is linear in them. Both
+come from ridge regression. As each coordinate depends only on earlier ones, the map is easy to invert, and its Jacobian
+is the product of the sds (Parno and Marzouk, 2018). The standardised coordinates are called the reference.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
+
+from ..core.devices import like
+from .straightening import Mapped, Straightening
 
 _CLIP = 4.5  # sds. Scores are clipped here inside the nonlinear terms, which would otherwise extrapolate wildly.
 _RIDGE_PENALTY = 3  # on features of order one, this is worth about three points
@@ -21,22 +26,15 @@ _SMALLEST_RELATIVE_VARIANCE = 1e-15
 _SMALLEST_VARIANCE = 1e-300
 _SMALLEST_RESIDUAL_VARIANCE = 1e-12
 
-# The search for a good order of the axes costs a regression for each order tried, so it is kept small.
-_POINTS_TO_ORDER = 4096
+# The search for a good order of the axes costs a factorisation for each order tried, so it is kept small.
 _AXES_TO_ORDER = 8
 _PLACES_TO_FILL = 3
 _CANDIDATES_PER_PLACE = 4
 
 
-class Mapped(NamedTuple):
-    """Points on the other side of the map."""
-
-    points: torch.Tensor  # [dimensions, points]
-    log_volume: torch.Tensor  # [points]: log |∂ original / ∂ reference|, up to a constant, in either direction
-
-
 @dataclass(frozen=True)
 class TriangularMap:
+    straightening: Straightening
     centre: torch.Tensor  # [dimensions, 1]
     into_scores: torch.Tensor  # [dimensions, dimensions]
     out_of_scores: torch.Tensor  # its inverse
@@ -45,26 +43,40 @@ class TriangularMap:
     log_sd_coefficients: torch.Tensor  # [dimensions, linear features]
 
     @staticmethod
-    def fit(points: torch.Tensor, curved_axes: int) -> "TriangularMap":
-        """To points [dimensions, points]. With no curved axes the map is affine."""
+    def identity(straightening: Straightening) -> "TriangularMap":
+        """No more than the straightening."""
+        dimensions = len(straightening.origin)
+        identity = torch.eye(dimensions, **like(straightening.origin))
+        zeros = identity.new_zeros(dimensions, dimensions + 1)
+        return TriangularMap(straightening, zeros[:, :1], identity, identity, 0, zeros, zeros)
+
+    @staticmethod
+    def fit(
+        points: torch.Tensor, weights: torch.Tensor, straightening: Straightening, curved_axes: int
+    ) -> "TriangularMap":
+        """To weighted points, [dimensions, points]. With no curved axes, only the straightening bends."""
+        points = straightening.straighten(points).points
+        weights = weights * weights.sum() / weights.square().sum()  # they sum to the effective number of points
         dimensions = len(points)
         curved_axes = min(curved_axes, dimensions)
-        centre = points.mean(1, keepdim=True)
+        centre = (points @ weights / weights.sum())[:, None]
         centred = points - centre
-        axes, widths = _principal_axes(points)
+        axes, widths = _principal_axes(centred, weights)
         into_scores = (axes / widths).T
         out_of_scores = axes * widths
         if curved_axes:
-            order = _best_order(into_scores @ centred[:, -_POINTS_TO_ORDER:])
+            order = _best_order(into_scores[:_AXES_TO_ORDER] @ centred, weights)
+            order += range(len(order), dimensions)
             into_scores = into_scores[order]
             out_of_scores = out_of_scores[:, order]
 
         scores = into_scores @ centred
         features = _features(scores, curved_axes)
-        means = _nested_regression(features.quadratic, scores, _score_rows(dimensions, curved_axes))
-        squared_residuals = (scores - means @ features.quadratic).square()
-        log_sds = _fit_log_sds(squared_residuals, features.linear, _SCORING_STEPS if curved_axes else 0)
+        means = _NestedRegression(features.quadratic, weights, _score_rows(dimensions, curved_axes)).fit(scores)
+        squared_residuals = (scores - means @ features.quadratic).square_()
+        log_sds = _fit_log_sds(squared_residuals, weights, features.linear, _SCORING_STEPS if curved_axes else 0)
         return TriangularMap(
+            straightening=straightening,
             centre=centre,
             into_scores=into_scores,
             out_of_scores=out_of_scores,
@@ -73,12 +85,17 @@ class TriangularMap:
             log_sd_coefficients=log_sds,
         )
 
+    @cached_property
+    def _log_volume_of_scores(self) -> torch.Tensor:
+        return self.out_of_scores.norm(dim=0).log().sum()
+
     def to_reference(self, points: torch.Tensor) -> Mapped:
-        scores = self.into_scores @ (points - self.centre)
+        straightened = self.straightening.straighten(points)
+        scores = self.into_scores @ (straightened.points - self.centre)
         features = _features(scores, self.curved_axes)
         log_sds = self.log_sd_coefficients @ features.linear
         residuals = scores - self.mean_coefficients @ features.quadratic
-        return Mapped(residuals / log_sds.exp(), log_volume=log_sds.sum(0))
+        return Mapped(residuals / log_sds.exp(), straightened.log_volume + log_sds.sum(0) + self._log_volume_of_scores)
 
     def from_reference(self, reference: torch.Tensor) -> Mapped:
         """The inverse of `to_reference`. It fills in the rows of `_features` one axis at a time."""
@@ -93,8 +110,9 @@ class TriangularMap:
             clipped = torch.clamp(score, -_CLIP, _CLIP, out=linear[axis + 1])
             if axis < self.curved_axes:
                 torch.mul(clipped, linear[1 : axis + 2], out=quadratic[row + 1 : row + axis + 2])
-        points = self.centre + self.out_of_scores @ quadratic[score_rows]
-        return Mapped(points, log_volume=self.log_sd_coefficients.sum(0) @ linear)
+        bent = self.straightening.bend(self.centre + self.out_of_scores @ quadratic[score_rows])
+        log_sds = self.log_sd_coefficients.sum(0) @ linear
+        return Mapped(bent.points, bent.log_volume + log_sds + self._log_volume_of_scores)
 
 
 class _Features(NamedTuple):
@@ -125,28 +143,34 @@ def _score_rows(dimensions: int, curved_axes: int) -> list[int]:
     return rows
 
 
-def _principal_axes(points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _principal_axes(centred: torch.Tensor, weights: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The axes as columns, widest first, and the sd along each."""
-    variances, axes = torch.linalg.eigh(torch.atleast_2d(points.cov()))
-    floor = _SMALLEST_RELATIVE_VARIANCE * float(variances[-1]) + _SMALLEST_VARIANCE
+    variances, axes = torch.linalg.eigh((centred * weights) @ centred.T / weights.sum())
+    floor = _SMALLEST_RELATIVE_VARIANCE * variances[-1] + _SMALLEST_VARIANCE
     return axes.flip(-1), variances.flip(-1).clamp(min=floor).sqrt()
 
 
-def _best_order(scores: torch.Tensor) -> list[int]:
+def _best_order(scores: torch.Tensor, weights: torch.Tensor) -> list[int]:
     """Bring axes forward while that leaves less unexplained. Along a U, the widest axis follows from a narrower."""
-    leading = min(len(scores), _AXES_TO_ORDER)
+    axes = len(scores)
+    features = _features(scores, axes).quadratic
+    gram = _ridge_gram(features * weights, features).cpu()
+    score_rows = _score_rows(axes, axes)
 
     def log_unexplained_volume(order: list[int]) -> float:
-        ordered = scores[order]
-        features = _features(ordered, leading).quadratic
-        means = _nested_regression(features, ordered, _score_rows(leading, leading))
-        return float((ordered - means @ features).var(1).log().sum())
+        """Every order has the same features. A Cholesky factor's diagonal is what earlier ones leave of each."""
+        rows = [0]
+        for place, axis in enumerate(order):
+            rows.append(score_rows[axis])
+            rows += [score_rows[max(axis, other)] + 1 + min(axis, other) for other in order[: place + 1]]
+        root = np.linalg.cholesky(gram.numpy()[np.ix_(rows, rows)])
+        return float(np.log(root.diagonal()[score_rows]).sum())
 
-    order = list(range(leading))
-    for place in range(min(leading - 1, _PLACES_TO_FILL)):
+    order = list(range(axes))
+    for place in range(min(axes - 1, _PLACES_TO_FILL)):
         candidates = [_moved_to(place, axis, order) for axis in order[place : place + _CANDIDATES_PER_PLACE]]
         order = min(candidates, key=log_unexplained_volume)
-    return order + list(range(leading, len(scores)))
+    return order
 
 
 def _moved_to(place: int, axis: int, order: list[int]) -> list[int]:
@@ -155,24 +179,38 @@ def _moved_to(place: int, axis: int, order: list[int]) -> list[int]:
     return moved
 
 
-def _fit_log_sds(squared_residuals: torch.Tensor, linear: torch.Tensor, scoring_steps: int) -> torch.Tensor:
+def _fit_log_sds(
+    squared_residuals: torch.Tensor, weights: torch.Tensor, linear: torch.Tensor, scoring_steps: int
+) -> torch.Tensor:
     """The coefficients of the log sds: constant at first, then improved by Fisher scoring."""
     dimensions = len(squared_residuals)
+    variances = squared_residuals @ weights / weights.sum()
     coefficients = linear.new_zeros(dimensions, dimensions + 1)
-    coefficients[:, 0] = squared_residuals.mean(1).clamp(min=_SMALLEST_RESIDUAL_VARIANCE).log() / 2
+    coefficients[:, 0] = variances.clamp(min=_SMALLEST_RESIDUAL_VARIANCE).log() / 2
+    regression = _NestedRegression(linear, weights, list(range(1, dimensions + 1)))
     for _ in range(scoring_steps):
-        standardised = squared_residuals * (-2 * coefficients @ linear).exp()
-        excess = standardised.clamp(max=_LARGEST_SQUARE) - 1
-        coefficients += _nested_regression(linear, excess, list(range(1, dimensions + 1))) / 2
+        standardised = (-2 * coefficients @ linear).exp_().mul_(squared_residuals)
+        coefficients += regression.fit(standardised.clamp_(max=_LARGEST_SQUARE).sub_(1)) / 2
     return coefficients
 
 
-def _nested_regression(features: torch.Tensor, responses: torch.Tensor, feature_counts: list[int]) -> torch.Tensor:
-    """Ridge regression of each response on its own number of leading features. One Cholesky factor serves them all."""
-    gram = features @ features.T
+def _ridge_gram(weighted_features: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+    gram = weighted_features @ features.T
     gram.diagonal().add_(_RIDGE_PENALTY)
-    root = torch.linalg.cholesky(gram)
-    projections = torch.linalg.solve_triangular(root, features @ responses.T, upper=False)
-    is_unused = torch.arange(len(features), device=root.device)[:, None] >= root.new_tensor(feature_counts)
-    projections.masked_fill_(is_unused, 0)
-    return torch.linalg.solve_triangular(root.T, projections, upper=True).T.contiguous()
+    return gram
+
+
+class _NestedRegression:
+    """Ridge regression of each response on its own number of leading features. One Cholesky factor serves them all."""
+
+    def __init__(self, features: torch.Tensor, weights: torch.Tensor, feature_counts: list[int]) -> None:
+        self._weighted = features * weights
+        self._root = torch.linalg.cholesky_ex(_ridge_gram(self._weighted, features)).L
+        rows = torch.arange(len(features), device=features.device)
+        self._is_unused = rows[:, None] >= features.new_tensor(feature_counts)
+
+    def fit(self, responses: torch.Tensor) -> torch.Tensor:
+        """The coefficients, [responses, features]."""
+        projections = torch.linalg.solve_triangular(self._root, self._weighted @ responses.T, upper=False)
+        projections.masked_fill_(self._is_unused, 0)
+        return torch.linalg.solve_triangular(self._root.T, projections, upper=True).T.contiguous()

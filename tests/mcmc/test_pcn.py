@@ -6,7 +6,7 @@ def banana(x):
 
 
 def test_a_thin_ridge_is_followed():
-    x = converged_draws("pcn", Energy(banana), 3, seeded(), first_sd=0.05, wide_sd=1.0)
+    x = converged_draws("pcn", Energy(banana), 3, seeded(), first_sd=0.05)
     assert_moment(x[0] ** 2, 1)
     assert_moment(x[2], 1)
     assert_moment((x[1] - x[0] ** 2) ** 2, 0.05**2)

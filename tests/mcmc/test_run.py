@@ -7,6 +7,7 @@ from scipy import stats
 
 from tasep_torch.mcmc.independence import IndependenceMetropolis
 from tasep_torch.mcmc.run import Schedule, run, superchains
+from tasep_torch.mcmc.watch import Watch
 from tests.support.targets import Energy, seeded, student
 
 CHAINS = 256
@@ -15,7 +16,7 @@ CHAINS = 256
 def run_independence(target, proposal, starts, schedule, random):
     kernel = IndependenceMetropolis(proposal, batch=4096)
     state = kernel.init(target, starts[:, superchains(CHAINS, random.device)])
-    return run(kernel, target, state, schedule, random)
+    return run(kernel, target, state, schedule, random, Watch(starts))
 
 
 def test_acceptances_and_divergences_are_counted_after_the_burn_in():

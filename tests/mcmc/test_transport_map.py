@@ -1,5 +1,6 @@
 import torch
 
+from tasep_torch.mcmc.straightening import Straightening
 from tasep_torch.mcmc.transport_map import TriangularMap
 from tests.support.targets import seeded
 
@@ -7,7 +8,7 @@ from tests.support.targets import seeded
 def test_the_map_can_be_undone_and_knows_its_jacobian():
     x = seeded().normal(5, 2000)
     x[1] = x[1] * 0.1 + x[0] ** 2
-    transport = TriangularMap.fit(x, curved_axes=3)
+    transport = TriangularMap.fit(x, torch.ones_like(x[0]), Straightening(x[:, 0], 0 * x[:, 0]), curved_axes=3)
     there = transport.to_reference(x)
     back = transport.from_reference(there.points)
     torch.testing.assert_close(back.points, x)
@@ -17,5 +18,4 @@ def test_the_map_can_be_undone_and_knows_its_jacobian():
         return transport.to_reference(point[:, None]).points[:, 0]
 
     jacobian = torch.autograd.functional.jacobian(map_one, x[:, 0])
-    constant = transport.into_scores.slogdet().logabsdet
-    torch.testing.assert_close(jacobian.slogdet().logabsdet, constant - there.log_volume[0])
+    torch.testing.assert_close(jacobian.slogdet().logabsdet, -there.log_volume[0])

@@ -1,9 +1,12 @@
 """How tight the solver's tolerance must be, so that its error is small beside the noise of the data.
 
 The solver holds every path to one relative tolerance. What that is worth depends on the noise, and on how the ODE
-amplifies errors. So some points are solved again far more tightly, and the change in their residuals is the error. Its
-size is the root of its sum of squares over all the data, in units of the noise. To first order, an error of size ε
-moves no posterior mean by more than ε posterior sds, and by that much only if all of it mimics one parameter.
+amplifies errors. So some points are solved again far more tightly, and the change is the error.
+
+- `refine_solver` takes any points, and measures their residuals: the root of the sum of squares of the error over all
+  the data, in units of the noise. To first order, an error of size ε moves no posterior mean by more than ε posterior
+  sds, and by that much only if all of it mimics one parameter.
+- `without_bias` takes draws from the posterior, whose energies show how far the means and sds really move.
 """
 
 from typing import NamedTuple
@@ -14,8 +17,11 @@ from ..likelihoods import Likelihood
 from .posterior import Posterior, SomeLikelihood
 
 _TIGHTENING = 10  # each costs about 1.5 times the steps
+_FINE_TIGHTENING = 4  # where a whole run will pay for it
 _REFERENCE_TIGHTENING = 100
 _TIGHTEST = 2e-12  # its reference is close to rounding
+_LARGEST_ERROR_OF_ENERGY = 0.1  # nats, at any one draw. A far region's mass is then right to 10%, and its sd to 5%.
+_BEARABLE_BIAS = 0.025  # if no tolerance gives less. It is the Monte Carlo error of a run that barely converges.
 
 
 class Accuracy(NamedTuple):
@@ -33,17 +39,40 @@ def refine_solver(
     return posterior
 
 
-def require_accuracy(
-    posterior: Posterior[SomeLikelihood], points: torch.Tensor, accuracy: Accuracy
+def without_bias(
+    posterior: Posterior[SomeLikelihood], draws: torch.Tensor, allowed: float, outliers: torch.Tensor | None = None
 ) -> Posterior[SomeLikelihood]:
-    """As `refine_solver`, but it raises if no tolerance is enough."""
-    refined = refine_solver(posterior, points, accuracy)
-    if refined.solver.tolerance <= _TIGHTEST and not _is_accurate(refined, points, accuracy):
-        raise ValueError(
-            "No tolerance solves the ODE to within the noise. If the data have almost no noise, pass a small sigma. "
-            "If the ODE is chaotic, fit a shorter time."
-        )
-    return refined
+    """The posterior with a tolerance that moves no mean, in sds, and no sd, as a share of it, by more than `allowed`.
+
+    That is judged by `draws` from it. Its density must also be about right at `outliers`, which need not follow it.
+    """
+    points = draws if outliers is None else torch.cat([draws, outliers], 1)
+    while True:
+        tolerance = posterior.solver.tolerance
+        reference = posterior.with_tolerance(tolerance / _REFERENCE_TIGHTENING)
+        errors = posterior.evaluate(points).energy - reference.evaluate(points).energy
+        # A point that the reference cannot solve has no error to measure. An error that all share does no harm.
+        errors = (errors - errors.nanmedian()).nan_to_num(nan=0, posinf=0, neginf=0)
+        bias = _bias(draws, errors[: draws.shape[1]])
+        if bias <= allowed and errors.abs().max() <= _LARGEST_ERROR_OF_ENERGY:
+            return posterior
+        if tolerance > _TIGHTEST:
+            posterior = posterior.with_tolerance(tolerance / _FINE_TIGHTENING)
+        elif bias <= _BEARABLE_BIAS:
+            return posterior
+        else:
+            raise ValueError(
+                "No tolerance solves the ODE to within the noise. If the data have almost no noise, pass a small "
+                "sigma. If the ODE is chaotic, fit a shorter time."
+            )
+
+
+def _bias(draws: torch.Tensor, errors: torch.Tensor) -> float:
+    """The worst, of any mean or sd. To first order, a small error in the energy moves a mean by their covariance."""
+    sd, mean = torch.std_mean(draws, 1, keepdim=True)
+    scores = ((draws - mean) / sd).nan_to_num(nan=0)
+    covariances = torch.cat([scores, scores.square() / 2]) @ (errors - errors.mean()) / len(errors)
+    return float(covariances.abs().max())
 
 
 def _is_accurate(posterior: Posterior, points: torch.Tensor, accuracy: Accuracy) -> bool:

@@ -13,8 +13,6 @@ import torch
 from torch.nn.functional import softplus
 
 _SOFTPLUS_IS_LINEAR = 40  # from here on, to float64's precision. Torch's default of 20 suits float32.
-_RIDGE_KNEE = 0.1  # in posterior sds
-_POORLY_KNOWN = 0.8  # the sd of the logarithm, from which a linear coordinate would only gain a long tail
 _TYPICAL_SHARE = 0.95  # of the trial draws are averaged, so that a few which blow up do not decide
 _HUGE_ENERGY = 1e30  # stands in for an infinite one, so that options can still be compared
 
@@ -46,13 +44,6 @@ class SoftplusCoordinates:
         standard = points.index_copy(0, self._rows, self._mode + log_value_over_mode / self._log_scale)
         minus_log_jacobian = log_value_over_mode + softplus(-argument, threshold=_SOFTPLUS_IS_LINEAR)
         return standard, minus_log_jacobian.sum(0)
-
-
-def for_ridges(mode: torch.Tensor, sd: torch.Tensor, log_scale: torch.Tensor) -> SoftplusCoordinates:
-    """Coordinates that stay linear far towards zero, for the parameters that the data have narrowed."""
-    relative_sd = sd * log_scale
-    knee_in_sds = torch.where(relative_sd < _POORLY_KNOWN, _RIDGE_KNEE, 0)
-    return SoftplusCoordinates(mode, log_scale, knee=relative_sd.clamp(max=1) * knee_in_sds)
 
 
 def most_normal(

@@ -6,35 +6,38 @@
   solver was too coarse is repeated with a finer one.
 - If the likelihood is a surrogate, either kernel is wrapped in delayed acceptance.
 - Gradient matching has gradients and many dimensions, and is sampled by HMC, in `sample_by_hmc`.
+
+Both give the best draws that they have, marked as stopped, at the deadline or on Ctrl-C.
 """
 
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, Self
+from typing import Generic, NamedTuple
 
 import torch
 
 from ...core.random import Random
 from ...mcmc import hmc, pcn
-from ...mcmc.base import Kernel, Target, Thinned, infinite_unless_finite
-from ...mcmc.chains import Chains, take
+from ...mcmc.base import Kernel, Target, Thinned
+from ...mcmc.chains import take
 from ...mcmc.delayed_acceptance import DelayedAcceptance
 from ...mcmc.importance_sampling import Pilot, learn_proposal
 from ...mcmc.independence import IndependenceMetropolis
-from ...mcmc.run import Draws, Schedule, run, superchains
-from ...mcmc.student_mixture import StudentMixture
-from .accuracy import Accuracy, require_accuracy
+from ...mcmc.proposal import Proposal
+from ...mcmc.run import Draws, Schedule, rough_draws, run, superchains
+from ...mcmc.straightening import Straightening
+from ...mcmc.watch import STOPS, Watch, watching
+from .accuracy import Accuracy, refine_solver, without_bias
 from .arguments import Effort
 from .multistart import Modes
 from .posterior import Posterior, SomeLikelihood
-from .reparameterise import SoftplusCoordinates, for_ridges, most_normal
 
-# The solver's error, in posterior sds. The check after a run is looser, so that a run is not repeated by mere chance.
-_ACCURACY = Accuracy(absolute=0.05, relative=0, share=0.9)
-_ACCURACY_AFTER_A_RUN = Accuracy(absolute=0.075, relative=0, share=0.9)
-# Those two let a tenth of the points fail. This one holds for every point, and for the outermost draws.
-_NO_GROSS_ERROR = Accuracy(absolute=1, relative=0, share=1)
+_ACCURACY_AT_THE_MODE = Accuracy(absolute=0.05, relative=0, share=1)
+# The solver's bias, as a share of the Monte Carlo error. After a run more is allowed, so that chance repeats none.
+_BIAS_BEFORE_A_RUN = 0.2
+_BIAS_AFTER_A_RUN = 0.4
 _HOPELESS = 30  # nats above the mode, beside one for each dimension
-_PROBES = 256  # points by which coordinates are compared, a solver is checked, or a surrogate is recentred
+_TRIAL_DRAWS = 128  # by which coordinates are compared
+_PROBES = 256  # points by which a solver is checked, or a surrogate is recentred
 
 # A GPU needs larger batches to keep it busy.
 _PROPOSALS_PER_BATCH = {"cpu": 2**13, "cuda": 2**17}
@@ -47,8 +50,9 @@ _INDEPENDENCE_BATCHES = 8
 _FEWEST_INDEPENDENCE_POINTS = 4096
 _FEWEST_INDEPENDENCE_DRAWS = 16
 _BURN_IN_ACCEPTANCES = 6  # independence Metropolis burns in until a typical chain has moved this often
-_MOST_INDEPENDENCE_EXTENSIONS = 4  # after these, falling back is the better use of the time
-_PCN_STEPS_PER_DRAW = 20
+_MOST_INDEPENDENCE_EXTENSIONS = 4  # after these, another proposal or kernel is the better use of the time
+_INDEPENDENCE_LENGTHS = (1, 4)  # of its first try and its second
+_MOST_PCN_STEPS_PER_DRAW = 20
 _PCN_DRAWS = 32
 _HMC_POINTS = 6400
 _FEWEST_HMC_DRAWS = 20
@@ -62,146 +66,158 @@ class Sampled(NamedTuple, Generic[SomeLikelihood]):
     fell_back: bool
 
 
-@dataclass(frozen=True)
-class _Reparameterised(Generic[SomeLikelihood]):
-    """A posterior as the target of a sampler, which moves in softplus coordinates and records standard ones."""
-
-    posterior: Posterior[SomeLikelihood]
-    coordinates: SoftplusCoordinates
-
-    def evaluate(self, points: torch.Tensor) -> Chains:
-        standard, jacobian_energy = self.coordinates.to_standard(points)
-        chains = self.posterior.evaluate(standard)
-        return Chains(points, infinite_unless_finite(chains.energy + jacobian_energy), chains.by_products)
-
-    def record(self, points: torch.Tensor) -> torch.Tensor:
-        standard, _ = self.coordinates.to_standard(points)
-        return standard
-
-    def retuned(self, points: torch.Tensor) -> Self:
-        """With any surrogate, and the solver's tolerance, fitted to these points of a warm-up."""
-        probes = self.record(points[:, :_PROBES])
-        return replace(self, posterior=require_accuracy(self.posterior.recentred(probes), probes, _ACCURACY))
-
-    def rechecked(self, draws: Draws) -> Self | None:
-        """With a finer solver, if the one chosen in warm-up does not serve where the chains went. Otherwise None."""
-        probes = self.record(draws.snapshots.points[:, -_PROBES:])
-        posterior = require_accuracy(self.posterior, probes, _ACCURACY_AFTER_A_RUN)
-        outermost = _outermost(draws.values.flatten(1), posterior.layout.ode)
-        posterior = require_accuracy(posterior, torch.cat([probes, outermost], 1), _NO_GROSS_ERROR)
-        if posterior.solver.tolerance == self.posterior.solver.tolerance:
-            return None
-        return replace(self, posterior=posterior)
-
-
 def sample_posterior(
     posterior: Posterior[SomeLikelihood], modes: Modes, effort: Effort, random: Random
 ) -> Sampled[SomeLikelihood]:
     """By independence Metropolis if that passes every check, and otherwise by t-preconditioned Crank-Nicolson."""
-    laplace = modes.laplace_approximation()
-    mode = modes.points[0]
-    sd = laplace.roots[0].norm(dim=1)
-    log_scale = _log_scale_to_reparameterise(posterior, modes)
-    posterior = require_accuracy(posterior, mode[:, None], _ACCURACY)
-    posterior = replace(posterior, hopeless_energy=float(modes.energies[0]) + len(mode) + _HOPELESS)
-    steps_per_draw = 1 if posterior.surrogate is None else posterior.surrogate.steps_per_correction
-
-    normal_draws = mode[:, None] + laplace.roots[0] @ random.normal(len(mode), _PROBES)
-    coordinates = most_normal(
-        mode, sd, log_scale, lambda option: _Reparameterised(posterior, option).evaluate(normal_draws).energy
-    )
-    target, pilot = _run_pilot(_Reparameterised(posterior, coordinates), laplace, random)
-    while pilot.trusted:
-        draws = _run_independence(target, pilot, steps_per_draw, effort, random)
-        if not draws.converged:
-            break
-        finer = target.rechecked(draws)
-        if finer is None:
-            return Sampled(target.posterior, draws, fell_back=False)
-        target, pilot = _run_pilot(finer, laplace, random)
-
-    if log_scale.any():
-        target, pilot = _run_pilot(replace(target, coordinates=for_ridges(mode, sd, log_scale)), laplace, random)
-    points = pilot.points
-    while True:
-        target, draws = _run_pcn(target, points, pilot.proposal, effort, random)
-        finer = target.rechecked(draws) if draws.converged else None
-        if finer is None:
-            return Sampled(target.posterior, draws, fell_back=True)
-        target = finer
-        points = draws.snapshots.points
+    hopeless_energy = float(modes.energies[0]) + posterior.prior.size + _HOPELESS
+    posterior = replace(posterior, hopeless_energy=hopeless_energy)
+    with watching(effort.deadline, modes.points[:1].T) as watch:
+        sampler = _Sampler(posterior, _first_proposal(posterior, modes, random), effort, random, watch)
+        try:
+            draws = sampler.sample()
+        except STOPS:
+            draws = sampler.draw_roughly()
+    return Sampled(sampler.posterior, draws, sampler.fell_back)
 
 
 def sample_by_hmc(target: Target, dimensions: int, effort: Effort, random: Random) -> Draws:
     """For a differentiable target that has been whitened to about N(0, I)."""
     chains = effort.chains or _HMC_CHAINS[random.device.type]
-    kernel, state = hmc.warm_up(hmc.HMC(), target, _HMC_START_SD * random.normal(dimensions, chains), random)
     draws = max(_HMC_POINTS // chains, _FEWEST_HMC_DRAWS)
     schedule = Schedule(burn_in=_BURN_IN_AFTER_WARM_UP, draws=draws, extensions=effort.extensions)
-    return run(kernel, target, take(state, superchains(chains, random.device)), schedule, random)
+    with watching(effort.deadline, _HMC_START_SD * random.normal(dimensions, chains)) as watch:
+        try:
+            kernel, state = hmc.warm_up(hmc.HMC(), target, watch.points, random, watch)
+            return run(kernel, target, take(state, superchains(chains, random.device)), schedule, random, watch)
+        except STOPS:
+            return rough_draws(hmc.HMC.with_one_step(), target, watch.points, chains, random)
 
 
-def _outermost(points: torch.Tensor, coordinates: slice) -> torch.Tensor:
-    """The points that are lowest or highest in one of these coordinates. However rare, they can sway an sd."""
-    lowest = points[coordinates].argmin(1)
-    highest = points[coordinates].argmax(1)
-    return points[:, torch.cat([lowest, highest])]
+@dataclass
+class _Sampler(Generic[SomeLikelihood]):
+    """The stages of `sample_posterior`. Each leaves here what it has learnt, where a stop can find it."""
+
+    posterior: Posterior[SomeLikelihood]
+    proposal: Proposal
+    effort: Effort
+    random: Random
+    watch: Watch
+    fell_back: bool = False
+    least_sd: torch.Tensor | float = 0.0  # as for a `Schedule`
+
+    def sample(self) -> Draws:
+        self.posterior = refine_solver(self.posterior, self.watch.points, _ACCURACY_AT_THE_MODE)
+        for length in _INDEPENDENCE_LENGTHS:
+            pilot = self._run_pilot()
+            if not pilot.trusted:
+                break
+            draws = self._run_independence(pilot, length)
+            while self._needs_finer_solver(draws):
+                draws = self._run_independence(pilot, length)
+            if draws.converged or draws.stopped or not self.effort.extensions:
+                return draws
+            self.proposal = self.proposal.with_components_at(self._outermost(draws))
+
+        self.fell_back = True
+        draws = self._run_pcn(pilot.points)
+        while self._needs_finer_solver(draws):
+            draws = self._run_pcn(draws.snapshots.points)
+        return draws
+
+    def draw_roughly(self) -> Draws:
+        chains = self.effort.chains or _INDEPENDENCE_CHAINS[self.random.device.type]
+        kernel = self._exact(IndependenceMetropolis(self.proposal), steps_per_draw=1)
+        return rough_draws(kernel, self.posterior, self.watch.points, chains, self.random)
+
+    def _run_pilot(self) -> Pilot:
+        batch = _PROPOSALS_PER_BATCH[self.random.device.type]
+        pilot = learn_proposal(self.posterior, self.proposal, batch, self.random, self.watch)
+        self.proposal = pilot.proposal
+        self.posterior = _recentred(self.posterior, pilot.points)
+        if pilot.trusted and self.posterior.surrogate is None:
+            self.least_sd = pilot.least_sd
+        return pilot
+
+    def _run_independence(self, pilot: Pilot, length: int) -> Draws:
+        batch = _PROPOSALS_PER_BATCH[self.random.device.type]
+        chains = self.effort.chains or _INDEPENDENCE_CHAINS[self.random.device.type]
+        steps_per_draw = self._fewest_steps_per_draw
+        points = length * max(_INDEPENDENCE_BATCHES * batch // steps_per_draw, _FEWEST_INDEPENDENCE_POINTS)
+        schedule = Schedule(
+            burn_in=max(round(_BURN_IN_ACCEPTANCES / pilot.acceptance / steps_per_draw), _BURN_IN_ACCEPTANCES),
+            draws=max(points // chains, _FEWEST_INDEPENDENCE_DRAWS),
+            extensions=min(self.effort.extensions, _MOST_INDEPENDENCE_EXTENSIONS),
+            least_sd=self.least_sd,
+        )
+        kernel = IndependenceMetropolis(self.proposal, batch)
+        return self._run(kernel, steps_per_draw, pilot.points, chains, schedule, pilot.efficiency)
+
+    def _run_pcn(self, rough_points: torch.Tensor) -> Draws:
+        chains = self.effort.chains or _PCN_CHAINS[self.random.device.type]
+        starts = rough_points[:, torch.arange(chains, device=self.random.device) % rough_points.shape[1]]
+        untuned = pcn.PCN.around(rough_points, self.proposal, self.random)
+        warm = pcn.warm_up(untuned, self.posterior, starts, self.random, self.watch, retune=_recentred)
+        self.posterior = warm.target
+        schedule = Schedule(_BURN_IN_AFTER_WARM_UP, _PCN_DRAWS, self.effort.extensions, self.least_sd)
+        steps_per_draw = max(warm.kernel.steps_per_draw, min(self._fewest_steps_per_draw, _MOST_PCN_STEPS_PER_DRAW))
+        return self._run(warm.kernel, steps_per_draw, warm.points, chains, schedule, efficiency=1)
+
+    def _run(
+        self,
+        kernel: Kernel,
+        steps_per_draw: int,
+        starts: torch.Tensor,
+        chains: int,
+        schedule: Schedule,
+        efficiency: float,
+    ) -> Draws:
+        """`starts` must follow the posterior. `efficiency` is a guess at what a draw is worth in independent ones."""
+        monte_carlo_error = (efficiency * chains * schedule.draws) ** -0.5
+        self.posterior = without_bias(self.posterior, starts[:, :_PROBES], _BIAS_BEFORE_A_RUN * monte_carlo_error)
+        kernel = self._exact(kernel, steps_per_draw)
+        state = kernel.init(self.posterior, starts[:, superchains(chains, self.random.device)])
+        return run(kernel, self.posterior, state, schedule, self.random, self.watch)
+
+    def _needs_finer_solver(self, draws: Draws) -> bool:
+        """Whether a run that converged went where the solver does not serve. If so, the solver is made finer."""
+        if not draws.converged:
+            return False
+        tolerance = self.posterior.solver.tolerance
+        probes = draws.snapshots.points[:, -_PROBES:]
+        allowed = _BIAS_AFTER_A_RUN * draws.monte_carlo_error
+        self.posterior = without_bias(self.posterior, probes, allowed, self._outermost(draws))
+        return self.posterior.solver.tolerance < tolerance
+
+    def _outermost(self, draws: Draws) -> torch.Tensor:
+        """The draws that are lowest or highest in θ or an initial state. However rare, they can sway an sd."""
+        points = draws.values.flatten(1)
+        of_ode = points[self.posterior.layout.ode]
+        return points[:, torch.cat([of_ode.argmin(1), of_ode.argmax(1)])]
+
+    @property
+    def _fewest_steps_per_draw(self) -> int:
+        surrogate = self.posterior.surrogate
+        return 1 if surrogate is None else surrogate.steps_per_correction
+
+    def _exact(self, kernel: Kernel, steps_per_draw: int) -> Kernel:
+        """The kernel whose one step gives a draw from the exact posterior."""
+        if steps_per_draw > 1:
+            kernel = Thinned(kernel, steps_per_draw)
+        if self.posterior.surrogate is not None:
+            kernel = DelayedAcceptance(kernel, self.posterior.surrogate.correction())
+        return kernel
 
 
-def _log_scale_to_reparameterise(posterior: Posterior, modes: Modes) -> torch.Tensor:
-    """The prior's `log_scale`, with zeros for the coordinates that are to stay as they are."""
-    log_scale = torch.zeros_like(posterior.prior.log_scale)
-    if len(modes.points) == 1:  # softplus coordinates keep the place of only one mode
-        ode = posterior.layout.ode  # the nuisance parameters lie on no ridge
-        log_scale[ode] = posterior.prior.log_scale[ode]
-    return log_scale
+def _first_proposal(posterior: Posterior, modes: Modes, random: Random) -> Proposal:
+    """Laplace's approximation, in the coordinates in which it is best."""
+    laplace = modes.laplace_approximation()
+    mode = modes.points[0]
+    log_scale = torch.zeros_like(mode)
+    log_scale[posterior.layout.ode] = posterior.prior.log_scale[posterior.layout.ode]  # the rest lie on no ridge
+    normal_draws = mode[:, None] + laplace.roots[0] @ random.normal(len(mode), _TRIAL_DRAWS)
+    return Proposal.of(laplace, Straightening(mode, log_scale).most_normal(normal_draws, posterior))
 
 
-def _run_pilot(
-    target: _Reparameterised[SomeLikelihood], laplace: StudentMixture, random: Random
-) -> tuple[_Reparameterised[SomeLikelihood], Pilot]:
-    like_the_prior = StudentMixture.standard(laplace.dimensions, random.device)
-    pilot = learn_proposal(target, laplace, like_the_prior, _PROPOSALS_PER_BATCH[random.device.type], random)
-    return target.retuned(pilot.points), pilot
-
-
-def _run_independence(
-    target: _Reparameterised, pilot: Pilot, steps_per_draw: int, effort: Effort, random: Random
-) -> Draws:
-    batch = _PROPOSALS_PER_BATCH[random.device.type]
-    chains = effort.chains or _INDEPENDENCE_CHAINS[random.device.type]
-    points = max(_INDEPENDENCE_BATCHES * batch // steps_per_draw, _FEWEST_INDEPENDENCE_POINTS)
-    schedule = Schedule(
-        burn_in=max(round(_BURN_IN_ACCEPTANCES / pilot.acceptance / steps_per_draw), _BURN_IN_ACCEPTANCES),
-        draws=max(points // chains, _FEWEST_INDEPENDENCE_DRAWS),
-        extensions=min(effort.extensions, _MOST_INDEPENDENCE_EXTENSIONS),
-    )
-    kernel = _exact_kernel(IndependenceMetropolis(pilot.proposal, batch), steps_per_draw, target.posterior)
-    state = kernel.init(target, pilot.points[:, superchains(chains, random.device)])
-    return run(kernel, target, state, schedule, random)
-
-
-def _run_pcn(
-    target: _Reparameterised[SomeLikelihood],
-    rough_points: torch.Tensor,
-    jump_proposal: StudentMixture,
-    effort: Effort,
-    random: Random,
-) -> tuple[_Reparameterised[SomeLikelihood], Draws]:
-    chains = effort.chains or _PCN_CHAINS[random.device.type]
-    starts = rough_points[:, torch.arange(chains, device=random.device) % rough_points.shape[1]]
-    untuned = pcn.PCN.around(rough_points, jump_proposal)
-    warm = pcn.warm_up(untuned, target, starts, random, retune=_Reparameterised.retuned)
-    kernel = _exact_kernel(warm.kernel, _PCN_STEPS_PER_DRAW, warm.target.posterior)
-    schedule = Schedule(burn_in=_BURN_IN_AFTER_WARM_UP, draws=_PCN_DRAWS, extensions=effort.extensions)
-    state = kernel.init(warm.target, warm.points[:, superchains(chains, random.device)])
-    return warm.target, run(kernel, warm.target, state, schedule, random)
-
-
-def _exact_kernel(kernel: Kernel, steps_per_draw: int, posterior: Posterior) -> Kernel:
-    """The kernel whose one step gives a draw from the exact posterior."""
-    if steps_per_draw > 1:
-        kernel = Thinned(kernel, steps_per_draw)
-    if posterior.surrogate is not None:
-        kernel = DelayedAcceptance(kernel, posterior.surrogate.correction())
-    return kernel
+def _recentred(posterior: Posterior[SomeLikelihood], points: torch.Tensor) -> Posterior[SomeLikelihood]:
+    return posterior.recentred(points[:, :_PROBES])
