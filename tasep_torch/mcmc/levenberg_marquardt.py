@@ -52,7 +52,11 @@ class Quadratic(NamedTuple):
         return Quadratic._make(torch.cat(fields) for fields in zip(*parts, strict=True))
 
     def take(self, starts: torch.Tensor) -> "Quadratic":
-        return Quadratic._make(field[starts] for field in self)
+        return Quadratic._make(field.index_select(0, starts) for field in self)
+
+    def put(self, starts: torch.Tensor, other: "Quadratic") -> None:
+        for own, new in zip(self, other, strict=True):
+            own.index_copy_(0, starts, new)
 
     def cholesky(self, damping: torch.Tensor) -> BlockCholesky:
         """Of the Hessian, with `damping`, [starts], added to its diagonal."""
@@ -63,21 +67,28 @@ class Quadratic(NamedTuple):
 
     def newton_step(self, damping: torch.Tensor) -> torch.Tensor:
         """[starts, coordinates], to the minimum of the damped quadratic."""
-        if not self.blocks.numel():
-            return -torch.cholesky_solve(self.gradient[..., None], _damped_root(self.shared, damping[:, None]))[..., 0]
+        if not self.blocks.shape[1]:
+            return -_solve(_damped_root(self.shared, damping[:, None]), self.gradient[..., None])[..., 0]
         root = self.cholesky(damping)
         shared_size = root.shared.shape[-1]
         shared_gradient = self.gradient[:, :shared_size, None]
         block_gradient = self.gradient[:, shared_size:].reshape(*root.coupling.shape[:3], 1)
         whitened = torch.linalg.solve_triangular(root.blocks, block_gradient, upper=False)
-        shared = torch.cholesky_solve(shared_gradient - (root.coupling.mT @ whitened).sum(1), root.shared)
+        shared = _solve(root.shared, shared_gradient - (root.coupling.mT @ whitened).sum(1))
         blocks = torch.linalg.solve_triangular(root.blocks.mT, whitened - root.coupling @ shared[:, None], upper=True)
         return -torch.cat([shared.flatten(1), blocks.flatten(1)], 1)
 
 
 def _damped_root(matrix: torch.Tensor, damping: torch.Tensor) -> torch.Tensor:
-    diagonal = matrix.diagonal(dim1=-2, dim2=-1)
-    return torch.linalg.cholesky_ex(matrix + torch.diag_embed(damping + _JITTER * diagonal)).L
+    damped = matrix.clone()
+    damped.diagonal(dim1=-2, dim2=-1).mul_(1 + _JITTER).add_(damping)
+    return torch.linalg.cholesky_ex(damped).L
+
+
+def _solve(root: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    """Given a Cholesky factor. Unlike `torch.cholesky_solve`, it does not copy the factor."""
+    whitened = torch.linalg.solve_triangular(root, right, upper=False)
+    return torch.linalg.solve_triangular(root.mT, whitened, upper=True)
 
 
 def always() -> bool:
@@ -91,40 +102,61 @@ def minimise(
     tolerance: float = _TOLERANCE,
     *,
     margin: float = math.inf,
+    follows_bends: bool = False,
     goes_on: Callable[[], bool] = always,
 ) -> tuple[torch.Tensor, Quadratic]:
     """The lowest point reached from each of `starts`, [starts, coordinates], and the expansion there.
 
     The coordinates should be of order one. A start is given up if, at its pace, it would end over `margin` above the
-    best. All stop once `goes_on` says no.
+    best. With `follows_bends`, a failed step gets a second chance, at up to twice the cost. All stop once `goes_on`
+    says no.
     """
     points = starts.clone()
     local = expand(starts)
     damping = torch.ones_like(local.energy)
-    is_running = local.energy.isfinite()
+    (running,) = local.energy.isfinite().nonzero(as_tuple=True)
     for iterations_left in range(iterations, 0, -1):
-        steps = local.newton_step(damping).nan_to_num(nan=0, posinf=0, neginf=0)
-        promised_fall = -(steps * local.gradient).sum(1)
-        is_running &= promised_fall > tolerance
+        here = local if len(running) == len(points) else local.take(running)
+        steps = here.newton_step(damping[running]).nan_to_num(nan=0, posinf=0, neginf=0)
+        promised_fall = -(steps * here.gradient).sum(1)
+        is_promising = promised_fall > tolerance
         if margin < math.inf:
-            is_running &= local.energy - iterations_left * promised_fall < local.energy.min() + margin
-        (active,) = is_running.nonzero(as_tuple=True)
-        if not len(active) or not goes_on():
+            is_promising &= here.energy - iterations_left * promised_fall < local.energy.min() + margin
+        running, steps, promised_fall = (values[is_promising] for values in (running, steps, promised_fall))
+        if not len(running) or not goes_on():
             break
 
-        trials = (points + _shortened(steps, points, shared_size=local.shared.shape[-1]))[active]
+        origins = points[running]
+        trials = origins + _shortened(steps, origins, shared_size=local.shared.shape[-1])
         there = expand(trials)
-        (lower,) = (there.energy < local.energy[active]).nonzero(as_tuple=True)
-        improved = active[lower]
-        for old, new in zip((points, *local), (trials, *there), strict=True):
-            if old.numel():
-                old.index_copy_(0, improved, new.index_select(0, lower))
+        if follows_bends:
+            _correct(expand, trials, there, local.energy[running], damping[running])
+        is_lower = there.energy < local.energy[running]
+        (lower,) = is_lower.nonzero(as_tuple=True)
+        points[running[lower]] = trials[lower]
+        local.put(running[lower], there.take(lower))
 
         # After a failure, damp at least as much as the energy curves along the step, which halves it.
         curvature = promised_fall / steps.square().sum(1)
-        raised = torch.maximum(damping * _DAMPING_RISE, curvature).where(is_running, damping)
-        damping = raised.index_copy_(0, improved, damping[improved] / _DAMPING_FALL)
+        used = damping[running]
+        damping[running] = torch.where(is_lower, used / _DAMPING_FALL, torch.maximum(used * _DAMPING_RISE, curvature))
     return points, local
+
+
+def _correct(
+    expand: Callable[[torch.Tensor], Quadratic],
+    trials: torch.Tensor,
+    there: Quadratic,
+    energy_to_beat: torch.Tensor,
+    damping: torch.Tensor,
+) -> None:
+    """In place. A step along a bent valley runs up its side, and one more step from there may come back down."""
+    steps = there.newton_step(damping)
+    expected = there.energy + (steps * there.gradient).sum(1) / 2
+    (failed,) = ((there.energy >= energy_to_beat) & (expected < energy_to_beat)).nonzero(as_tuple=True)
+    if len(failed):
+        trials[failed] += _shortened(steps[failed], trials[failed], shared_size=there.shared.shape[-1])
+        there.put(failed, expand(trials[failed]))
 
 
 def _shortened(steps: torch.Tensor, points: torch.Tensor, shared_size: int) -> torch.Tensor:

@@ -15,7 +15,7 @@ import torch
 
 from ...core.devices import like
 from ...core.random import Random
-from ...mcmc.levenberg_marquardt import Quadratic, always, minimise
+from ...mcmc.levenberg_marquardt import Quadratic, minimise
 from ..solving.solver import MOST_STEPS
 from .posterior import Posterior
 from .tempering import TemperedFit
@@ -35,7 +35,7 @@ _NARROWEST_SCREENED_SD = 0.3  # many coordinates at once are seldom right if eac
 _DRAWS_PER_SCREENED_START = 16
 
 _MOST_UNSOLVED = 0.25  # of the starts, beyond which the solver is allowed more steps
-_MORE_STEPS = 8  # the factor
+_MORE_STEPS = 5  # the factor
 
 
 class Plan(NamedTuple):
@@ -76,26 +76,21 @@ class Landscape(NamedTuple):
         """
         if not guesses.isnan().any():
             return guesses
-        drawn = torch.empty_like(guesses)
-        drawn[::2] = _SPREAD_SD * _latin_hypercube(len(drawn[::2]), guesses.shape[1], random)
-        starts = torch.where(guesses.isnan(), drawn, guesses)
-
-        screened = guesses[1::2, None]
-        sds = torch.linspace(_NARROWEST_SCREENED_SD, _SPREAD_SD, len(screened), **like(guesses))
-        draws = sds[:, None, None] * random.normal(len(screened), _DRAWS_PER_SCREENED_START, guesses.shape[1])
-        options = torch.where(screened.isnan(), draws, screened)
-        best = self.whole.energy(options.flatten(0, 1)).view(len(options), -1).argmin(1)
-        starts[1::2] = options.take_along_dim(best[:, None, None], 1)[:, 0]
+        is_screened = torch.arange(len(guesses), device=guesses.device) // self.stages % 2 == 1
+        starts = torch.empty_like(guesses)
+        starts[~is_screened] = _spread(guesses[~is_screened], random)
+        if is_screened.any():
+            starts[is_screened] = self._screened(guesses[is_screened], random)
         return starts
 
     def at_every_stage(self, points: torch.Tensor) -> torch.Tensor:
         """Copies of the points, laid out so that each joins at every horizon, and at the whole."""
-        return points.repeat_interleave(2 * self.stages, 0)
+        return points.repeat_interleave(self.stages, 0)
 
-    def through_horizons(self, starts: torch.Tensor, goes_on: Callable[[], bool] = always) -> torch.Tensor:
-        """Where each start is after the last horizon."""
+    def through_horizons(self, starts: torch.Tensor, goes_on: Callable[[], bool], in_turn: bool = True) -> torch.Tensor:
+        """Where each start is after the last horizon. Unless they join `in_turn`, all join at the first."""
         points = starts.clone()
-        first_stage = torch.arange(len(points), device=points.device) // 2 % self.stages  # a pair has one of each kind
+        first_stage = in_turn * torch.arange(len(points), device=points.device) % self.stages
         for stage, horizon in enumerate(self.horizons):
             if goes_on():
                 has_joined = first_stage <= stage
@@ -105,31 +100,52 @@ class Landscape(NamedTuple):
                 )
         return points
 
-    def to_modes(self, points: torch.Tensor, goes_on: Callable[[], bool] = always) -> tuple[torch.Tensor, Quadratic]:
+    def to_modes(self, points: torch.Tensor, goes_on: Callable[[], bool]) -> tuple[torch.Tensor, Quadratic]:
         """Where each point ends when all the data are fitted, and the expansion there."""
         return minimise(self.whole.expand, points, _ITERATIONS, _TOLERANCE, margin=_MARGIN, goes_on=goes_on)
 
+    def along_ridges(self, points: torch.Tensor, goes_on: Callable[[], bool]) -> tuple[torch.Tensor, Quadratic]:
+        """The same with more care, for a few points that are near modes."""
+        return minimise(self.whole.expand, points, _ITERATIONS, margin=_MARGIN, follows_bends=True, goes_on=goes_on)
+
+    def _screened(self, guesses: torch.Tensor, random: Random) -> torch.Tensor:
+        count, size = guesses.shape
+        sds = torch.linspace(_NARROWEST_SCREENED_SD, _SPREAD_SD, count, **like(guesses))
+        draws = sds[:, None, None] * random.normal(count, _DRAWS_PER_SCREENED_START, size)
+        options = torch.where(guesses.isnan()[:, None], draws, guesses[:, None])
+        best = self.whole.energy(options.flatten(0, 1)).view(count, -1).argmin(1)
+        return options.take_along_dim(best[:, None, None], 1)[:, 0]
+
 
 def with_enough_steps(plan: Plan, posterior: Posterior, points: torch.Tensor) -> Plan:
-    """The plan, with steps that solve most of these points, [coordinates, points]."""
+    """The plan, with steps that solve most of these points, [coordinates, points], or as many as more steps would."""
     initial, theta = posterior.unpack(points)
-    while points.numel() and plan.most_steps < MOST_STEPS:
-        is_unsolved = posterior.with_most_steps(plan.most_steps).solver.solve(initial, theta).is_unsolved
-        if is_unsolved.any(0).double().mean() <= _MOST_UNSOLVED:
-            break
-        plan = plan._replace(most_steps=min(plan.most_steps * _MORE_STEPS, MOST_STEPS))
+    fewest_unsolved = math.inf
+    most_steps = plan.most_steps
+    while fewest_unsolved > _MOST_UNSOLVED * points.shape[1] and most_steps <= MOST_STEPS:
+        unsolved = int(posterior.with_most_steps(most_steps).solver.solve(initial, theta).is_unsolved.any(0).sum())
+        if unsolved < fewest_unsolved:
+            fewest_unsolved = unsolved
+            plan = plan._replace(most_steps=most_steps)
+        most_steps *= _MORE_STEPS
     return plan
 
 
+def rows_up_to_each_time(times: torch.Tensor) -> list[int]:
+    """For each distinct one of these sorted times, so that a horizon keeps replicates together."""
+    _, replicates = times.unique_consecutive(return_counts=True)
+    return replicates.cumsum(0).tolist()
+
+
 def _horizons(times: torch.Tensor, growth: float) -> list[int]:
-    """They are counted in distinct times, so that replicates stay together."""
-    rows_up_to = times.unique_consecutive(return_counts=True)[1].cumsum(0).tolist()
-    count = math.floor(math.log(len(rows_up_to) / _FEWEST_TIMES, growth))
-    distinct_times = {round(len(rows_up_to) / growth**power) for power in range(1, count + 1)}
-    return [rows_up_to[number - 1] for number in sorted(distinct_times)]
+    rows = rows_up_to_each_time(times)
+    count = math.floor(math.log(len(rows) / _FEWEST_TIMES, growth))
+    distinct_times = {round(len(rows) / growth**power) for power in range(1, count + 1)}
+    return [rows[number - 1] for number in sorted(distinct_times)]
 
 
-def _latin_hypercube(count: int, size: int, random: Random) -> torch.Tensor:
-    """Normal draws, [count, size], of which each coordinate has one in each of `count` equally likely intervals."""
-    intervals = random.uniform(count, size).argsort(0).double()
-    return torch.special.ndtri((intervals + 0.5) / count)
+def _spread(guesses: torch.Tensor, random: Random) -> torch.Tensor:
+    """A Latin hypercube: each coordinate has one start in each of as many equally likely intervals."""
+    intervals = random.uniform(*guesses.shape).argsort(0).double()
+    draws = _SPREAD_SD * torch.special.ndtri((intervals + 0.5) / len(guesses))
+    return torch.where(guesses.isnan(), draws, guesses)

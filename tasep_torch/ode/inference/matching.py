@@ -19,6 +19,8 @@ from .watch import SEARCH_SHARE, watch
 _VALUES_IN_A_PATH = 128
 _FEWEST_STEPS = 16
 
+_COPIES_OF_A_PARTIAL_GUESS = 4  # each with other draws for the rest
+
 
 def find_starts(
     posterior: Posterior[SomeLikelihood],
@@ -35,17 +37,21 @@ def find_starts(
     """
     layout = posterior.layout
     with watch("searching for modes", effort.deadline, SEARCH_SHARE) as goes_on:
-        nothing = user_guesses.new_full((layout.ode.stop,), torch.nan)
-        leads = Leads(template=nothing, guides=nothing.expand(0, -1))
-        if states is not None:
-            leads = _leads_by_matching(posterior, states, kernel, goes_on)
-        guessed = leads.template.repeat(len(user_guesses), 1)
+        if states is None:
+            template = user_guesses.new_full((layout.ode.stop,), torch.nan)
+            matched = template.expand(0, -1)
+        else:
+            template, matched = _match(posterior, states, kernel, goes_on)
+        guessed = template.repeat(len(user_guesses), 1)
         guessed[:, layout.theta] = user_guesses
-        return search(posterior, leads._replace(guides=torch.cat([guessed, leads.guides])), goes_on, random)
+        guessed = guessed.repeat_interleave(torch.where(guessed.isnan().any(1), _COPIES_OF_A_PARTIAL_GUESS, 1), 0)
+        return search(posterior, Leads(template, matched, guessed), goes_on, random)
 
 
-def _leads_by_matching(posterior: Posterior, states: NoisyStates, kernel: str, goes_on: Callable[[], bool]) -> Leads:
-    """The template has the initial values of the smoothed states that are seen. The guide is the mode."""
+def _match(
+    posterior: Posterior, states: NoisyStates, kernel: str, goes_on: Callable[[], bool]
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """A template with the initial values of the smoothed states that are seen, and the mode, as `Leads` has them."""
     most_steps = max(_VALUES_IN_A_PATH // len(states.counts), _FEWEST_STEPS)
     matching = build_matching(posterior, states, GUIDE_SETTINGS, kernel=kernel, most_steps=most_steps)
     middle = states.times.new_zeros(posterior.theta_prior.size)
@@ -55,8 +61,8 @@ def _leads_by_matching(posterior: Posterior, states: NoisyStates, kernel: str, g
     template = torch.cat([middle * torch.nan, locate_given(posterior.initial_prior, seen_initial)])
 
     matched = find_rough_mode(matching, smoothed, goes_on).point
-    guide = torch.cat([matched[: len(middle)], posterior.initial_prior.locate(_initial_states(matching, matched))])
-    return Leads(template, guide[None])
+    mode = torch.cat([matched[: len(middle)], posterior.initial_prior.locate(_initial_states(matching, matched))])
+    return template, mode[None]
 
 
 def _initial_states(matching: Matching, point: torch.Tensor) -> torch.Tensor:

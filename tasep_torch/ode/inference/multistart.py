@@ -87,7 +87,9 @@ def polish(
     with watch("polishing modes", deadline, POLISH_SHARE) as goes_on:
         for _ in range(_POLISH_ROUNDS):
             tight = posterior.with_tolerance(posterior.solver.tolerance / _POLISH_TIGHTENING)
-            points, local = minimise(GaussNewton(tight), points, _POLISH_ITERATIONS, margin=_HOPELESS, goes_on=goes_on)
+            points, local = minimise(
+                GaussNewton(tight), points, _POLISH_ITERATIONS, margin=_HOPELESS, follows_bends=True, goes_on=goes_on
+            )
             modes = cluster(points, local).modes
             points = modes.points
             if not modes.energies[0].isfinite():

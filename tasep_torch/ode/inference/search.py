@@ -1,6 +1,6 @@
 """The search of `fit_ode`: rounds of descents, each more thorough, until no mode that matters is likely to be left.
 
-A round starts from new draws of the prior, from the guides, and from the modes so far, so that none of those is lost.
+A round starts from new draws of the prior, from the leads, and from the modes so far, so that none of those is lost.
 The search ends once many starts agree on the modes that matter, and the best of them explains the data.
 
 Points here are θ and the initial states alone, [starts, their coordinates], with NaN for what is yet to be drawn.
@@ -14,8 +14,9 @@ import torch
 from ...core.devices import like
 from ...core.random import Random
 from .accuracy import Accuracy, refine_solver
+from .aliases import near_aliases
 from .descent import QUICK, Landscape, Plan, with_enough_steps
-from .multistart import Modes, cluster
+from .multistart import Clusters, Modes, cluster
 from .posterior import Posterior, SomeLikelihood
 
 
@@ -31,7 +32,10 @@ _ROUNDS = (
     _Round(starts=192, hops=48, plan=Plan(growth=1.6, most_steps=4000), least_share=0.1),
     _Round(starts=768, hops=192, plan=Plan(growth=1.25, most_steps=16_000), least_share=0),
 )
-_NUMBERS_IN_HESSIANS = 2**24  # of a round's starts from the prior, and of its hops, to bound the memory
+# A large or a dear problem gets fewer starts, to bound the memory and the time.
+_NUMBERS_IN_HESSIANS = 2**24
+_STEPS_OF_ALL_STARTS = 2**25
+
 _FREE_SHARE = 0.3  # of the starts ignore the template, in case the data mislead
 _REDRAWN_IN_A_HOP = 1.5  # coordinates, on average
 _PROBES = 16  # draws of the prior, by which the steps that a path needs are judged
@@ -53,7 +57,8 @@ class Leads(NamedTuple):
     """What is known before the search."""
 
     template: torch.Tensor  # [coordinates], for most of the starts
-    guides: torch.Tensor  # [guides, coordinates], which may be near modes
+    matched: torch.Tensor  # [1 or 0, coordinates], the mode of gradient matching
+    guessed: torch.Tensor  # [guesses, coordinates], from the user
 
 
 class _Found(NamedTuple):
@@ -65,14 +70,24 @@ class _Found(NamedTuple):
         size = len(example)
         return _Found(Modes(example.new_zeros(0, size), example.new_zeros(0, size, size), example[:0]), example[:0])
 
-    def looks_complete(self, least_hits: float) -> bool:
-        """Whether few of the modes that matter are rare, and they were hit this often in all."""
-        if not self.modes.energies[0].isfinite():
-            return False
+    @staticmethod
+    def of(clusters: Clusters, hits: torch.Tensor) -> "_Found":
+        """From the hits of each point that was clustered."""
+        return _Found(clusters.modes, hits=clusters.members.double() @ hits)
+
+    @property
+    def hits_that_matter(self) -> torch.Tensor:
         log_evidence = self.modes.log_evidence
-        hits = self.hits[log_evidence >= log_evidence.max() - _MATTERS]
-        rare_hits = hits[hits < _FEWEST_HITS].clamp(min=1)
-        return bool(rare_hits.sum() <= _RARE_SHARE * hits.sum() and hits.sum() >= least_hits)
+        return self.hits[log_evidence > log_evidence.max() - _MATTERS]
+
+    @property
+    def has_rare_modes(self) -> bool:
+        """Whether more than a few of the hits that matter are of rare modes. One that was only led to counts as one."""
+        hits = self.hits_that_matter
+        return bool(hits[hits < _FEWEST_HITS].clamp(min=1).sum() > _RARE_SHARE * hits.sum())
+
+    def looks_complete(self, least_hits: float) -> bool:
+        return not self.has_rare_modes and bool(self.hits_that_matter.sum() >= least_hits)
 
 
 def search(
@@ -80,17 +95,18 @@ def search(
 ) -> tuple[Posterior[SomeLikelihood], torch.Tensor]:
     """Whole points near distinct modes, [starts, coordinates], best first, and the posterior with their solver."""
     size = len(leads.template)
-    most_starts = _NUMBERS_IN_HESSIANS // size**2
     nuisance = leads.template.new_zeros(posterior.likelihood.prior.size)
     nuisance[: posterior.likelihood.noise.size] = _LOW_NOISE
     found = _Found.nothing(leads.template)
     starts_so_far = 0
     for round_ in _ROUNDS:
         plan = with_enough_steps(round_.plan, posterior, random.normal(size, _PROBES))
-        plan = with_enough_steps(plan, posterior, leads.guides.nan_to_num(0).T)
+        if len(leads.guessed):
+            plan = with_enough_steps(plan, posterior, leads.guessed.nan_to_num(0).T)
+        most_starts = min(_NUMBERS_IN_HESSIANS // size**2, _STEPS_OF_ALL_STARTS // plan.most_steps)
         landscape = Landscape.of(posterior, nuisance, plan)
         best = found.modes.points[:1]
-        followed = landscape.at_every_stage(torch.cat([leads.guides, best]))
+        followed = landscape.at_every_stage(torch.cat([leads.matched, leads.guessed, best]))
         led = torch.cat([followed, _hops(best, min(round_.hops, most_starts), random)])
         is_free = random.uniform(min(round_.starts, most_starts), 1) < _FREE_SHARE
         fresh = torch.where(is_free, torch.nan, leads.template)
@@ -107,6 +123,10 @@ def search(
         is_complete = found.looks_complete(least_hits=round_.least_share * starts_so_far)
         if not goes_on() or (is_complete and landscape.whole.explains_the_data(found.modes.points[0])):
             break
+
+    if goes_on() and len(aliases := near_aliases(landscape.whole, found.modes.points[0])):
+        points = landscape.through_horizons(aliases, goes_on, in_turn=False)
+        found = _settle(landscape, points, points.new_zeros(len(points)), found, goes_on)
     return posterior, _with_fitted_noise(posterior, landscape.whole.whole_points(found.modes.points)).T
 
 
@@ -127,10 +147,20 @@ def _descend(
 ) -> _Found:
     """From starts that are led by what is known, fresh ones from the prior, and the earlier modes."""
     starts = torch.cat([landscape.draw_starts(led, random), landscape.draw_starts(fresh, random)])
-    points = torch.cat([landscape.through_horizons(starts, goes_on), earlier.modes.points])
-    hits = torch.cat([led.new_zeros(len(led)), fresh.new_ones(len(fresh)), earlier.hits])
-    clusters = cluster(*landscape.to_modes(points, goes_on))
-    return _Found(clusters.modes, hits=clusters.members.double() @ hits)
+    hits = torch.cat([led.new_zeros(len(led)), fresh.new_ones(len(fresh))])
+    return _settle(landscape, landscape.through_horizons(starts, goes_on), hits, earlier, goes_on)
+
+
+def _settle(
+    landscape: Landscape, points: torch.Tensor, hits: torch.Tensor, earlier: _Found, goes_on: Callable[[], bool]
+) -> _Found:
+    """The modes that these points and the earlier ones lead to, when all the data are fitted."""
+    clusters = cluster(*landscape.to_modes(torch.cat([points, earlier.modes.points]), goes_on))
+    found = _Found.of(clusters, torch.cat([hits, earlier.hits]))
+    if not found.has_rare_modes:
+        return found
+    # Starts that stopped at different places on one bent ridge pass for rare modes, until they go on.
+    return _Found.of(cluster(*landscape.along_ridges(found.modes.points, goes_on)), found.hits)
 
 
 def _with_fitted_noise(posterior: Posterior, points: torch.Tensor) -> torch.Tensor:

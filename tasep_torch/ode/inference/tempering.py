@@ -22,6 +22,10 @@ _CHANCE_SDS = 4  # by which a statistic of good residuals is taken never to stra
 _MOST_CORRELATION = 0.7  # of neighbouring residuals. Real data often show a half at their best fit.
 _MOST_UNEXPLAINED = 0.5  # of the sum of squares that a still path leaves
 
+# For the derivative of a path by its speed.
+_STRETCH = 1e-6
+_TIGHTENING = 10  # of the solver's tolerance
+
 
 class _Misfit(NamedTuple):
     """Each [columns, starts]."""
@@ -101,6 +105,17 @@ class TemperedFit:
         if (misfit.squares >= _MOST_UNEXPLAINED * still.squares).all():
             return False
         return all(_looks_like_noise(scaled[:, column, :, 0]) for column in is_hot.nonzero()[:, 0].tolist())
+
+    def direction_of_speed(self, start: torch.Tensor) -> torch.Tensor:
+        """The move, [coordinates], that comes nearest to speeding the path up, for each unit of its log speed."""
+        point = self.whole_points(start[None])
+        precise = self.posterior.with_tolerance(self.posterior.solver.tolerance / _TIGHTENING)
+        linear = self._nudges.linearise(precise, point)
+        later = replace(precise, solver=precise.solver.at(precise.solver.times * (1 + _STRETCH)))
+        by_speed = (later.residuals(point) - linear.residuals) / _STRETCH
+        weights = self._inverse_sds.square()
+        pull = self._nudges.pull_back(linear, (weights * by_speed)[..., None, :])
+        return torch.linalg.solve_ex(self._nudges.gram(linear, weights) + self._curvature, pull).result.flatten()
 
     def _expand(self, starts: torch.Tensor) -> Quadratic:
         linear = self._nudges.linearise(self.posterior, self.whole_points(starts))
