@@ -16,3 +16,10 @@ def test_rosenbrocks_minimum_is_found():
     starts = torch.tensor([[-1.2, 1], [3, -2], [0, 0]], dtype=torch.float64)
     points, _ = minimise(expand_rosenbrock, starts, iterations=100, tolerance=1e-14)
     torch.testing.assert_close(points, torch.ones_like(points), atol=1e-5, rtol=0)
+
+
+def test_following_bends_needs_fewer_iterations():
+    starts = torch.tensor([[-1.2, 1]], dtype=torch.float64)
+    _, plain = minimise(expand_rosenbrock, starts, iterations=10, tolerance=1e-14)
+    _, bending = minimise(expand_rosenbrock, starts, iterations=10, tolerance=1e-14, follows_bends=True)
+    assert bending.energy < 1e-6 < plain.energy

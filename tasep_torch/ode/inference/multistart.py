@@ -26,7 +26,9 @@ _STARTS_PER_SURVIVOR = 3
 _POLISH_ROUNDS = 4
 _POLISH_ITERATIONS = 40
 _POLISH_ACCURACY = Accuracy(absolute=0.3, relative=0.01, share=1)
-_POLISH_TIGHTENING = 100  # of the solver's tolerance, since the differences of paths err far more than paths do
+# Differences of paths err far more than paths do, and would spoil the Hessians. So the polish solves more tightly.
+_POLISH_TIGHTENING = 100
+_LOOSEST_POLISH_TOLERANCE = 1e-8
 
 _NEGLIGIBLE = 10  # nats of evidence below the best mode's
 _MOST_MODES = 32
@@ -86,16 +88,17 @@ def polish(
     """
     with watch("polishing modes", deadline, POLISH_SHARE) as goes_on:
         for _ in range(_POLISH_ROUNDS):
-            tight = posterior.with_tolerance(posterior.solver.tolerance / _POLISH_TIGHTENING)
+            tolerance = min(posterior.solver.tolerance / _POLISH_TIGHTENING, _LOOSEST_POLISH_TOLERANCE)
+            expand = GaussNewton(posterior.with_tolerance(tolerance))
             points, local = minimise(
-                GaussNewton(tight), points, _POLISH_ITERATIONS, margin=_HOPELESS, follows_bends=True, goes_on=goes_on
+                expand, points, _POLISH_ITERATIONS, margin=_HOPELESS, follows_bends=True, goes_on=goes_on
             )
             modes = cluster(points, local).modes
             points = modes.points
             if not modes.energies[0].isfinite():
                 break
             posterior = refine_solver(posterior, points[:1].T, _POLISH_ACCURACY).recentred(points[:1].T)
-            was_tight_enough = tight.solver.tolerance < posterior.solver.tolerance / 2
+            was_tight_enough = tolerance < posterior.solver.tolerance / 2
             if (was_tight_enough and posterior.surrogate is None) or not goes_on():
                 break
     return posterior, _that_matter(modes)
