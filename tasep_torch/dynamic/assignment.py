@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias
 import torch
 
 from ..core.random import Random
+from ..ode.inference.budget import SEARCH_SHARE, within_budget
 from ..ode.inference.multistart import multistart
 from ..ode.inference.posterior import Posterior
-from ..ode.inference.watch import SEARCH_SHARE, watch
 from .free_weights import FreeFit
 from .likelihood import LaplaceSurrogate
 
@@ -41,7 +41,7 @@ def assign_components(
     posterior_for: Callable[[Order], Posterior[LaplaceSurrogate]], free_fit: FreeFit, deadline: float, random: Random
 ) -> Candidate:
     """The best order of the components of `free_fit`. Of those that tie, the first in lexical order is taken."""
-    with watch("searching for modes", deadline, SEARCH_SHARE) as goes_on:
+    with within_budget("searching for modes", deadline, SEARCH_SHARE) as goes_on:
         return _best_candidate(
             lambda order: _search(posterior_for(order), free_fit.scores[:, order], goes_on, random), free_fit
         )

@@ -10,10 +10,10 @@ from ..gradient_matching.mode import find_rough_mode, smoothed_point
 from ..gradient_matching.settings import GUIDE_SETTINGS
 from ..likelihoods import NoisyStates
 from .arguments import Effort
+from .budget import SEARCH_SHARE, within_budget
 from .guesses import locate_given
 from .posterior import Posterior, SomeLikelihood
 from .search import Leads, search
-from .watch import SEARCH_SHARE, watch
 
 # Gradient matching costs the cube of the values in a series' path, which are its states at each node of a grid.
 _VALUES_IN_A_PATH = 128
@@ -36,7 +36,7 @@ def find_starts(
     is only one more start of the search, as each of the user's guesses is. `states` is None if none is observed.
     """
     layout = posterior.layout
-    with watch("searching for modes", effort.deadline, SEARCH_SHARE) as goes_on:
+    with within_budget("searching for modes", effort.deadline, SEARCH_SHARE) as goes_on:
         if states is None:
             template = user_guesses.new_full((layout.ode.stop,), torch.nan)
             matched = template.expand(0, -1)

@@ -13,10 +13,10 @@ from ...core.random import Random
 from ...mcmc.levenberg_marquardt import Quadratic, always, minimise
 from ...mcmc.student_mixture import StudentMixture
 from .accuracy import Accuracy, refine_solver
+from .budget import POLISH_SHARE, within_budget
 from .descent import QUICK, Landscape, with_enough_steps
 from .gauss_newton import GaussNewton
 from .posterior import Posterior, SomeLikelihood
-from .watch import POLISH_SHARE, watch
 
 _HOPELESS = 50  # nats above the lowest energy, beyond which a point is given up
 _DISTINCT_SDS = 3  # points nearer than this are taken for one mode
@@ -86,7 +86,7 @@ def polish(
     Each round minimises over all coordinates, and then fits the solver's tolerance and any surrogate to the best point.
     The `deadline` is the whole fit's.
     """
-    with watch("polishing modes", deadline, POLISH_SHARE) as goes_on:
+    with within_budget("polishing modes", deadline, POLISH_SHARE) as goes_on:
         for _ in range(_POLISH_ROUNDS):
             tolerance = min(posterior.solver.tolerance / _POLISH_TIGHTENING, _LOOSEST_POLISH_TOLERANCE)
             expand = GaussNewton(posterior.with_tolerance(tolerance))

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ...core.progress import progress
+from ...core.progress import tally
 
 # Of the time that is left when each begins. Together they leave the sampler half.
 SEARCH_SHARE = 0.35
@@ -12,11 +12,11 @@ POLISH_SHARE = 0.2
 
 
 @contextmanager
-def watch(what: str, deadline: float, share: float) -> Iterator[Callable[[], bool]]:
+def within_budget(what: str, deadline: float, share: float) -> Iterator[Callable[[], bool]]:
     """It gives a function to call at each step, which shows the progress and says whether there is time for more."""
     began = time.monotonic()
     end = began + share * (deadline - began)
-    with progress(what) as bar:
+    with tally(what, "steps") as bar:
 
         def goes_on() -> bool:
             bar.update()
