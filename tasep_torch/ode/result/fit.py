@@ -1,36 +1,28 @@
-"""The draws of a fit, and all that can be asked of them."""
+"""What a fit of an ODE returns: its draws, with the paths and predictions that follow from them."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import torch
 
-from ...core import diagnostics
 from ...core.checks import Data, as_tensor
 from ...core.files import PathLike
 from ...core.random import Random
 from ...core.results import Result
-from ...core.tables import format_table
-from ...mcmc.run import HIGHEST_R_HAT, SUPERCHAINS
 from ..observation import Observations, Observe, Observer
 from ..observation.record import NOISES
 from ..solving.solver import Solver
 from ..systems import RightHandSide
 from .band import Band
 from .inference_data import Groups, Predictor, as_inference_data, data_groups, thinned
+from .named_draws import NamedDraws
 from .paths import Conditions, PathDraws
-from .sampler_report import SamplerReport
 from .timeline import Curves, Timeline
 from .warning import warn
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
-_BARELY_NARROWED = 0.8  # of the prior's width
-_MOST_NAMED = 12  # unknowns in the message of a ConvergenceError
 
 # A file cannot hold `observe`, so it holds that function's curves, unless there are too many to plot.
 _MOST_SAVED_CURVES = 32
@@ -49,7 +41,7 @@ class ConvergenceError(RuntimeError):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ODEFit(Result):
+class ODEFit(NamedDraws):
     """Draws from the posterior of an ODE's parameters, as `fit_ode` returns them.
 
     Attributes:
@@ -74,20 +66,11 @@ class ODEFit(Result):
         torch.Size([2, 1])
     """
 
-    theta: torch.Tensor
-    initial: torch.Tensor
-    sigma: torch.Tensor
-    parameters: tuple[str, ...]
     states: tuple[str, ...]
-    width_ratio: torch.Tensor
-    converged: bool
     times: torch.Tensor
     seed: int
-    sampler: SamplerReport | None = None
-    warnings: tuple[str, ...] = ()
     _series_given: bool  # whether paths have a dimension for the series
     _data: torch.Tensor  # [series, times, columns], to plot
-    _failure: str | None = None  # why it has not converged, if that is not the chains' disagreement
     _conditions: Conditions | None = None  # None in a file of the first release
     _observations: Observations | None = None  # None there too, and for a mixture
     _has_observe: bool = False
@@ -107,21 +90,6 @@ class ODEFit(Result):
     def columns(self) -> tuple[str, ...]:
         """The names of the data's columns, which are those of the states unless the fit had `observe`."""
         return tuple(f"column {index}" for index in range(self._data.shape[2])) if self._has_observe else self.states
-
-    @property
-    def uninformed(self) -> list[str]:
-        """The names of the parameters whose posterior is over 0.8 times as wide as their prior."""
-        return [name for name, ratio in zip(self.parameters, self.width_ratio, strict=True) if ratio > _BARELY_NARROWED]
-
-    @property
-    def r_hat(self) -> torch.Tensor:
-        """[parameters], nested R-hat, which suits many short chains."""
-        return diagnostics.nested_r_hat(self.theta, SUPERCHAINS)
-
-    @cached_property
-    def ess(self) -> torch.Tensor:
-        """[parameters], the bulk effective sample size."""
-        return diagnostics.ess(self.theta)
 
     def path_draws(self, times: Data | None = None, f: RightHandSide | None = None) -> torch.Tensor:
         """The paths of about a thousand of the draws, with the fit's doses and switches.
@@ -156,35 +124,6 @@ class ODEFit(Result):
             They leave out the paths that have blown up, which a `FitWarning` counts.
         """
         return Band.of(self.path_draws(times, f), level)
-
-    def summary(self, level: float = 0.9) -> "pd.DataFrame":
-        """A table with a row for each unknown: its mean, sd, central interval, nested R-hat and bulk ESS.
-
-        Args:
-            level: The share of the posterior between the columns `lower` and `upper`.
-        """
-        import pandas as pd
-
-        names, draws = self._unknowns()
-        lower, upper = diagnostics.interval(draws, level).unbind(-1)
-        columns = {
-            "mean": draws.mean((0, 1)),
-            "sd": draws.std((0, 1)),
-            "lower": lower,
-            "upper": upper,
-            "r_hat": diagnostics.nested_r_hat(draws, SUPERCHAINS),
-            "ess": diagnostics.ess(draws).nan_to_num(0).long(),  # it takes four draws to estimate
-        }
-        return pd.DataFrame({name: column.cpu().numpy() for name, column in columns.items()}, names)
-
-    def to_frame(self) -> "pd.DataFrame":
-        """A table with a row for each chain and draw, and a column for each unknown."""
-        import pandas as pd
-
-        names, draws = self._unknowns()
-        chain_count, draw_count, _ = draws.shape
-        index = pd.MultiIndex.from_product([range(chain_count), range(draw_count)], names=["chain", "draw"])
-        return pd.DataFrame(draws.flatten(0, 1).cpu().numpy(), index, names)
 
     def to_arviz(self, f: RightHandSide | None = None, observe: Observe | None = None) -> Any:
         """The draws as an `InferenceData` under ArviZ 0.x, and a `DataTree` under 1.x. ArviZ must be installed.
@@ -254,41 +193,12 @@ class ODEFit(Result):
         Raises:
             ConvergenceError: If it did not converge, and was not stopped. The message names the cause.
         """
-        if not self.converged and not self._was_stopped:
+        was_stopped = self.sampler is not None and self.sampler.stopped
+        if not self.converged and not was_stopped:
             raise ConvergenceError(f"{self._failure or self._disagreement()} The draws are in this error's fit.", self)
         for sentence in self.warnings:
             warn(sentence)
         return self
-
-    @property
-    def _was_stopped(self) -> bool:
-        return self.sampler is not None and self.sampler.stopped
-
-    def _disagreement(self) -> str:
-        names, draws = self._unknowns()
-        r_hats = diagnostics.nested_r_hat(draws, SUPERCHAINS).tolist()
-        worst_first = sorted(zip(r_hats, names, strict=True), reverse=True)
-        too_high = sum(r_hat >= HIGHEST_R_HAT for r_hat in r_hats)
-        shown = min(max(too_high, 1), _MOST_NAMED)
-        culprits = ", ".join(f"{name} (R-hat {r_hat:.3f})" for r_hat, name in worst_first[:shown])
-        return (
-            f"The chains disagree on {culprits}. Narrow the priors, fix what the data cannot tell, or raise extensions."
-        )
-
-    def __repr__(self) -> str:
-        chains, draws, _ = self.theta.shape
-        lines = [f"{type(self).__name__}: {chains} chains of {draws} draws, with 90% intervals"]
-        if not self.converged:
-            lines.append(f"NOT CONVERGED. {self._failure}" if self._failure else "NOT CONVERGED")
-        table = self.summary()
-        columns = {name: column.tolist() for name, column in table.items()}
-        lines.append(format_table({"": list(table.index), **columns}))
-        if self.uninformed:
-            lines.append(f"Barely narrowed from the prior: {', '.join(self.uninformed)}")
-        lines += [f"Warning: {warning}" for warning in self.warnings]
-        if self.sampler is not None:
-            lines.append(f"Sampler: {self.sampler}")
-        return "\n".join(lines)
 
     @property
     def _some_paths(self) -> PathDraws:
@@ -333,25 +243,6 @@ class ODEFit(Result):
             return None
         observe = self._observe_or(observe) if self._has_observe else None
         return Predictor(timeline.solver, Observer(observe, self.times, timeline.conditions.origin), self._observations)
-
-    def _variables(self) -> dict[str, torch.Tensor]:
-        """Every quantity's draws, [chains, draws, ...]."""
-        theta = dict(zip(self.parameters, self.theta.unbind(-1), strict=True))
-        return theta | {"initial": self.initial, "sigma": self.sigma}
-
-    def _unknowns(self) -> tuple[list[str], torch.Tensor]:
-        """The names and draws, [chains, draws, names], of the single numbers that were sampled."""
-        names = []
-        columns = []
-        for name, draws in self._variables().items():
-            may_be_stuck = not self.converged and name in self.parameters
-            for index in np.ndindex(draws.shape[2:]):
-                column = draws[(..., *index)]
-                varies = (column != column[0, 0]).any()
-                if varies or may_be_stuck:
-                    names.append(f"{name}[{','.join(map(str, index))}]" if index else name)
-                    columns.append(column)
-        return names, torch.stack(columns, -1)
 
 
 def fields_of(paths: PathDraws) -> dict[str, Any]:

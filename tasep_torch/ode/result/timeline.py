@@ -15,9 +15,10 @@ from .warning import warn
 
 _PLOTTED_TIMES = 300
 _JUST_AFTER = 1e-6  # of the plot's width
-_MOST_FORECAST_ROWS = 10_000
-_SAVED_DRAWS = 250
-_MOST_SAVED_TIMES = 1000
+_MOST_FORECAST_ROWS = 10_000  # each holds every draw's states
+_NUMBERS_FOR_CURVES = 2**23  # `observe` needs every time of the data, so many times leave room for fewer draws
+_FEWEST_DRAWS = 250  # for a band
+_MOST_SAVED_TIMES = 1000  # about the width of a plot, in pixels
 _SAME_COLUMNS = 1e-9  # relative, which leaves room for rounding alone
 
 
@@ -78,11 +79,13 @@ class Timeline(NamedTuple):
         own_times = self.data_times.unique()
         spaced = torch.cat([own_times, _continued(own_times, last)])
         dense = torch.cat([own_times.new_tensor([self.conditions.origin]), spaced, self.plotted_times(last)]).unique()
-        states = self.states_at(dense)
+        affordable = _NUMBERS_FOR_CURVES // (len(dense) * self.paths.states[0, ..., 0].numel())
+        some = self._replace(paths=self.paths.thinned(max(affordable, _FEWEST_DRAWS)))
+        states = some.states_at(dense)
 
         def predicted_at(times: torch.Tensor) -> torch.Tensor:
             observer = Observer(observe, times, self.conditions.origin)
-            return observer.predict(states[torch.searchsorted(dense, observer.distinct_times)], self.paths.theta)
+            return observer.predict(states[torch.searchsorted(dense, observer.distinct_times)], some.paths.theta)
 
         at_data = Curves(own_times, predicted_at(own_times))
         try:
@@ -98,7 +101,7 @@ class Timeline(NamedTuple):
 
     def curves_to_save(self, observe: Observe) -> Curves:
         """Just enough for a plot."""
-        curves = self._replace(paths=self.paths.thinned(_SAVED_DRAWS)).observed(observe, self.end)
+        curves = self._replace(paths=self.paths.thinned(_FEWEST_DRAWS)).observed(observe, self.end)
         stride = len(curves.times) // _MOST_SAVED_TIMES + 1
         return Curves(curves.times[::stride], curves.draws[:, :, ::stride].float())
 
