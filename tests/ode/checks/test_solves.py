@@ -51,6 +51,10 @@ def test_a_fit_that_misses_a_thin_tail_warns():
     ids=["blow-up", "chatter", "negative"],
 )
 def test_a_fit_with_no_start_names_the_cause(f, options, cause, monkeypatch):
+    def middle_of_the_priors(posterior, *_):
+        return posterior, posterior.likelihood.times.new_zeros(1, posterior.prior.size)
+
+    monkeypatch.setattr("tasep_torch.ode.fit.find_starts", middle_of_the_priors)
     monkeypatch.setattr("tasep_torch.ode.solving.solver.MOST_STEPS", 5000)
     with pytest.raises(ValueError, match=cause):
         tt.fit_ode(f, TIMES, abs(DECAY), prior=LogNormal(0, 1), seed=0, **options)
