@@ -119,6 +119,8 @@ class Landscape(NamedTuple):
 
 def with_enough_steps(plan: Plan, posterior: Posterior, points: torch.Tensor) -> Plan:
     """The plan, with steps that solve most of these points, [coordinates, points], or as many as more steps would."""
+    if not points.numel():
+        return plan
     initial, theta = posterior.unpack(points)
     fewest_unsolved = math.inf
     most_steps = plan.most_steps

@@ -14,6 +14,7 @@ from .arguments import Effort
 from .multistart import polish
 from .posterior import Posterior, SolveCounts, SomeLikelihood
 from .report import PosteriorDraws, report_sampler, values_by_draw
+from .resolution import require_noise
 from .sample import sample_posterior
 from .unused import require_last_parameter_used
 
@@ -43,6 +44,7 @@ def infer(
     require_a_finite_start(posterior, starts)
     posterior, modes = polish(posterior, starts, effort.deadline)
     require_a_finite_start(posterior, modes.points)  # a finer solver may fail where the first did not
+    require_noise(posterior, modes.points[0])
     posterior = replace(posterior, counts=SolveCounts())  # those of the search say nothing of the draws
     posterior, run, fell_back = sample_posterior(posterior, modes, effort, random)
 

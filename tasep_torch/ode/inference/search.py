@@ -99,13 +99,15 @@ def search(
     nuisance[: posterior.likelihood.noise.size] = _LOW_NOISE
     found = _Found.nothing(leads.template)
     starts_so_far = 0
+    is_unexplained = False
     for round_ in _ROUNDS:
-        plan = with_enough_steps(round_.plan, posterior, random.normal(size, _PROBES))
-        if len(leads.guessed):
-            plan = with_enough_steps(plan, posterior, leads.guessed.nan_to_num(0).T)
+        best = found.modes.points[:1]
+        plan = with_enough_steps(round_.plan, posterior, leads.guessed.nan_to_num(0).T)
+        plan = with_enough_steps(plan, posterior, best.T)
+        if is_unexplained:  # the true path may be one of those that take many steps
+            plan = with_enough_steps(plan, posterior, random.normal(size, _PROBES))
         most_starts = min(_NUMBERS_IN_HESSIANS // size**2, _STEPS_OF_ALL_STARTS // plan.most_steps)
         landscape = Landscape.of(posterior, nuisance, plan)
-        best = found.modes.points[:1]
         followed = landscape.at_every_stage(torch.cat([leads.matched, leads.guessed, best]))
         led = torch.cat([followed, _hops(best, min(round_.hops, most_starts), random)])
         is_free = random.uniform(min(round_.starts, most_starts), 1) < _FREE_SHARE
@@ -120,8 +122,9 @@ def search(
             landscape = Landscape.of(posterior, nuisance, plan)
             found = _descend(landscape, landscape.at_every_stage(best), fresh[:0], found, goes_on, random)
 
+        is_unexplained = not landscape.whole.explains_the_data(found.modes.points[0])
         is_complete = found.looks_complete(least_hits=round_.least_share * starts_so_far)
-        if not goes_on() or (is_complete and landscape.whole.explains_the_data(found.modes.points[0])):
+        if not goes_on() or (is_complete and not is_unexplained):
             break
 
     if goes_on() and len(aliases := near_aliases(landscape.whole, found.modes.points[0])):

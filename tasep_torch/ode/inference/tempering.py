@@ -96,6 +96,8 @@ class TemperedFit:
         path = self.posterior.solver.solve(initial, theta).states
         scaled = self._scaled(self.posterior.likelihood.residuals(path, theta, self._nuisance))
         misfit = _Misfit.of(scaled)
+        if not misfit.energy.isfinite():
+            return False
         is_hot = misfit.temperature > 1 + _CHANCE_SDS * (2 / misfit.counts).sqrt()
         if not is_hot.any() or not self.posterior.likelihood.noise.size:
             return not is_hot.any()

@@ -10,7 +10,9 @@ from scipy import integrate, stats
 from torch.distributions import LogNormal, Normal, Uniform
 
 import tasep_torch as tt
+from tasep_torch.ode.inference.descent import Plan
 from tasep_torch.ode.inference.multistart import polish
+from tasep_torch.ode.inference.search import _Round
 from tests.support.odes import DECAY, TIMES, decay
 
 
@@ -127,3 +129,15 @@ def test_a_search_that_is_out_of_time_gives_what_it_has(modes_of, monkeypatch):
     _, modes = modes_of(decay, TIMES, DECAY, prior=LogNormal(0, 1), time_limit=1)
     assert modes.energies[0].isfinite()
     assert next(ticks) < 20
+
+
+def test_data_without_noise_are_refused():
+    with pytest.raises(ValueError, match=r"no noise to speak of.*Pass sigma as a number"):
+        tt.fit_ode(decay, TIMES, 2 * np.exp(-0.7 * TIMES), prior=LogNormal(0, 1), seed=0)
+
+
+def test_the_search_allows_the_steps_that_the_prior_needs(modes_of, monkeypatch):
+    monkeypatch.setattr("tasep_torch.ode.inference.search._ROUNDS", [_Round(48, 0, Plan(2.5, most_steps=2), 0.4)] * 2)
+    times = np.array([0, 0.1, 0.2, 0.4, 0.7, 9])
+    theta, _ = modes_of(rotation, times, rotated(times, 7, 0.01), prior=Uniform(5, 9), initial_prior=[1, 0], sigma=0.01)
+    assert theta[0, 0] == pytest.approx(7, abs=0.01)
