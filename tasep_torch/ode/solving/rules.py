@@ -12,59 +12,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from .graph import Node, Value, apply, divide, if_below, larger, smaller, where
-
-_MOST_FACTORS = 16  # a whole or half power up to this is a product, which is quicker than an exponential
+from . import functions
+from .functions import at_least, cos, equal, exp, floor, kink, less, log, power, quotient, sin, sqrt, truncate
+from .graph import Value, apply, divide, if_below, larger, smaller, where
+from .packing import Untraceable, true_dtype
 
 # These only move numbers about, as views do, so torch itself runs them.
 MOVES = frozenset(
     [
         *["cat", "stack", "index", "index_select", "gather", "flip", "roll", "repeat", "clone", "copy_", "fill_"],
-        *["zero_", "constant_pad_nd", "diag_embed", "tril", "triu", "_unsafe_view"],
+        *["zero_", "constant_pad_nd", "diag_embed", "diagonal_copy", "tril", "triu", "_unsafe_view"],
         *["zeros_like", "ones_like", "empty_like", "full_like", "new_zeros", "new_ones", "new_empty", "new_full"],
     ]
 )
 
-_floor = partial(apply, "floor")
-_sqrt = partial(apply, "sqrt")
-_exp = partial(apply, "exp")
-_log = partial(apply, "log")
-
-
-def _less(left: Value, right: Value) -> Value:
-    return if_below(left, right, 1.0, 0.0)
-
-
-def _at_least(left: Value, right: Value) -> Value:
-    return if_below(left, right, 0.0, 1.0)
-
-
-def _differ(left: Value, right: Value) -> Value:
-    return _less(left, right) + _less(right, left)
-
-
-def _truncate(value: Value) -> Value:
-    return if_below(value, 0.0, -_floor(-value), _floor(value))
-
-
-def _power(base: Value, exponent: Value) -> Value:
-    if isinstance(exponent, Node) or exponent % 0.5 or abs(exponent) > _MOST_FACTORS:
-        return _any_power(base, exponent)
-    if exponent < 0:
-        return divide(1.0, _power(base, -exponent))
-    product = _sqrt(base) if exponent % 1 else 1.0
-    for _ in range(int(exponent)):
-        product = product * base
-    return product
-
-
-def _any_power(base: Value, exponent: Value) -> Value:
-    """As in torch, a negative base has only whole powers, and the power 0 is always 1."""
-    is_fraction = _less(_floor(exponent), exponent)
-    is_odd = exponent - 2 * _floor(exponent / 2)
-    sign_of_negative = where(is_fraction, math.nan, 1 - 2 * is_odd)
-    sign = apply("kink", base, 0.0, sign_of_negative, 1.0)
-    return where(abs(exponent), sign * _exp(exponent * _log(abs(base))), 1.0)
+_Axes = int | Sequence[int] | None
 
 
 def _clamp(value: Value, min: "Value | None" = None, max: "Value | None" = None) -> Value:
@@ -74,26 +36,27 @@ def _clamp(value: Value, min: "Value | None" = None, max: "Value | None" = None)
 
 
 def _divide(numerator: Value, denominator: Value, rounding_mode: str | None = None) -> Value:
-    quotient = divide(numerator, denominator)
     if rounding_mode is None:
-        return quotient
-    return _floor(quotient) if rounding_mode == "floor" else _truncate(quotient)
+        return quotient(numerator, denominator)
+    exact = apply("div", numerator, denominator)
+    return floor(exact) if rounding_mode == "floor" else truncate(exact)
 
 
-def _convert(value: Value, dtype: torch.dtype | None = None, **_: Any) -> Value:
-    if dtype is None or dtype.is_floating_point:
+def _is_nonzero(value: Value) -> Value:
+    return 1 - equal(value, 0.0)
+
+
+def _convert(value: Value, dtype: torch.dtype) -> Value:
+    if dtype.is_floating_point:
         return value
-    return _differ(value, 0.0) if dtype == torch.bool else _truncate(value)
+    return _is_nonzero(value) if true_dtype(dtype) == torch.bool else truncate(value)
 
 
-def _sum(values: np.ndarray, axes: Sequence[int] | None = None, keepdim: bool = False, **_: Any) -> Any:
-    return values.sum(tuple(axes) if axes else None, keepdims=keepdim)
+def _each(rule: Callable[..., Value]) -> Callable[..., np.ndarray]:
+    return np.vectorize(rule, otypes=[object])
 
 
-def _mean(values: np.ndarray, axes: Sequence[int] | None = None, keepdim: bool = False, **_: Any) -> Any:
-    total = _sum(values, axes, keepdim)
-    return total * (np.size(total) / values.size)
-
+convert = _each(_convert)
 
 _ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "add": lambda left, right, alpha=1: left + alpha * right,
@@ -105,40 +68,166 @@ _ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "reciprocal": partial(divide, 1.0),
     "addcmul": lambda start, left, right, value=1: start + value * left * right,
     "addcdiv": lambda start, left, right, value=1: start + value * divide(left, right),
+    "lerp": lambda start, end, weight: start + weight * (end - start),
     "abs": abs,
-    "pow": _power,
-    "sqrt": _sqrt,
-    "exp": _exp,
-    "log": _log,
-    "sin": partial(apply, "sin"),
-    "cos": partial(apply, "cos"),
-    "sigmoid": lambda value: divide(1.0, 1 + _exp(-value)),
-    "tanh": lambda value: 1 - divide(2.0, 1 + _exp(2 * value)),
-    "floor": _floor,
-    "ceil": lambda value: -_floor(-value),
-    "trunc": _truncate,
+    "pow": power,
+    "sqrt": sqrt,
+    "rsqrt": partial(power, exponent=-0.5),
+    "hypot": lambda left, right: sqrt(left * left + right * right),
+    "exp": exp,
+    "exp2": lambda value: exp(math.log(2) * value),
+    "expm1": functions.expm1,
+    "log": log,
+    "log2": lambda value: log(value) / math.log(2),
+    "log10": lambda value: log(value) / math.log(10),
+    "log1p": functions.log1p,
+    "logaddexp": functions.log_add_exp,
+    "sin": sin,
+    "cos": cos,
+    "tan": lambda value: divide(sin(value), cos(value)),
+    "sinh": functions.sinh,
+    "cosh": lambda value: (exp(value) + exp(-value)) / 2,
+    "tanh": functions.tanh,
+    "erf": functions.erf,
+    "erfc": functions.erfc,
+    "lgamma": functions.lgamma,
+    "sigmoid": functions.sigmoid,
+    "softplus": functions.softplus,
+    "silu": lambda value: value * functions.sigmoid(value),
+    "gelu": functions.gelu,
+    "elu": functions.elu,
+    "relu": lambda value: larger(value, 0.0),
+    "leaky_relu": lambda value, slope=0.01: kink(value, 0.0, slope * value, value),
+    "maximum": larger,
+    "minimum": smaller,
+    "clamp": _clamp,
+    "clamp_min": larger,
+    "clamp_max": smaller,
+    "floor": floor,
+    "ceil": lambda value: -floor(-value),
+    "trunc": truncate,
+    "frac": lambda value: value - truncate(value),
+    "round": functions.round_to_even,
     "floor_divide": partial(_divide, rounding_mode="floor"),
     "remainder": lambda value, period: value - period * _divide(value, period, "floor"),
     "fmod": lambda value, period: value - period * _divide(value, period, "trunc"),
-    "lt": _less,
-    "gt": lambda left, right: _less(right, left),
-    "le": lambda left, right: _at_least(right, left),
-    "ge": _at_least,
-    "ne": _differ,
-    "eq": lambda left, right: 1 - _differ(left, right),
-    "bitwise_and": operator.mul,
-    "bitwise_or": larger,
-    "bitwise_not": lambda mask: 1 - mask,
+    "sign": lambda value: less(0.0, value) - less(value, 0.0),
+    "sgn": lambda value: less(0.0, value) - less(value, 0.0),
+    "heaviside": lambda value, at_zero: if_below(value, 0.0, 0.0, if_below(0.0, value, 1.0, at_zero)),
+    "lt": less,
+    "gt": lambda left, right: less(right, left),
+    "le": lambda left, right: at_least(right, left),
+    "ge": at_least,
+    "eq": equal,
+    "ne": lambda left, right: 1 - equal(left, right),
     "where": where,
-    "maximum": larger,
-    "minimum": smaller,
-    "relu": lambda value: larger(value, 0.0),
-    "clamp": _clamp,
-    "_to_copy": _convert,
+    "masked_fill": lambda value, mask, filling: where(mask, filling, value),
+}
+
+_ON_MASKS: dict[str, Callable[..., Value]] = {
+    "and": operator.mul,
+    "or": larger,
+    "xor": lambda left, right: abs(left - right),
+    "not": lambda mask: 1 - mask,
+}
+
+
+def _fold(combine: Callable[[Value, Value], Value]) -> Callable[..., Any]:
+    """The rule that reduces over some axes, or over all if none is given."""
+
+    def rule(values: np.ndarray, dim: _Axes = None, keepdim: bool = False, **_: Any) -> Any:
+        if values.ndim == 0:
+            return values
+        axes = np.atleast_1d(range(values.ndim) if dim is None or dim == [] else dim)
+        for axis in axes:
+            values = np.frompyfunc(combine, 2, 1).reduce(values, axis, keepdims=True)
+        return values if keepdim else values.squeeze(tuple(axes))
+
+    return rule
+
+
+_sum = _fold(operator.add)
+_largest = _fold(larger)
+_smallest = _fold(smaller)
+
+
+def _mean(values: np.ndarray, dim: _Axes = None, keepdim: bool = False, **_: Any) -> Any:
+    total = _sum(values, dim, keepdim)
+    return total / (values.size / total.size)
+
+
+def _norm(values: np.ndarray, order: float = 2, dim: _Axes = None, keepdim: bool = False, **_: Any) -> Any:
+    if order == math.inf:
+        return _largest(abs(values), dim, keepdim)
+    if not 0 < order < math.inf:
+        raise Untraceable(f"it uses a norm of order {order}")
+    return _each(power)(_sum(_each(power)(abs(values), order), dim, keepdim), 1 / order)
+
+
+def _log_sum_exp(values: np.ndarray, dim: _Axes, keepdim: bool = False) -> Any:
+    total = _sum(_each(exp)(values - _largest(values, dim, keepdim=True)), dim, keepdim)
+    return _each(log)(total) + _largest(values, dim, keepdim)
+
+
+def _softmax(values: np.ndarray, dim: int, _: bool) -> np.ndarray:
+    weights = _each(exp)(values - _largest(values, dim, keepdim=True))
+    return _each(divide)(weights, _sum(weights, dim, keepdim=True))
+
+
+def _extreme(is_beyond: Callable[[Value, Value], Value], fold: Callable[..., Any]) -> Callable[..., Any]:
+    """The rule that also gives the first place of the extreme, if it is along an axis."""
+
+    def rule(values: np.ndarray, dim: int | None = None, keepdim: bool = False) -> Any:
+        if dim is None:
+            return fold(values)
+        falls_short = _each(is_beyond)(fold(values, dim, keepdim=True), values)
+        return fold(values, dim, keepdim), _sum(falls_short.cumprod(dim), dim, keepdim)
+
+    return rule
+
+
+def _search_sorted(edges: np.ndarray, values: Any, *, right: bool = False, side: str = "left", **options: Any) -> Any:
+    if edges.ndim != 1 or options.get("sorter") is not None:
+        raise Untraceable("it searches an array that is not one sorted row")
+    is_past = at_least if right or side == "right" else lambda value, edge: less(edge, value)
+    return _sum(_each(is_past)(np.asarray(values, object)[..., None], edges), -1)
+
+
+def _index_put(values: np.ndarray, indices: Sequence[Any], new: np.ndarray, accumulate: bool = False) -> np.ndarray:
+    places: Any = tuple(slice(None) if index is None else index for index in indices)
+    if accumulate:
+        np.add.at(values, places, new)
+    else:
+        values[places] = new
+    return values
+
+
+def _index_add(values: np.ndarray, dim: int, index: np.ndarray, new: np.ndarray, alpha: float = 1) -> np.ndarray:
+    np.add.at(np.moveaxis(values, dim, 0), index, alpha * np.moveaxis(new, dim, 0))
+    return values
+
+
+def _scatter_add(values: np.ndarray, dim: int, index: np.ndarray, new: np.ndarray) -> np.ndarray:
+    sources = np.indices(index.shape)
+    places = sources.copy()
+    places[dim] = index
+    np.add.at(values, tuple(places), new[tuple(sources)])
+    return values
+
+
+# The place of the argument that these take as plain indices.
+INDICES = {"index_put": 1, "index_add": 2, "scatter_add": 2}
+
+# For the operations that give a mask. Any that is not a mask among their operands is first made one.
+MASK_RULES: dict[str, Callable[..., Any]] = {
+    **{f"{kind}_{name}": _each(rule) for name, rule in _ON_MASKS.items() for kind in ("bitwise", "logical")},
+    "add": _each(larger),
+    "any": _largest,
+    "all": _smallest,
 }
 
 RULES: dict[str, Callable[..., Any]] = {
-    **{name: np.vectorize(rule, otypes=[object]) for name, rule in _ELEMENTWISE.items()},
+    **{name: _each(rule) for name, rule in _ELEMENTWISE.items()},
     "mm": np.matmul,
     "bmm": np.matmul,
     "mv": np.matmul,
@@ -146,6 +235,20 @@ RULES: dict[str, Callable[..., Any]] = {
     "addmm": lambda start, left, right: start + left @ right,
     "sum": _sum,
     "mean": _mean,
-    "prod": lambda values, axis=None, keepdim=False: values.prod(axis, keepdims=keepdim),
+    "prod": _fold(operator.mul),
     "cumsum": np.cumsum,
+    "cumprod": np.cumprod,
+    "amax": _largest,
+    "amin": _smallest,
+    "max": _extreme(lambda extreme, value: less(value, extreme), _largest),
+    "min": _extreme(less, _smallest),
+    "linalg_vector_norm": _norm,
+    "logsumexp": _log_sum_exp,
+    "_softmax": _softmax,
+    "_log_softmax": lambda values, dim, _: values - _log_sum_exp(values, dim, keepdim=True),
+    "searchsorted": _search_sorted,
+    "bucketize": lambda values, edges, **options: _search_sorted(edges, values, **options),
+    "index_put": _index_put,
+    "index_add": _index_add,
+    "scatter_add": _scatter_add,
 }

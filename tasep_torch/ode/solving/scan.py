@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
+from ..dynamics import Dynamics
 from ..systems import RightHandSide
+from .arithmetic import leaves
 from .course import gap_at
 from .graph import STATE, TIME, Graph, Node, Substitution, evaluate
 from .switches import Switches
@@ -63,19 +64,26 @@ class _Reading(TorchFunctionMode):
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
         if not isinstance(result, torch.dtype | torch.device | torch.Size):
-            self.has_read |= any(leaf is self._tensor for leaf in tree_leaves((args, kwargs)))
+            self.has_read |= any(leaf is self._tensor for leaf in leaves((args, kwargs)))
         return result
 
 
-def scanned_times(f: RightHandSide, x: torch.Tensor, theta: torch.Tensor, origin: float, end: float) -> list[float]:
-    """Where f jumps or turns, as far as a scan shows, for x [examples, states] and θ likewise."""
+def scan_over(dynamics: Dynamics, end: float) -> np.ndarray:
+    """The times at which to try f, on its own clock. There is one between any two switches that were given."""
+    origin = dynamics.origin
+    grid = origin + np.linspace(gap_at(0, end, origin), end - gap_at(end, end, origin), SCAN_CELLS + 1)
+    switches = np.unique(dynamics.switches or [])
+    between = (switches[1:] + switches[:-1]) / 2
+    return np.union1d(grid, between[(between > grid[0]) & (between < grid[-1])])
+
+
+def scanned_times(f: RightHandSide, x: torch.Tensor, theta: torch.Tensor, times: np.ndarray) -> np.ndarray:
+    """Where f jumps or turns, as far as these times show, for x [examples, states] and θ likewise."""
 
     def slopes_at(time: float) -> np.ndarray:
-        slopes = f(x.new_tensor(origin + time), x.clone(), theta)
-        return slopes.detach().double().cpu().numpy().ravel()
+        slopes = f(x.new_tensor(time), x.clone(), theta)
+        return slopes.detach().double().cpu().numpy().flatten()
 
-    gap = gap_at(end, end, origin)
-    times = np.linspace(gap, end - gap, SCAN_CELLS + 1)
     slopes = np.nan_to_num(np.stack([slopes_at(time) for time in times]), posinf=0, neginf=0)
     changes = np.diff(slopes, axis=0)
     changes[abs(changes) <= _FLAT * np.ptp(slopes, axis=0) + _ROUNDING * abs(slopes).max(0)] = 0
@@ -90,7 +98,7 @@ def scanned_times(f: RightHandSide, x: torch.Tensor, theta: torch.Tensor, origin
             changes[cell] = 0
 
     turns = (np.diff(np.sign(changes), axis=0) != 0).any(1)
-    return [*found, *times[1:-1][turns].tolist()]
+    return np.array([*found, *times[1:-1][turns]])
 
 
 def _jump_between(slopes_at: Callable[[float], np.ndarray], column: int, early: float, late: float) -> float | None:

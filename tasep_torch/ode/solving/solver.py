@@ -12,8 +12,9 @@ from ...core import devices
 from ..dynamics import Dynamics
 from .course import Course, Limits
 from .records import Mode, Settings
-from .scan import SCAN_CELLS, landmark_times, reads_time, scanned_times
+from .scan import SCAN_CELLS, landmark_times, reads_time, scan_over, scanned_times
 from .schedule import Batch, Schedule, Solution
+from .signals import trace_with_signals
 from .tracing import Trace, Untraceable, trace
 
 MOST_STEPS = 10**6  # of a path, beside one for each stop
@@ -52,20 +53,7 @@ class Solver:
 
         The paths are solved on the device of the times.
         """
-        shifts = state.new_tensor(_TRIAL_SHIFTS)[:, None]
-        sizes = torch.where(state == 0, torch.linspace(1, 2, len(state), **devices.like(state)), state)
-        x = state + shifts * sizes
-        theta = theta.repeat(len(x), 1)
-        end = float(times.max())
-        moments = dynamics.origin + end * state.new_tensor(_TRIAL_TIMES)
-        try:
-            compiled = _Compiled(trace(dynamics.f, moments, x, theta), state.device)
-        except Untraceable as obstacle:
-            compiled = _Compiled(None, state.device, str(obstacle))
-            if end > 0 and reads_time(dynamics.f, moments[0], x, theta):
-                compiled.scanned_times = scanned_times(dynamics.f, x, theta, dynamics.origin, end)
-                if dynamics.switches is None:
-                    _warn_of_hidden_switches(obstacle, end / SCAN_CELLS)
+        compiled = _compile(dynamics, float(times.max()), state, theta)
         return Solver(dynamics, times, Schedule.of(dynamics, times, len(state)), tolerance, MOST_STEPS, compiled)
 
     @property
@@ -134,7 +122,34 @@ class Solver:
         return solution
 
 
-def _warn_of_hidden_switches(obstacle: Untraceable, shortest: float) -> None:
+def _compile(dynamics: Dynamics, end: float, state: torch.Tensor, theta: torch.Tensor) -> _Compiled:
+    """From f's code if it can, or else with samples of what the time does in it."""
+    f = dynamics.f
+    sizes = torch.where(state == 0, torch.linspace(1, 2, len(state), **devices.like(state)), state)
+    x = state + state.new_tensor(_TRIAL_SHIFTS)[:, None] * sizes
+    theta = theta.repeat(len(x), 1)
+    moments = dynamics.origin + end * state.new_tensor(_TRIAL_TIMES)
+    try:
+        return _Compiled(trace(f, moments, x, theta), state.device)
+    except Untraceable as error:
+        obstacle = str(error)
+    if end == 0 or not reads_time(f, moments[0], x, theta):
+        return _Compiled(None, state.device, obstacle)
+
+    scan = scan_over(dynamics, end)
+    try:
+        compiled = _Compiled(trace_with_signals(f, moments, x, theta, scan), state.device)
+        finding = f"f is compiled from samples over time, because {obstacle}"
+    except Untraceable:
+        found = scanned_times(f, x, theta, scan) - dynamics.origin
+        compiled = _Compiled(None, state.device, obstacle, found.tolist())
+        finding = f"f is not compiled, because {obstacle}"
+    if dynamics.switches is None:
+        _warn_of_hidden_switches(finding, end / SCAN_CELLS)
+    return compiled
+
+
+def _warn_of_hidden_switches(finding: str, shortest: float) -> None:
     package = __name__.partition(".")[0]
     level = 1
     frame = inspect.currentframe()
@@ -142,7 +157,7 @@ def _warn_of_hidden_switches(obstacle: Untraceable, shortest: float) -> None:
         frame = frame.f_back
         level += 1
     warnings.warn(
-        f"f is not compiled, because {obstacle}. So a pulse in it that is briefer than {shortest:.2g} cannot be found; "
+        f"{finding}. So a pulse in it that is briefer than {shortest:.2g} cannot be found; "
         "pass the times at which f jumps as switches=, or switches=[] if it has none.",
         RuntimeWarning,
         stacklevel=level,

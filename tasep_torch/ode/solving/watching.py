@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
+
+from .arithmetic import mapped
 
 _DETACHING = frozenset(["detach", "get"])  # the second gets an attribute, such as `data`
 _TO_NUMBERS = frozenset(["item", "float", "tolist", "numpy", "array"])
@@ -70,9 +71,7 @@ class Replacing(TorchFunctionMode):
         self._replacements = replacements
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = tree_map_only(
-            torch.Tensor, lambda tensor: self._replacements.get(id(tensor), tensor), (args, kwargs or {})
-        )
+        args, kwargs = mapped(lambda tensor: self._replacements.get(id(tensor), tensor), (args, kwargs or {}))
         return function(*args, **kwargs)
 
 

@@ -93,7 +93,7 @@ def test_jumps_are_found_with_a_warning_that_brief_ones_cannot_be():
         return (200 if float(t) % 24 < 0.5 else 0) - k * x
 
     with pytest.warns(RuntimeWarning, match="not compiled, because it turns a tensor.* 0.072 .*switches=") as caught:
-        path = tt.solve_ode(daily, [0, 72], [0], [0.04])
+        path = tt.solve_ode(hidden(daily), [0, 72], [0], [0.04])
     assert [warning.filename for warning in caught] == [__file__]
     assert float(path[-1]) == pytest.approx(200 * sum(infused(day, day + 0.5, 72, 0.04) for day in (0, 24, 48)), 1e-8)
 
@@ -105,20 +105,20 @@ def test_doses_and_given_switches_are_stepped_to(rate):
         return torch.stack([(1e5 if 1031 < float(t) <= 1031.001 else 0) - k[..., 0] * x[..., 0], x[..., 0]], -1)
 
     doses = [[(1010, 0, 7)], []]
-    path = tt.solve_ode(brief, [1000, 1072], [[0, 0]] * 2, [rate], doses=doses, switches=[1031, 1031.001]).cpu()
+    path = tt.solve_ode(hidden(brief), [1000, 1072], [[0, 0]] * 2, [rate], doses=doses, switches=[1031, 1031.001]).cpu()
     np.testing.assert_allclose(path[:, -1, 0] + rate * path[:, -1, 1], [107, 100], rtol=1e-8)
 
 
 def test_a_narrow_smooth_pulse_is_not_stepped_over():
     path = tt.solve_ode(
-        lambda t, x, k: math.exp(-((float(t) - 30) ** 2) / 0.01) + 0 * x, [0, 72], [1], [0], switches=[]
+        hidden(lambda t, x, k: torch.exp(-((t - 30) ** 2) / 0.01) + 0 * x), [0, 72], [1], [0], switches=[]
     )
     assert float(path[-1]) == pytest.approx(1 + math.sqrt(0.01 * math.pi), 1e-8)
 
 
 def test_f_is_never_asked_for_a_time_outside_the_span():
     spline = interpolate.CubicSpline([0, 1, 2, 3], [0, 1, 8, 27], extrapolate=False)
-    path = tt.solve_ode(lambda t, x, k: float(spline(float(t))) + 0 * x, [0, 3], [0], [0], switches=[])
+    path = tt.solve_ode(hidden(lambda t, x, k: float(spline(float(t))) + 0 * x), [0, 3], [0], [0], switches=[])
     assert float(path[-1]) == pytest.approx(81 / 4, 1e-8)
 
 
