@@ -22,15 +22,14 @@ from .posterior import Posterior, SomeLikelihood
 
 class _Round(NamedTuple):
     starts: int  # from the prior
-    hops: int  # more starts, from the best point with a few of its coordinates drawn again
+    hops: int  # more starts from the best point, and as many shuffles of it
     plan: Plan
-    least_share: float  # of all starts from the prior must have ended at modes that matter, or the next round follows
 
 
 _ROUNDS = (
-    _Round(starts=48, hops=0, plan=QUICK, least_share=0.4),
-    _Round(starts=192, hops=48, plan=Plan(growth=1.6, most_steps=4000), least_share=0.1),
-    _Round(starts=768, hops=192, plan=Plan(growth=1.25, most_steps=16_000), least_share=0),
+    _Round(starts=48, hops=0, plan=QUICK),
+    _Round(starts=192, hops=32, plan=Plan(growth=1.6, most_steps=4000)),
+    _Round(starts=768, hops=128, plan=Plan(growth=1.25, most_steps=16_000)),
 )
 # A large or a dear problem gets fewer starts, to bound the memory and the time.
 _NUMBERS_IN_HESSIANS = 2**24
@@ -41,6 +40,7 @@ _REDRAWN_IN_A_HOP = 1.5  # coordinates, on average
 _PROBES = 16  # draws of the prior, by which the steps that a path needs are judged
 
 _MATTERS = 7  # nats of evidence below the best mode's, which is a thousandth of its mass
+_HITS_PER_MODE = 20  # that matters, on average. Then another that is a third as easy to hit is seldom missed.
 # As Good and Turing showed, about as many starts end at rare modes as would end at modes that have not been met.
 _FEWEST_HITS = 3  # of a mode that is not rare
 _RARE_SHARE = 0.02  # of the hits of the modes that matter
@@ -86,34 +86,28 @@ class _Found(NamedTuple):
         hits = self.hits_that_matter
         return bool(hits[hits < _FEWEST_HITS].clamp(min=1).sum() > _RARE_SHARE * hits.sum())
 
-    def looks_complete(self, least_hits: float) -> bool:
-        return not self.has_rare_modes and bool(self.hits_that_matter.sum() >= least_hits)
+    def looks_complete(self) -> bool:
+        hits = self.hits_that_matter
+        return not self.has_rare_modes and bool(hits.sum() >= _HITS_PER_MODE * max(len(hits), 1))
 
 
 def search(
     posterior: Posterior[SomeLikelihood], leads: Leads, goes_on: Callable[[], bool], random: Random
 ) -> tuple[Posterior[SomeLikelihood], torch.Tensor]:
     """Whole points near distinct modes, [starts, coordinates], best first, and the posterior with their solver."""
-    size = len(leads.template)
     nuisance = leads.template.new_zeros(posterior.likelihood.prior.size)
     nuisance[: posterior.likelihood.noise.size] = _LOW_NOISE
     found = _Found.nothing(leads.template)
-    starts_so_far = 0
     is_unexplained = False
     for round_ in _ROUNDS:
         best = found.modes.points[:1]
         plan = with_enough_steps(round_.plan, posterior, leads.guessed.nan_to_num(0).T)
         plan = with_enough_steps(plan, posterior, best.T)
         if is_unexplained:  # the true path may be one of those that take many steps
-            plan = with_enough_steps(plan, posterior, random.normal(size, _PROBES))
-        most_starts = min(_NUMBERS_IN_HESSIANS // size**2, _STEPS_OF_ALL_STARTS // plan.most_steps)
+            plan = with_enough_steps(plan, posterior, random.normal(len(leads.template), _PROBES))
         landscape = Landscape.of(posterior, nuisance, plan)
-        followed = landscape.at_every_stage(torch.cat([leads.matched, leads.guessed, best]))
-        led = torch.cat([followed, _hops(best, min(round_.hops, most_starts), random)])
-        is_free = random.uniform(min(round_.starts, most_starts), 1) < _FREE_SHARE
-        fresh = torch.where(is_free, torch.nan, leads.template)
+        led, fresh = _starts(round_._replace(plan=plan), landscape, leads, best, random)
         found = _descend(landscape, led, fresh, found, goes_on, random)
-        starts_so_far += len(fresh)
 
         best = found.modes.points[:1]
         finer = refine_solver(posterior, landscape.whole.whole_points(best), _ACCURACY)
@@ -123,8 +117,7 @@ def search(
             found = _descend(landscape, landscape.at_every_stage(best), fresh[:0], found, goes_on, random)
 
         is_unexplained = not landscape.whole.explains_the_data(found.modes.points[0])
-        is_complete = found.looks_complete(least_hits=round_.least_share * starts_so_far)
-        if not goes_on() or (is_complete and not is_unexplained):
+        if not goes_on() or (found.looks_complete() and not is_unexplained):
             break
 
     if goes_on() and len(aliases := near_aliases(landscape.whole, found.modes.points[0])):
@@ -133,11 +126,34 @@ def search(
     return posterior, _with_fitted_noise(posterior, landscape.whole.whole_points(found.modes.points)).T
 
 
+def _starts(
+    round_: _Round, landscape: Landscape, leads: Leads, best: torch.Tensor, random: Random
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Those that are led by what is known, and the fresh ones."""
+    most_starts = min(_NUMBERS_IN_HESSIANS // len(leads.template) ** 2, _STEPS_OF_ALL_STARTS // round_.plan.most_steps)
+    hops = min(round_.hops, most_starts // 4)
+    theta = landscape.whole.posterior.layout.theta
+    followed = landscape.at_every_stage(torch.cat([leads.matched, leads.guessed, best]))
+    led = torch.cat([followed, _hops(best, hops, random), _shuffles(best, theta, hops, random)])
+    is_free = random.uniform(min(round_.starts, most_starts), 1) < _FREE_SHARE
+    return led, torch.where(is_free, torch.nan, leads.template)
+
+
 def _hops(best: torch.Tensor, count: int, random: Random) -> torch.Tensor:
     """A mode often has a neighbour or a mirror image that differs from it only in a frequency, or a sign."""
     copies = best.repeat(count, 1)
     is_redrawn = random.uniform(*copies.shape) < _REDRAWN_IN_A_HOP / copies.shape[1]
     return copies.masked_fill(is_redrawn, torch.nan)
+
+
+def _shuffles(best: torch.Tensor, theta: slice, count: int, random: Random) -> torch.Tensor:
+    """Parameters borrow each other's coordinates, since a prior that is far off for one is often so for its like."""
+    copies = best.repeat(count, 1)
+    own = copies[:, theta]
+    lenders = random.choice(torch.ones_like(own), own.shape[1])
+    borrows = random.uniform(*own.shape) < random.uniform(len(own), 1)
+    copies[:, theta] = torch.where(borrows, own.gather(1, lenders) + random.normal(*own.shape), own)
+    return copies
 
 
 def _descend(
@@ -148,7 +164,7 @@ def _descend(
     goes_on: Callable[[], bool],
     random: Random,
 ) -> _Found:
-    """From starts that are led by what is known, fresh ones from the prior, and the earlier modes."""
+    """Only the fresh starts count as hits."""
     starts = torch.cat([landscape.draw_starts(led, random), landscape.draw_starts(fresh, random)])
     hits = torch.cat([led.new_zeros(len(led)), fresh.new_ones(len(fresh))])
     return _settle(landscape, landscape.through_horizons(starts, goes_on), hits, earlier, goes_on)

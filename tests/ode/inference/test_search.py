@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import integrate, stats
-from torch.distributions import LogNormal, Normal, Uniform
+from torch.distributions import HalfNormal, LogNormal, Normal, Uniform
 
 import tasep_torch as tt
 from tasep_torch.ode.inference.descent import Plan
@@ -137,7 +137,24 @@ def test_data_without_noise_are_refused():
 
 
 def test_the_search_allows_the_steps_that_the_prior_needs(modes_of, monkeypatch):
-    monkeypatch.setattr("tasep_torch.ode.inference.search._ROUNDS", [_Round(48, 0, Plan(2.5, most_steps=2), 0.4)] * 2)
+    monkeypatch.setattr("tasep_torch.ode.inference.search._ROUNDS", [_Round(48, 0, Plan(2.5, most_steps=2))] * 2)
     times = np.array([0, 0.1, 0.2, 0.4, 0.7, 9])
     theta, _ = modes_of(rotation, times, rotated(times, 7, 0.01), prior=Uniform(5, 9), initial_prior=[1, 0], sigma=0.01)
     assert theta[0, 0] == pytest.approx(7, abs=0.01)
+
+
+def test_a_mode_far_in_the_tails_of_the_prior_is_found(modes_of):
+    """The isomerisation of alpha-pinene, whose rates are all a million times smaller than the prior's."""
+
+    def pinene(t, x, theta):
+        first, _, third, _, fifth = x.unbind(-1)
+        a, b, c, d, e = theta.unbind(-1)
+        exchange = d * third - e * fifth
+        return torch.stack([-(a + b) * first, a * first, b * first - c * third - exchange, c * third, exchange], -1)
+
+    times = np.array([0, 1230, 3060, 4920, 7800, 10680, 15030, 22620, 36420.0])
+    truth = [5.9e-5, 3e-5, 2e-5, 2.7e-4, 4e-5]
+    data = noisy_path(pinene, times, [100, 0, 0, 0, 0], truth, sd=0.3)
+    prior = HalfNormal(torch.full((5,), 10.0))
+    theta, _ = modes_of(pinene, times, data, prior=prior, initial_prior=[100, 0, 0, 0, 0], sigma=0.3)
+    assert np.log(theta[0]) == pytest.approx(np.log(truth), abs=1)
