@@ -21,7 +21,7 @@ _MOST_SCANNED = 1024
 _MOST_RISE = 12  # nats
 _MOST_SHARE_OF_MEDIAN_RISE = 0.5
 _OWN_DIP = 0.2  # in log speed: the early data alone may put the mode this far away
-_MOST_ALIASES = 8
+_MOST_ALIASES = 32
 
 
 def near_aliases(fit: TemperedFit, mode: torch.Tensor) -> torch.Tensor:

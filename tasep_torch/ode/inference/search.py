@@ -40,7 +40,9 @@ _REDRAWN_IN_A_HOP = 1.5  # coordinates, on average
 _PROBES = 16  # draws of the prior, by which the steps that a path needs are judged
 
 _MATTERS = 7  # nats of evidence below the best mode's, which is a thousandth of its mass
-_HITS_PER_MODE = 20  # that matters, on average. Then another that is a third as easy to hit is seldom missed.
+# The hits of the modes that matter must add up to these. Where there is a second mode, there is often a third.
+_HITS_FOR_ONE_MODE = 20
+_HITS_FOR_EACH_OTHER = 40
 # As Good and Turing showed, about as many starts end at rare modes as would end at modes that have not been met.
 _FEWEST_HITS = 3  # of a mode that is not rare
 _RARE_SHARE = 0.02  # of the hits of the modes that matter
@@ -88,7 +90,8 @@ class _Found(NamedTuple):
 
     def looks_complete(self) -> bool:
         hits = self.hits_that_matter
-        return not self.has_rare_modes and bool(hits.sum() >= _HITS_PER_MODE * max(len(hits), 1))
+        least_hits = _HITS_FOR_ONE_MODE + _HITS_FOR_EACH_OTHER * max(len(hits) - 1, 0)
+        return not self.has_rare_modes and bool(hits.sum() >= least_hits)
 
 
 def search(
