@@ -20,6 +20,8 @@ from ..core.random import Random
 from .base import Target
 from .independence import Weighted, weigh
 from .proposal import POINTS_PER_PARAMETER, Proposal
+from .run import KnownSd
+from .transport_map import TriangularMap
 from .watch import Watch
 
 _MOST_ROUNDS = 16
@@ -28,10 +30,10 @@ _ROUNDS_REMEMBERED = 3  # older rounds add points, but were drawn from a poorer 
 _FAR_OUT = 2.5  # sds, beyond which a point's influence grows as its square
 _COMPONENTS_PER_ROUND = 4
 _FEWEST_POINTS_TO_FIT = 8192
-_POINTS_FOR_TAILS = 2048
+_POINTS_TO_CHOOSE_BY = 2048  # the tails, and the straightening
 _MOST_CURVED_AXES = 10
 _SCOUTING = 0.12  # the share of scouts, which is larger than in a run
-_STANDARD_ERRORS = 4  # by which an sd might be overestimated
+_POINTS_KEPT = 8192
 
 # Weights are tempered until they are worth this share of the points, so that no few points decide the fit.
 _LEAST_EFFECTIVE_SHARE = 0.1
@@ -47,7 +49,9 @@ _GOOD_EFFICIENCY = 0.6
 # ... or has stopped improving by this factor.
 _ROUNDS_BEFORE_STALLING = 4
 _LEAST_IMPROVEMENT = 1.05
-_SETTLED_SD = 0.025  # the relative error of every sd, and half of its growth in a round, when no more mass is found
+# No more mass is being found when every sd's error, and half of its growth in a round, is at most so many times the
+# error that exact draws of a normal would leave.
+_SETTLED_SD = 3.2
 # They also stop if the acceptance grows too slowly. The more dimensions, the sooner chains are the better explorers.
 _ROUNDS_BEFORE_GIVING_UP = 2
 _LEAST_ACCEPTANCE_PER_ROUND_AND_DIMENSION = 0.01
@@ -63,17 +67,11 @@ class Pilot(NamedTuple):
     acceptance: float  # that independence Metropolis would have
     efficiency: float  # Kish's effective share of the points, by their influence
     pareto_shape: float  # of the upper tail of the influences
-    sd: torch.Tensor  # [dimensions], the target's
-    sd_error: torch.Tensor  # [dimensions], the relative standard error of that
+    sd: KnownSd
 
     @property
     def trusted(self) -> bool:
         return self.efficiency > _LOWEST_EFFICIENCY and self.pareto_shape < _HIGHEST_PARETO_SHAPE
-
-    @property
-    def least_sd(self) -> torch.Tensor:
-        """The target's sds are at least these, if the pilot is trusted."""
-        return self.sd * (1 - _STANDARD_ERRORS * self.sd_error)
 
 
 def learn_proposal(target: Target, proposal: Proposal, batch: int, random: Random, watch: Watch) -> Pilot:
@@ -88,10 +86,13 @@ def learn_proposal(target: Target, proposal: Proposal, batch: int, random: Rando
         pilot, log_influence = _judge(proposal, drawn, random)
         rounds.append(pilot)
         watch.note(f"pilot round {len(rounds)}, {pilot.acceptance:.0%} accepted", pilot.points)
-        if _is_finished(rounds) or _is_hopeless(rounds) or len(rounds) == _MOST_ROUNDS:
+        if _is_finished(rounds, count) or _is_hopeless(rounds) or len(rounds) == _MOST_ROUNDS:
             return pilot._replace(proposal=replace(proposal, scouting=scouting_in_a_run))
-        pool.add(drawn.chains.points, _tempered(log_influence))
-        proposal = _improved(proposal, drawn.chains.points, log_influence, pool, random)
+        influence = _tempered(log_influence)
+        pool.add(drawn.chains.points, influence)
+        # The tails are chosen by points that the proposal was not fitted to.
+        proposal = proposal.with_best_tails(drawn.chains.points[:, random.choice(influence, _POINTS_TO_CHOOSE_BY)])
+        proposal = _grown(proposal, drawn.chains.points, log_influence, pool, random)
 
 
 def _judge(proposal: Proposal, drawn: Weighted, random: Random) -> tuple[Pilot, torch.Tensor]:
@@ -103,14 +104,14 @@ def _judge(proposal: Proposal, drawn: Weighted, random: Random) -> tuple[Pilot, 
     variance = squares @ weights
     farthest = (squares / (squares @ tempered)[:, None]).amax(0)
     log_influence = drawn.log_weight + (farthest / _FAR_OUT**2).clamp(min=1).log()
+    error_of_variance = (squares.sub_(variance[:, None]).square_() @ weights.square()).sqrt()
     pilot = Pilot(
         proposal=proposal,
-        points=points[:, random.choice(tempered, len(weights))],
+        points=points[:, random.choice(tempered, _POINTS_KEPT)],
         acceptance=_expected_acceptance(weights),
         efficiency=1 / float(log_influence.softmax(0).square().sum()) / len(weights),
         pareto_shape=_pareto_shape(log_influence),
-        sd=variance.sqrt(),
-        sd_error=((squares - variance[:, None]).square_() @ weights.square()).sqrt() / variance / 2,
+        sd=KnownSd(variance.sqrt(), error=error_of_variance / variance / 2),
     )
     return pilot, log_influence
 
@@ -138,32 +139,30 @@ class _Pool:
         return torch.cat(list(self._points), 1).index_select(1, kept), weights[kept].clamp(min=least_weight)
 
 
-def _improved(
+def _grown(
     proposal: Proposal, drawn: torch.Tensor, log_influence: torch.Tensor, pool: _Pool, random: Random
 ) -> Proposal:
     """After a round that has drawn these points. The map and the mixture grow as far as the pool can support."""
-    # The tails are chosen by points that the proposal was not fitted to.
-    proposal = proposal.with_best_tails(drawn[:, random.choice(_tempered(log_influence), _POINTS_FOR_TAILS)])
-
     effective_points = pool.effective_points
     added = min(max(proposal.room_for_components(effective_points), 1), _COMPONENTS_PER_ROUND)
     needed = proposal.points_per_component * (len(proposal.mixture.weights) + added)
     points, weights = pool.thinned(max(needed, _FEWEST_POINTS_TO_FIT), random)
 
     curved_axes = min(int(math.sqrt(effective_points / POINTS_PER_PARAMETER)), _MOST_CURVED_AXES)
-    proposal = proposal.with_map_fitted(points, weights, curved_axes, random)
+    straightening = proposal.transport.straightening.refitted(points[:, random.choice(weights, _POINTS_TO_CHOOSE_BY)])
+    proposal = proposal.with_map(TriangularMap.fit(points, weights, straightening, curved_axes))
     # Gumbel's trick draws without replacement, here by the squares of the influences.
     keys = 2 * log_influence - (-random.uniform(len(log_influence)).log()).log()
     proposal = proposal.with_components_at(drawn[:, keys.topk(added).indices])
     return proposal.with_mixture_fitted(points, weights)
 
 
-def _is_finished(rounds: list[Pilot]) -> bool:
+def _is_finished(rounds: list[Pilot], count: int) -> bool:
     *earlier, pilot = rounds
     if not earlier or not pilot.trusted:
         return False
-    growth = pilot.sd / earlier[-1].sd - 1
-    if (torch.maximum(pilot.sd_error, growth / 2) > _SETTLED_SD).any():
+    growth = pilot.sd.value / earlier[-1].sd.value - 1
+    if (torch.maximum(pilot.sd.error, growth / 2) > _SETTLED_SD / math.sqrt(2 * count)).any():
         return False
     best_before = max(before.acceptance for before in earlier)
     has_stalled = len(rounds) > _ROUNDS_BEFORE_STALLING and pilot.acceptance < _LEAST_IMPROVEMENT * best_before

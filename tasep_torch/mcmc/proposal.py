@@ -30,7 +30,6 @@ _SCOUT_SHARES = (0.25, 0.35, 0.4)  # in the order above
 _HEAVY_DEGREES_OF_FREEDOM = 3
 _PLATEAU_SD = 1.4  # a little wider than the prior, whose tails may be heavier than a normal's
 _EM_STEPS = 3
-_POINTS_TO_STRAIGHTEN = 1024
 
 
 class Density(Protocol):
@@ -67,10 +66,8 @@ class Proposal:
         parts = torch.stack([fitted, *[scout.log_density(points) for scout in self._scouts]])
         return parts.add_(self._log_shares).logsumexp(0)
 
-    def with_map_fitted(self, points: torch.Tensor, weights: torch.Tensor, curved_axes: int, random: Random) -> Self:
-        """To these weighted points. The mixture's components keep their places and shapes in the target."""
-        some = points[:, random.choice(weights, _POINTS_TO_STRAIGHTEN)]
-        transport = TriangularMap.fit(points, weights, self.transport.straightening.refitted(some), curved_axes)
+    def with_map(self, transport: TriangularMap) -> Self:
+        """The mixture's components keep their places and shapes in the target."""
 
         def move(reference: torch.Tensor) -> torch.Tensor:
             return transport.to_reference(self.transport.from_reference(reference).points).points

@@ -21,9 +21,29 @@ HIGHEST_R_HAT = 1.01  # with 32 superchains, this is a Monte Carlo error of 0.02
 HIGHEST_SD_ERROR = 0.025  # relative
 
 _FEWEST_DRAWS = 4  # of a run that is stopped. Split R-hat and the ESS need so many.
+_STANDARD_ERRORS = 3  # by which a known sd may be wrong
 _GROWTH = 1.35  # of the run's length at each extension: more overshoots the need, and less judges more often
 _BURN_IN_DIVISOR = 3  # an extended run drops its first third
 _SNAPSHOTS = 1024  # points kept whole, roughly. Their by-products can be far larger than what is recorded.
+
+
+class KnownSd(NamedTuple):
+    """The target's sds by another method, [quantities]."""
+
+    value: torch.Tensor
+    error: torch.Tensor  # the standard error, as a share of the value
+
+    def error_of(self, sd: torch.Tensor, monte_carlo_error: torch.Tensor) -> torch.Tensor:
+        """The relative Monte Carlo error of the sds of some draws, kept in line with how far off they really are.
+
+        So draws that have missed a far region have a large error, and draws that have met it as often as it deserves
+        have a small one, however rarely that is.
+        """
+        excess = sd / self.value - 1
+        doubt = _STANDARD_ERRORS * self.error
+        most = (excess.abs() + doubt) / _STANDARD_ERRORS
+        least = (-excess - doubt) / 2
+        return monte_carlo_error.clamp(max=most).clamp(min=least)
 
 
 class Schedule(NamedTuple):
@@ -32,7 +52,7 @@ class Schedule(NamedTuple):
     burn_in: int
     draws: int
     extensions: int  # how often it may be lengthened
-    least_sd: torch.Tensor | float = 0.0  # [quantities], if known. Draws that spread less have missed a far region.
+    known_sd: KnownSd | None = None
 
 
 class Draws(NamedTuple):
@@ -48,8 +68,12 @@ class Draws(NamedTuple):
     stopped: bool = False  # by the deadline or by Ctrl-C, before it had converged
 
     @property
+    def chains_agree(self) -> bool:
+        return bool((self.r_hat < HIGHEST_R_HAT).all())
+
+    @property
     def converged(self) -> bool:
-        return not self.stopped and bool(((self.r_hat < HIGHEST_R_HAT) & (self.sd_error < HIGHEST_SD_ERROR)).all())
+        return not self.stopped and self.chains_agree and bool((self.sd_error < HIGHEST_SD_ERROR).all())
 
     @property
     def monte_carlo_error(self) -> float:
@@ -158,11 +182,13 @@ class _History:
         accepted = info.accepted[-count:]
 
         by_quantity = values.movedim(0, -1)
-        shortfall = self._schedule.least_sd / values.flatten(1).std(1) - 1
+        error = sd_error(by_quantity, SUPERCHAINS)
+        if self._schedule.known_sd is not None:
+            error = self._schedule.known_sd.error_of(values.flatten(1).std(1), error)
         return Draws(
             values=values,
             r_hat=nested_r_hat(by_quantity, SUPERCHAINS),
-            sd_error=torch.maximum(sd_error(by_quantity, SUPERCHAINS), shortfall),
+            sd_error=error,
             snapshots=concatenate([*self._snapshots.values(), *self._latest]),
             kernel_name=self._kernel_name,
             acceptance_rate=int(accepted.count_nonzero()) / accepted.numel(),

@@ -68,7 +68,7 @@ class Straightening:
 
     def most_normal(self, normal_draws: torch.Tensor, target: Target) -> "Straightening":
         """The option under which these draws from a normal approximation about the origin suit the target best."""
-        options = self._options(normal_draws.std(1))
+        options = self.options(normal_draws.std(1))
         if len(options) == 1:
             return options[0]
         bent = concatenate([option.bend(normal_draws) for option in options])
@@ -76,7 +76,7 @@ class Straightening:
         typical = energies.sort().values[:, : int(_TYPICAL_SHARE * energies.shape[1])]
         return options[int(typical.mean(1).argmin())]
 
-    def _options(self, sd: torch.Tensor) -> list["Straightening"]:
+    def options(self, sd: torch.Tensor) -> list["Straightening"]:
         """The maps that may suit a posterior with these sds, [dimensions]. The first moves no point."""
         options = [Straightening(self.origin, self.log_scale)]
         relative_sd = sd * self.log_scale
@@ -88,9 +88,14 @@ class Straightening:
             straightened = len(rows)
         return options
 
+    def extremes(self, sd: torch.Tensor) -> tuple["Straightening", "Straightening"]:
+        """Of the options: none, and the most for the parameters that the data have narrowed."""
+        options = self.options(sd)[: len(_LOWER_KNEES) + 1]
+        return options[0], options[-1]
+
     def refitted(self, points: torch.Tensor) -> "Straightening":
         """The option under which a normal distribution fits these points best."""
-        options = self._options(points.std(1))
+        options = self.options(points.std(1))
         if len(options) == 1:
             return options[0]
         entropies = torch.stack([_normal_entropy(option.straighten(points)) for option in options])

@@ -16,7 +16,7 @@ import torch
 from ..core.devices import like
 from .straightening import Mapped, Straightening
 
-_CLIP = 4.5  # sds. Scores are clipped here inside the nonlinear terms, which would otherwise extrapolate wildly.
+_CLIP = 6  # sds. Scores are clipped here inside the nonlinear terms, which would otherwise extrapolate wildly.
 _RIDGE_PENALTY = 3  # on features of order one, this is worth about three points
 _SCORING_STEPS = 3  # of Fisher scoring, for the log sds
 _LARGEST_SQUARE = 16  # of a standardised residual in Fisher scoring, so that one outlier cannot decide an sd
@@ -38,7 +38,7 @@ class TriangularMap:
     centre: torch.Tensor  # [dimensions, 1]
     into_scores: torch.Tensor  # [dimensions, dimensions]
     out_of_scores: torch.Tensor  # its inverse
-    curved_axes: int  # the leading axes, whose products shape the later ones
+    curved_axes: int  # the leading axes, whose products shape the later means, and which shape the later sds
     mean_coefficients: torch.Tensor  # [dimensions, quadratic features]
     log_sd_coefficients: torch.Tensor  # [dimensions, linear features]
 
@@ -48,7 +48,7 @@ class TriangularMap:
         dimensions = len(straightening.origin)
         identity = torch.eye(dimensions, **like(straightening.origin))
         zeros = identity.new_zeros(dimensions, dimensions + 1)
-        return TriangularMap(straightening, zeros[:, :1], identity, identity, 0, zeros, zeros)
+        return TriangularMap(straightening, zeros[:, :1], identity, identity, 0, zeros, zeros[:, :1])
 
     @staticmethod
     def fit(
@@ -97,20 +97,34 @@ class TriangularMap:
         residuals = scores - self.mean_coefficients @ features.quadratic
         return Mapped(residuals / log_sds.exp(), straightened.log_volume + log_sds.sum(0) + self._log_volume_of_scores)
 
+    def misfit(self, points: torch.Tensor, weights: torch.Tensor) -> float:
+        """Minus the weighted mean log-likelihood of these points, up to a constant, if the reference is N(0, I)."""
+        reference, log_volume = self.to_reference(points)
+        return float((reference.square().sum(0) / 2 + log_volume) @ weights / weights.sum())
+
     def from_reference(self, reference: torch.Tensor) -> Mapped:
-        """The inverse of `to_reference`. It fills in the rows of `_features` one axis at a time."""
-        dimensions, count = reference.shape
-        score_rows = _score_rows(dimensions, self.curved_axes)
-        quadratic = reference.new_ones(self.mean_coefficients.shape[1], count)
-        linear = reference.new_ones(dimensions + 1, count)
-        for axis, row in enumerate(score_rows):
+        """The inverse of `to_reference`. It fills in the rows of `_features` for one curved axis at a time."""
+        curved = self.curved_axes
+        score_rows = _score_rows(curved + 1, curved)
+        quadratic = reference.new_empty(score_rows[-1], reference.shape[1])
+        linear = reference.new_ones(curved + 1, reference.shape[1])
+        quadratic[0] = 1
+        for axis, row in enumerate(score_rows[:-1]):
             mean = self.mean_coefficients[axis, :row] @ quadratic[:row]
             sd = (self.log_sd_coefficients[axis, : axis + 1] @ linear[: axis + 1]).exp_()
             score = torch.addcmul(mean, reference[axis], sd, out=quadratic[row])
             clipped = torch.clamp(score, -_CLIP, _CLIP, out=linear[axis + 1])
-            if axis < self.curved_axes:
-                torch.mul(clipped, linear[1 : axis + 2], out=quadratic[row + 1 : row + axis + 2])
-        bent = self.straightening.bend(self.centre + self.out_of_scores @ quadratic[score_rows])
+            torch.mul(clipped, linear[1 : axis + 2], out=quadratic[row + 1 : row + axis + 2])
+
+        # The other axes depend on each other only linearly.
+        filled = len(quadratic)
+        residuals = (self.log_sd_coefficients[curved:] @ linear).exp_().mul_(reference[curved:])
+        residuals.addmm_(self.mean_coefficients[curved:, :filled], quadratic)
+        couplings = -self.mean_coefficients[curved:, filled:]
+        others = torch.linalg.solve_triangular(couplings, residuals, upper=False, unitriangular=True)
+
+        scores = torch.cat([quadratic[score_rows[:-1]], others])
+        bent = self.straightening.bend(torch.addmm(self.centre, self.out_of_scores, scores))
         log_sds = self.log_sd_coefficients.sum(0) @ linear
         return Mapped(bent.points, bent.log_volume + log_sds + self._log_volume_of_scores)
 
@@ -119,18 +133,19 @@ class _Features(NamedTuple):
     """The regressors, [features, points]. Each axis's come after those of the axes before it."""
 
     quadratic: torch.Tensor  # one, then each score, followed if its axis is curved by its products with those so far
-    linear: torch.Tensor  # one, then each clipped score
+    linear: torch.Tensor  # one, then the clipped score of each curved axis
 
 
 def _features(scores: torch.Tensor, curved_axes: int) -> _Features:
-    clipped = scores.clamp(-_CLIP, _CLIP)
-    ones = torch.ones_like(scores[:1])
-    rows = [ones]
-    for axis in range(len(scores)):
-        rows.append(scores[axis : axis + 1])
-        if axis < curved_axes:
-            rows.append(clipped[axis] * clipped[: axis + 1])
-    return _Features(quadratic=torch.cat(rows), linear=torch.cat([ones, clipped]))
+    clipped = scores[:curved_axes].clamp(-_CLIP, _CLIP)
+    score_rows = _score_rows(curved_axes + 1, curved_axes)
+    quadratic = scores.new_empty(score_rows[-1] + len(scores) - curved_axes, scores.shape[1])
+    quadratic[0] = 1
+    for axis, row in enumerate(score_rows[:-1]):
+        quadratic[row] = scores[axis]
+        torch.mul(clipped[axis], clipped[: axis + 1], out=quadratic[row + 1 : row + axis + 2])
+    quadratic[score_rows[-1] :] = scores[curved_axes:]
+    return _Features(quadratic, linear=torch.cat([quadratic[:1], clipped]))
 
 
 def _score_rows(dimensions: int, curved_axes: int) -> list[int]:
@@ -185,7 +200,7 @@ def _fit_log_sds(
     """The coefficients of the log sds: constant at first, then improved by Fisher scoring."""
     dimensions = len(squared_residuals)
     variances = squared_residuals @ weights / weights.sum()
-    coefficients = linear.new_zeros(dimensions, dimensions + 1)
+    coefficients = linear.new_zeros(dimensions, len(linear))
     coefficients[:, 0] = variances.clamp(min=_SMALLEST_RESIDUAL_VARIANCE).log() / 2
     regression = _NestedRegression(linear, weights, list(range(1, dimensions + 1)))
     for _ in range(scoring_steps):

@@ -1,21 +1,50 @@
+import pytest
 import torch
 
 from tasep_torch.mcmc.straightening import Straightening
 from tasep_torch.mcmc.transport_map import TriangularMap
 from tests.support.targets import seeded
 
+NUDGE = 1e-6
 
-def test_the_map_can_be_undone_and_knows_its_jacobian():
-    x = seeded().normal(5, 2000)
+
+@pytest.mark.parametrize("curved_axes", [0, 3, 5])
+@pytest.mark.parametrize("option", [0, 1, -1])
+def test_the_map_can_be_undone_and_knows_its_jacobian(curved_axes, option):
+    random = seeded()
+    x = random.normal(5, 2000)
     x[1] = x[1] * 0.1 + x[0] ** 2
-    transport = TriangularMap.fit(x, torch.ones_like(x[0]), Straightening(x[:, 0], 0 * x[:, 0]), curved_axes=3)
+    log_scale = x.new_tensor([0.5, 0, 2, 0.1, 0])
+    straightening = Straightening(0 * log_scale, log_scale).options(x.std(1))[option]
+    transport = TriangularMap.fit(x, random.uniform(2000), straightening, curved_axes)
     there = transport.to_reference(x)
     back = transport.from_reference(there.points)
     torch.testing.assert_close(back.points, x)
     torch.testing.assert_close(back.log_volume, there.log_volume)
 
-    def map_one(point):
-        return transport.to_reference(point[:, None]).points[:, 0]
+    nudges = NUDGE * torch.eye(5).to(x)
+    for index in range(20):
+        ahead = transport.to_reference(x[:, index, None] + nudges).points
+        behind = transport.to_reference(x[:, index, None] - nudges).points
+        log_determinant = ((ahead - behind) / (2 * NUDGE)).slogdet().logabsdet
+        assert log_determinant.item() == pytest.approx(-there.log_volume[index].item(), abs=1e-4)
 
-    jacobian = torch.autograd.functional.jacobian(map_one, x[:, 0])
-    torch.testing.assert_close(jacobian.slogdet().logabsdet, -there.log_volume[0])
+
+def test_a_parabola_is_made_straight_though_it_lies_along_the_widest_axis():
+    x = seeded().normal(2, 5000)
+    x[1] = 0.1 * x[1] + 2 * x[0] ** 2
+    unbent = Straightening(x[:, 0], log_scale=0 * x[:, 0])
+    weights = torch.ones_like(x[0])
+    affine = TriangularMap.fit(x, weights, unbent, curved_axes=0).misfit(x, weights)
+    curved = TriangularMap.fit(x, weights, unbent, curved_axes=2).misfit(x, weights)
+    assert affine - curved > 2  # the exact map would gain ln(2√2 / 0.1), or 3.3
+
+
+@pytest.mark.parametrize("is_straight", [True, False])
+def test_a_ridge_is_straightened_only_if_that_makes_it_straight(is_straight):
+    noise = seeded().normal(2, 4000)
+    first = 1 + 0.2 * noise[0].clamp(-4, 4)
+    second = (2 - first if is_straight else 1 / first) + 0.001 * noise[1]
+    logarithms = torch.stack([first, second]).log()
+    chosen = Straightening(0 * noise[:, 0], log_scale=torch.ones_like(noise[:, 0])).refitted(logarithms)
+    assert (chosen.knees is not None) == is_straight

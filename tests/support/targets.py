@@ -6,7 +6,7 @@ import torch
 
 from tasep_torch.core.devices import choose_device
 from tasep_torch.core.random import Random
-from tasep_torch.mcmc import hmc, pcn
+from tasep_torch.mcmc import hmc, pcn, pcn_warm_up
 from tasep_torch.mcmc.base import Target, Thinned, infinite_unless_finite
 from tasep_torch.mcmc.chains import Chains
 from tasep_torch.mcmc.importance_sampling import learn_proposal
@@ -70,7 +70,7 @@ def untuned_kernel(name, points, random):
         return hmc.HMC()
     if name == "independence":
         return IndependenceMetropolis(proposal, batch=3 * points.shape[1])
-    return pcn.PCN.around(points, proposal, random).adapt(points, random)
+    return pcn.PCN.around(points, proposal).adapt(points, random)
 
 
 def converged_draws(name, target, dimensions, random, first_sd=1.0):
@@ -83,11 +83,16 @@ def converged_draws(name, target, dimensions, random, first_sd=1.0):
     if name == "independence":
         schedule = Schedule(burn_in=round(6 / pilot.acceptance), draws=256, extensions=_EXTENSIONS)
         return _run(IndependenceMetropolis(pilot.proposal, _BATCH), target, pilot.points, 256, schedule, random)
-    warm = pcn.warm_up(
-        pcn.PCN.around(pilot.points, pilot.proposal, random), target, pilot.points[:, :512], random, watch
+    warm = pcn_warm_up.warm_up(
+        pcn.PCN.around(pilot.points, pilot.proposal), target, pilot.points[:, :512], random, watch
     )
     return _run(
-        Thinned(warm.kernel, warm.kernel.steps_per_draw), target, warm.points, 512, Schedule(8, 32, _EXTENSIONS), random
+        Thinned(warm.kernel, warm.kernel.steps_per_draw()),
+        target,
+        warm.points,
+        512,
+        Schedule(8, 32, _EXTENSIONS),
+        random,
     )
 
 

@@ -11,10 +11,11 @@ import torch
 from ...core.diagnostics import quantiles
 from ...core.random import Random
 from ...mcmc.importance_sampling import learn_proposal
-from ...mcmc.student_mixture import StudentMixture
+from ...mcmc.watch import Watch
 from ..priors import CentreAndWidth
 from .multistart import polish
 from .posterior import Posterior
+from .sample import first_proposal
 
 _MOST_STEPS = 10_000  # of a path. The check must not take longer than the fit.
 _BATCH = 1024
@@ -76,8 +77,7 @@ def _true_points(posterior: Posterior, centre: torch.Tensor, random: Random) -> 
     posterior, modes = polish(posterior, centre[None])
     if not modes.energies[0].isfinite():
         return None
-    laplace = modes.laplace_approximation()
-    pilot = learn_proposal(posterior, laplace, StudentMixture.standard(len(centre), centre.device), _BATCH, random)
+    pilot = learn_proposal(posterior, first_proposal(posterior, modes, random), _BATCH, random, Watch(centre[:, None]))
     if pilot.trusted:
         return _TruePoints(pilot.points, roughness=1)
-    return _TruePoints(laplace.draw(_BATCH, random), _LAPLACE_ROUGHNESS)
+    return _TruePoints(modes.laplace_approximation().draw(_BATCH, random), _LAPLACE_ROUGHNESS)

@@ -16,14 +16,15 @@ from typing import Generic, NamedTuple
 import torch
 
 from ...core.random import Random
-from ...mcmc import hmc, pcn
+from ...mcmc import hmc, pcn_warm_up
 from ...mcmc.base import Kernel, Target, Thinned
 from ...mcmc.chains import take
 from ...mcmc.delayed_acceptance import DelayedAcceptance
 from ...mcmc.importance_sampling import Pilot, learn_proposal
 from ...mcmc.independence import IndependenceMetropolis
+from ...mcmc.pcn import PCN
 from ...mcmc.proposal import Proposal
-from ...mcmc.run import Draws, Schedule, rough_draws, run, superchains
+from ...mcmc.run import Draws, KnownSd, Schedule, rough_draws, run, superchains
 from ...mcmc.straightening import Straightening
 from ...mcmc.watch import STOPS, Watch, watching
 from .accuracy import Accuracy, refine_solver, without_bias
@@ -47,13 +48,13 @@ _HMC_CHAINS = {"cpu": 64, "cuda": 1024}
 
 # The lengths of first runs. Shorter ones are cheaper, and more often have to be extended.
 _INDEPENDENCE_BATCHES = 8
-_FEWEST_INDEPENDENCE_POINTS = 4096
+_FEWEST_INDEPENDENCE_POINTS = (2**12, 2**18)  # of the first try and the second
 _FEWEST_INDEPENDENCE_DRAWS = 16
 _BURN_IN_ACCEPTANCES = 6  # independence Metropolis burns in until a typical chain has moved this often
 _MOST_INDEPENDENCE_EXTENSIONS = 4  # after these, another proposal or kernel is the better use of the time
-_INDEPENDENCE_LENGTHS = (1, 4)  # of its first try and its second
-_MOST_PCN_STEPS_PER_DRAW = 20
-_PCN_DRAWS = 32
+_PCN_STEPS = 160
+_FEWEST_PCN_DRAWS = 32
+_PCN_PROPOSALS_PER_CORRECTION = 12  # more would gain little, however dear a correction is
 _HMC_POINTS = 6400
 _FEWEST_HMC_DRAWS = 20
 _BURN_IN_AFTER_WARM_UP = 8  # draws
@@ -73,7 +74,7 @@ def sample_posterior(
     hopeless_energy = float(modes.energies[0]) + posterior.prior.size + _HOPELESS
     posterior = replace(posterior, hopeless_energy=hopeless_energy)
     with watching(effort.deadline, modes.points[:1].T) as watch:
-        sampler = _Sampler(posterior, _first_proposal(posterior, modes, random), effort, random, watch)
+        sampler = _Sampler(posterior, first_proposal(posterior, modes, random), effort, random, watch)
         try:
             draws = sampler.sample()
         except STOPS:
@@ -104,20 +105,23 @@ class _Sampler(Generic[SomeLikelihood]):
     random: Random
     watch: Watch
     fell_back: bool = False
-    least_sd: torch.Tensor | float = 0.0  # as for a `Schedule`
+    known_sd: KnownSd | None = None
 
     def sample(self) -> Draws:
         self.posterior = refine_solver(self.posterior, self.watch.points, _ACCURACY_AT_THE_MODE)
-        for length in _INDEPENDENCE_LENGTHS:
-            pilot = self._run_pilot()
+        for fewest_points in _FEWEST_INDEPENDENCE_POINTS:
+            pilot = self._run_pilot(fewest_points // _INDEPENDENCE_BATCHES)
             if not pilot.trusted:
                 break
-            draws = self._run_independence(pilot, length)
+            draws = self._run_independence(pilot, fewest_points)
             while self._needs_finer_solver(draws):
-                draws = self._run_independence(pilot, length)
+                draws = self._run_independence(pilot, fewest_points)
             if draws.converged or draws.stopped or not self.effort.extensions:
                 return draws
             self.proposal = self.proposal.with_components_at(self._outermost(draws))
+        else:
+            if draws.chains_agree:  # a far region is too rare for so many draws, by any kernel
+                return draws
 
         self.fell_back = True
         draws = self._run_pcn(pilot.points)
@@ -130,25 +134,25 @@ class _Sampler(Generic[SomeLikelihood]):
         kernel = self._exact(IndependenceMetropolis(self.proposal), steps_per_draw=1)
         return rough_draws(kernel, self.posterior, self.watch.points, chains, self.random)
 
-    def _run_pilot(self) -> Pilot:
-        batch = _PROPOSALS_PER_BATCH[self.random.device.type]
+    def _run_pilot(self, fewest_points: int) -> Pilot:
+        batch = max(_PROPOSALS_PER_BATCH[self.random.device.type], fewest_points)
         pilot = learn_proposal(self.posterior, self.proposal, batch, self.random, self.watch)
         self.proposal = pilot.proposal
         self.posterior = _recentred(self.posterior, pilot.points)
         if pilot.trusted and self.posterior.surrogate is None:
-            self.least_sd = pilot.least_sd
+            self.known_sd = pilot.sd
         return pilot
 
-    def _run_independence(self, pilot: Pilot, length: int) -> Draws:
+    def _run_independence(self, pilot: Pilot, fewest_points: int) -> Draws:
         batch = _PROPOSALS_PER_BATCH[self.random.device.type]
         chains = self.effort.chains or _INDEPENDENCE_CHAINS[self.random.device.type]
         steps_per_draw = self._fewest_steps_per_draw
-        points = length * max(_INDEPENDENCE_BATCHES * batch // steps_per_draw, _FEWEST_INDEPENDENCE_POINTS)
+        points = max(_INDEPENDENCE_BATCHES * batch // steps_per_draw, fewest_points)
         schedule = Schedule(
             burn_in=max(round(_BURN_IN_ACCEPTANCES / pilot.acceptance / steps_per_draw), _BURN_IN_ACCEPTANCES),
             draws=max(points // chains, _FEWEST_INDEPENDENCE_DRAWS),
             extensions=min(self.effort.extensions, _MOST_INDEPENDENCE_EXTENSIONS),
-            least_sd=self.least_sd,
+            known_sd=self.known_sd,
         )
         kernel = IndependenceMetropolis(self.proposal, batch)
         return self._run(kernel, steps_per_draw, pilot.points, chains, schedule, pilot.efficiency)
@@ -156,11 +160,12 @@ class _Sampler(Generic[SomeLikelihood]):
     def _run_pcn(self, rough_points: torch.Tensor) -> Draws:
         chains = self.effort.chains or _PCN_CHAINS[self.random.device.type]
         starts = rough_points[:, torch.arange(chains, device=self.random.device) % rough_points.shape[1]]
-        untuned = pcn.PCN.around(rough_points, self.proposal, self.random)
-        warm = pcn.warm_up(untuned, self.posterior, starts, self.random, self.watch, retune=_recentred)
+        untuned = PCN.around(rough_points, self.proposal)
+        warm = pcn_warm_up.warm_up(untuned, self.posterior, starts, self.random, self.watch, retune=_recentred)
         self.posterior = warm.target
-        schedule = Schedule(_BURN_IN_AFTER_WARM_UP, _PCN_DRAWS, self.effort.extensions, self.least_sd)
-        steps_per_draw = max(warm.kernel.steps_per_draw, min(self._fewest_steps_per_draw, _MOST_PCN_STEPS_PER_DRAW))
+        steps_per_draw = warm.kernel.steps_per_draw(min(self._fewest_steps_per_draw, _PCN_PROPOSALS_PER_CORRECTION))
+        draws = max(_PCN_STEPS // steps_per_draw, _FEWEST_PCN_DRAWS)
+        schedule = Schedule(_BURN_IN_AFTER_WARM_UP, draws, self.effort.extensions, self.known_sd)
         return self._run(warm.kernel, steps_per_draw, warm.points, chains, schedule, efficiency=1)
 
     def _run(
@@ -209,7 +214,7 @@ class _Sampler(Generic[SomeLikelihood]):
         return kernel
 
 
-def _first_proposal(posterior: Posterior, modes: Modes, random: Random) -> Proposal:
+def first_proposal(posterior: Posterior, modes: Modes, random: Random) -> Proposal:
     """Laplace's approximation, in the coordinates in which it is best."""
     laplace = modes.laplace_approximation()
     mode = modes.points[0]
