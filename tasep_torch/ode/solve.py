@@ -92,6 +92,7 @@ def solve_ode(
         example = _example_that_f_takes(dynamics, batch)
         with watching:
             solver = Solver.of(dynamics, time_values.to(work_device) - dynamics.origin, *example, tolerance)
+        solver = solver.for_one_batch(len(batch.series))
         checked = solve_within(solver, batch, tolerance)
     _report_failures(checked, time_values, shape)
 

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ...core.devices import CPU
 from .graph import Graph
-from .packing import Untraceable, holds_nodes, pack, true_dtype, unpack
+from .packing import MOST_NODES, Untraceable, holds_nodes, pack, true_dtype, unpack
 from .rules import INDICES, MASK_RULES, MOVES, RULES, convert
 
 
@@ -96,6 +96,8 @@ class Arithmetic(TorchDispatchMode):
         name = name.removesuffix("_")
         if "out" in kwargs or not (name in RULES or name in MASK_RULES):
             raise Untraceable(f"it uses {name}")
+        if any(isinstance(operand, torch.Tensor) and operand.count_nonzero() > MOST_NODES for operand in args):
+            raise Untraceable(f"it has over {MOST_NODES:,} operations")
 
         # Torch says what kind of number the result is, as when the sum of two masks is a mask.
         example = operation(*mapped(_stand_in, args), **mapped(_stand_in, kwargs))

@@ -33,13 +33,16 @@ def with_gradients(
     sources = [batch.initial, batch.theta, *held.values()]
     has_failed = states.isnan().any(1).any(0)
     (solved,) = (~has_failed).nonzero(as_tuple=True)
+    solver = replace(solver, tolerance=checked.step_tolerance)
     try:
-        recorded = _recorded(replace(solver, tolerance=checked.step_tolerance), batch.take(solved), held)
+        recorded = _recorded(solver, batch.take(solved), held)
     except NoGradient as error:
         return refusing(states, str(error), sources)
 
     differences = (recorded.detach() - states[..., solved]).abs()
-    agrees = (differences <= _AGREEMENT * tolerance * checked.peaks[:, solved]).all(1).all(0)
+    agrees = (
+        (differences <= _AGREEMENT * max(tolerance, solver.limits.tolerance) * checked.peaks[:, solved]).all(1).all(0)
+    )
     states = states.index_add(2, solved, recorded - recorded.detach())
     states = refusing(states, "a path failed; leave it out, as in paths[solved]", sources, paths=has_failed)
     reason = "torchdiffeq finds another path, as when it steps over a pulse; pass the times of the pulse as switches="

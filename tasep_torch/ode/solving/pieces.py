@@ -22,12 +22,19 @@ _LOW_DEGREE = 5
 _BY_SIZE = 1e-13
 _BY_PEAK = 2e-15
 _BY_TIME = 1e-15
+_BY_HIGHEST = 1e-30  # of its peak over the whole span, so that the foot of a pulse is not followed for ever
 _SLACK = 8  # times that error, at the points where a piece is checked
+
+# Noise, as from float32, is what is left of a series over a stretch too brief for the function to bend.
+_NOISE_STRETCH = 1e-5  # of the span
+_NOISE_PLACES = np.arange(1, 17) * (np.sqrt(5) - 1) / 2 % 1  # shares of the span, which avoid regular knots
+_BY_NOISE = 4
+_MOST_NOISE = 1e-5  # of the peak
 
 _BISECTIONS = 60  # enough to reach neighbouring numbers
 _NARROWEST = 1e-13  # of the time
 
-# A function that would need more is given up early, as one with the noise of float32 is.
+# A function that would need more is given up early.
 _MOST_PIECES = 1000  # over the whole span
 _SPARE_PIECES = 100
 
@@ -58,12 +65,15 @@ def fit_pieces(values_at: Functions, scan: np.ndarray, scanned: np.ndarray) -> l
     pieces: list[Piece] = []
     start = scan[0]
     width = span = scan[-1] - scan[0]
+    if not np.isfinite(scanned).all():
+        raise Untraceable("it is not finite at all times")
+    floors = _floors(values_at, start, span, highest=abs(scanned).max(0))
     while scan[-1] - start > _NARROWEST * abs(start):
         is_hopeless = len(pieces) > _SPARE_PIECES + _MOST_PIECES * (start - scan[0]) / span
         if is_hopeless or width <= _NARROWEST * max(abs(start), _NARROWEST * span):
             raise Untraceable("it is too rough in time")
         width = min(width, scan[-1] - start)
-        piece = _fit(values_at, start, width, peaks=abs(scanned[scan <= start]).max(0))
+        piece = _fit(values_at, start, width, floors + _BY_PEAK * abs(scanned[scan <= start]).max(0))
         is_inside = (scan > start) & (scan < start + width)
         if piece is None or piece.misses(scan[is_inside], scanned[is_inside]).any():
             width /= 2
@@ -76,23 +86,40 @@ def fit_pieces(values_at: Functions, scan: np.ndarray, scanned: np.ndarray) -> l
     return pieces
 
 
-def _fit(values_at: Functions, start: float, width: float, peaks: np.ndarray) -> Piece | None:
+def _floors(values_at: Functions, start: float, span: float, highest: np.ndarray) -> np.ndarray:
+    """The errors that are allowed everywhere."""
+    pieces = [_interpolate(values_at, start + span * place, span * _NOISE_STRETCH) for place in _NOISE_PLACES]
+    tails = [abs(piece.series[-_SPARE_TERMS:]).max(0) - piece.allowed for piece in pieces]
+    noise = np.sort(tails, axis=0)[-2].clip(min=0)  # the largest may hold a kink
+    if (noise > _MOST_NOISE * highest).any():
+        raise Untraceable("it is too rough in time")
+    return _BY_NOISE * noise + _BY_HIGHEST * highest
+
+
+def _interpolate(values_at: Functions, start: float, width: float) -> Piece:
     times = start + width * _POINTS
     values = np.stack([values_at(time) for time in times])
     if not np.isfinite(values).all():
         raise Untraceable("it is not finite at all times")
     rates = np.ptp(values, axis=0) / width
-    allowed = _BY_SIZE * abs(values).max(0) + _BY_PEAK * peaks + _BY_TIME * abs(times).max() * rates
+    allowed = _BY_SIZE * abs(values).max(0) + _BY_TIME * abs(times).max() * rates
 
     radius = width / 2
     middle = start + radius
     series = np.linalg.solve(chebyshev.chebvander((times - middle) / radius, len(times) - 1), values - values[0])
-    is_needed = np.logical_or.accumulate((abs(series) > allowed)[::-1])[::-1]
+    series[0] += values[0]  # so that a constant is exact
+    return Piece(times[-1], middle, radius, series, allowed)
+
+
+def _fit(values_at: Functions, start: float, width: float, floors: np.ndarray) -> Piece | None:
+    """With no more terms than it needs."""
+    piece = _interpolate(values_at, start, width)
+    allowed = piece.allowed + floors
+    is_needed = np.logical_or.accumulate((abs(piece.series) > allowed)[::-1])[::-1]
     if is_needed[-_SPARE_TERMS:].any():
         return None
-    series *= is_needed
-    series[0] += values[0]  # so that a constant is exact
-    return Piece(times[-1], middle, radius, series[: max(is_needed.any(1).sum(), 1)], allowed)
+    terms = max(is_needed.any(1).sum(), 1)
+    return piece._replace(series=(piece.series * is_needed)[:terms], allowed=allowed)
 
 
 def _continued(piece: Piece, values_at: Functions, scan: np.ndarray, scanned: np.ndarray) -> Piece:

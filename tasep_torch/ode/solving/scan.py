@@ -1,4 +1,4 @@
-"""Find the times to step to, for a solver that cannot see into f: from the graph of f, or else by trying f."""
+"""Find the times to step to, for a solver that cannot see into f: from its graph, or else by trying it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +22,8 @@ _ROUNDING = 1e-12  # of a slope, likewise
 _ABRUPT = 2  # times the change in a cell beside it, from which a cell may hold a jump
 _SMOOTH = 0.2  # a change that bisection brings down to this share is no jump
 _BISECTIONS = 60  # enough to reach neighbouring numbers
+_NOISE_STEP = 1e-6  # of the states
+_COARSE = 1e-9  # of a slope
 _GAP_GROWTH = 4  # for as long as rounding in f keeps a landmark just ahead
 
 
@@ -47,6 +49,13 @@ def landmark_times(traced: Trace, theta: torch.Tensor, origin: float, end: float
         times.append(start + float(np.min(ahead)))
         gap = _GAP_GROWTH * gap if np.min(ahead) < gap else 0.0
     return times[1:-1]
+
+
+def is_coarse(f: RightHandSide, time: torch.Tensor, x: torch.Tensor, theta: torch.Tensor) -> bool:
+    """Whether its slopes are noisy in the states, as they are in float32. A fourth difference leaves only noise."""
+    slopes = [f(time.clone(), x * (1 + _NOISE_STEP * step), theta.clone()).double().clone() for step in range(5)]
+    noise = torch.stack(slopes).diff(n=4, dim=0).abs().amax((0, 1))
+    return bool((noise > _COARSE * slopes[0].abs().amax(0)).any())
 
 
 def reads_time(f: RightHandSide, time: torch.Tensor, x: torch.Tensor, theta: torch.Tensor) -> bool:

@@ -11,8 +11,9 @@ import torch
 from ...core import devices
 from ..dynamics import Dynamics
 from .course import Course, Limits
+from .graph import STATE, dependence, needed_for
 from .records import Mode, Settings
-from .scan import SCAN_CELLS, landmark_times, reads_time, scan_over, scanned_times
+from .scan import SCAN_CELLS, is_coarse, landmark_times, reads_time, scan_over, scanned_times
 from .schedule import Batch, Schedule, Solution
 from .signals import trace_with_signals
 from .tracing import Trace, Untraceable, trace
@@ -21,6 +22,11 @@ MOST_STEPS = 10**6  # of a path, beside one for each stop
 
 _TRIAL_TIMES = (1 / math.pi, 2 / math.pi, 3 / math.pi)  # as shares of the span, at which the trace is checked against f
 _TRIAL_SHIFTS = (0.0, 0.37, 1.3)  # of the example's states, as shares of their sizes: a zero could hide a term
+_COARSE_TOLERANCE = 1e-7  # the finest that an f in float32 allows. Its trace has no such rounding.
+
+# A graph with more operations on the states takes longer to compile than fewer paths take to solve without it.
+_LARGE_GRAPH = 1500
+_FEW_PATHS = 1000
 
 
 @dataclass
@@ -31,6 +37,7 @@ class _Compiled:
     device: torch.device  # where f itself is known to work
     obstacle: str | None = None  # why f is not compiled
     scanned_times: list[float] = field(default_factory=list)  # to step to, if there is no trace
+    is_coarse: bool = False
     has_stiff_step: bool = False  # it is compiled only once a path needs it
 
 
@@ -53,7 +60,13 @@ class Solver:
 
         The paths are solved on the device of the times.
         """
-        compiled = _compile(dynamics, float(times.max()), state, theta)
+        sizes = torch.where(state == 0, torch.linspace(1, 2, len(state), **devices.like(state)), state)
+        x = state + state.new_tensor(_TRIAL_SHIFTS)[:, None] * sizes
+        theta = theta.repeat(len(x), 1)
+        end = float(times.max())
+        moments = dynamics.origin + end * state.new_tensor(_TRIAL_TIMES)
+        compiled = _compile(dynamics, end, moments, x, theta)
+        compiled.is_coarse = is_coarse(dynamics.f, moments[0], x[1:], theta[1:])  # the example may lie on a kink
         return Solver(dynamics, times, Schedule.of(dynamics, times, len(state)), tolerance, MOST_STEPS, compiled)
 
     @property
@@ -64,6 +77,16 @@ class Solver:
     def at(self, times: torch.Tensor) -> Self:
         """The same solver, for other times within the span of its own."""
         return replace(self, times=times, schedule=Schedule.of(self.dynamics, times, self.schedule.doses.shape[1]))
+
+    def for_one_batch(self, paths: int) -> Self:
+        """It does not compile a large f for a few paths, unless only the compiled step would find its switches."""
+        traced = self._compiled.trace
+        nodes = [node for node in needed_for(traced.slopes if traced else []) if node.depends_on & STATE]
+        switches = [node for node in nodes if node.operation in ("jump", "floor")]
+        has_thresholds = any(dependence(*switch.operands[:2]) & STATE for switch in switches)
+        if paths >= _FEW_PATHS or len(nodes) <= _LARGE_GRAPH or has_thresholds:
+            return self
+        return replace(self, _compiled=replace(self._compiled, obstacle="it is too large to be worth compiling"))
 
     def solve(self, initial: torch.Tensor, theta: torch.Tensor) -> Solution:
         """From initial states [states, series, chains] and θ [parameters, chains], or [parameters, series, chains].
@@ -85,9 +108,11 @@ class Solver:
 
     @property
     def limits(self) -> Limits:
+        """For a solver that calls f itself."""
+        tolerance = max(self.tolerance, _COARSE_TOLERANCE) if self._compiled.is_coarse else self.tolerance
         most_tries = self.most_steps + len(self.schedule.stops) + len(self._compiled.scanned_times)
-        floor = Settings.of(self.dynamics.origin, self.tolerance, most_tries).floor
-        return Limits(self.tolerance, cast(float, floor), most_tries)
+        floor = Settings.of(self.dynamics.origin, tolerance, most_tries).floor
+        return Limits(tolerance, cast(float, floor), most_tries)
 
     def course(self, theta: torch.Tensor) -> Course:
         """For a solver that calls f itself, with any of these θ, [parameters, paths]."""
@@ -122,27 +147,23 @@ class Solver:
         return solution
 
 
-def _compile(dynamics: Dynamics, end: float, state: torch.Tensor, theta: torch.Tensor) -> _Compiled:
+def _compile(dynamics: Dynamics, end: float, moments: torch.Tensor, x: torch.Tensor, theta: torch.Tensor) -> _Compiled:
     """From f's code if it can, or else with samples of what the time does in it."""
     f = dynamics.f
-    sizes = torch.where(state == 0, torch.linspace(1, 2, len(state), **devices.like(state)), state)
-    x = state + state.new_tensor(_TRIAL_SHIFTS)[:, None] * sizes
-    theta = theta.repeat(len(x), 1)
-    moments = dynamics.origin + end * state.new_tensor(_TRIAL_TIMES)
     try:
-        return _Compiled(trace(f, moments, x, theta), state.device)
+        return _Compiled(trace(f, moments, x, theta), x.device)
     except Untraceable as error:
         obstacle = str(error)
     if end == 0 or not reads_time(f, moments[0], x, theta):
-        return _Compiled(None, state.device, obstacle)
+        return _Compiled(None, x.device, obstacle)
 
     scan = scan_over(dynamics, end)
     try:
-        compiled = _Compiled(trace_with_signals(f, moments, x, theta, scan), state.device)
+        compiled = _Compiled(trace_with_signals(f, moments, x, theta, scan), x.device)
         finding = f"f is compiled from samples over time, because {obstacle}"
     except Untraceable:
         found = scanned_times(f, x, theta, scan) - dynamics.origin
-        compiled = _Compiled(None, state.device, obstacle, found.tolist())
+        compiled = _Compiled(None, x.device, obstacle, found.tolist())
         finding = f"f is not compiled, because {obstacle}"
     if dynamics.switches is None:
         _warn_of_hidden_switches(finding, end / SCAN_CELLS)

@@ -45,6 +45,15 @@ def test_the_weights_of_a_module_get_the_gradient_of_finite_differences():
     assert float(weight.grad[1, 0]) == pytest.approx(float(above - below) / 2e-4, abs=1e-6)
 
 
+def test_a_wide_module_in_float32_is_differentiable_from_zero():
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(40, 40)
+    tt.solve_ode(lambda t, x, theta: layer(x.float()), [0, 1], np.zeros(40), [0], device="cpu").sum().backward()
+    affine = torch.cat([torch.cat([layer.weight, layer.bias[:, None]], 1), torch.zeros(1, 41)]).double()
+    (exact,) = torch.autograd.grad(affine.matrix_exp()[:-1, -1].sum(), layer.weight)
+    torch.testing.assert_close(layer.weight.grad, exact, rtol=0, atol=1e-5)
+
+
 @pytest.mark.parametrize("is_on", [lambda t: (t >= 31) & (t < 31.5), lambda t: 31 <= float(t) < 31.5])
 def test_a_pulse_is_not_stepped_over(is_on):
     rate = leaf(200.0)

@@ -178,6 +178,11 @@ def test_what_f_does_with_the_time_outside_torch_is_sampled(spelling):
     assert_same(traced, f, np.linspace(0.001, 9.999, 73) ** 0.99, atol=1e-10)
 
 
+def test_a_signal_in_float32_is_fitted_through_its_noise():
+    f = function_of("x * torch.tensor(math.sin(t))")
+    assert_same(trace_with_signals(f, MOMENTS, X[:3], THETA[:3], np.linspace(0, 10, 101)), f, atol=1e-6)
+
+
 def test_signals_are_refused_if_the_calls_change_with_the_time():
     f = function_of("x + k if float(t) < 9.5 else x - k")
     with pytest.raises(Untraceable):
