@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -86,11 +85,9 @@ def solve_ode(
     work_device = CPU if is_small else result_device
     _require_room(dynamics, math.prod(shape), len(time_values), states, theta_values.shape[-1], work_device)
     batch = _batch(dynamics, initial_values.to(work_device), theta_values.to(work_device), shape)
-    holdings = Holdings()
-    watching = holdings if torch.is_grad_enabled() else nullcontext()
     with torch.no_grad():
         example = _example_that_f_takes(dynamics, batch)
-        with watching:
+        with Holdings() as holdings:  # this is where f runs through all its branches
             solver = Solver.of(dynamics, time_values.to(work_device) - dynamics.origin, *example, tolerance)
         solver = solver.for_one_batch(len(batch.series))
         checked = solve_within(solver, batch, tolerance)
@@ -98,11 +95,12 @@ def solve_ode(
 
     paths = checked.solution.states
     constants = list(needing_grad([times, doses, switches, start_time]))
-    if torch.is_grad_enabled() and (constants or holdings.tensors or list(needing_grad([initial, theta]))):
+    held = holdings.tensors or _unseen_holdings(dynamics, *example)
+    if torch.is_grad_enabled() and (constants or held or list(needing_grad([initial, theta]))):
         from .solving.gradients import refusing, with_gradients  # torchdiffeq is slow to import
 
         batch = _batch(dynamics, _in_graph(initial, work_device), _in_graph(theta, work_device), shape)
-        paths = with_gradients(solver, batch, checked, holdings.tensors, tolerance)
+        paths = with_gradients(solver, batch, checked, held, tolerance)
         if constants:
             reason = "times, doses, switches or start_time require grad; detach them, or write them into f and theta"
             paths = refusing(paths, reason, constants)
@@ -168,6 +166,12 @@ def _example_that_f_takes(dynamics: Dynamics, batch: Batch) -> tuple[torch.Tenso
         else:
             return state, theta
     raise errors[0]
+
+
+def _unseen_holdings(dynamics: Dynamics, state: torch.Tensor, theta: torch.Tensor) -> dict[int, torch.Tensor]:
+    """A scripted module hides its weights. Slopes that depend on them stand for them."""
+    slopes = dynamics.f(state.new_tensor(dynamics.origin), state[None].clone(), theta[None])
+    return {id(slopes): slopes} if slopes.requires_grad else {}
 
 
 def _report_failures(checked: Checked, times: torch.Tensor, shape: tuple[int, ...]) -> None:

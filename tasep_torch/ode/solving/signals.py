@@ -39,8 +39,7 @@ def trace_with_signals(
     def call(time: Node, x: torch.Tensor, theta: torch.Tensor) -> torch.Tensor:
         values = constants.astype(object)
         values[is_signal] = in_graph(pieces, time)
-        ends = np.cumsum(recorder.sizes)
-        operands = iter(np.split(values, ends))
+        operands = iter(np.split(values, np.cumsum(recorder.sizes)))
         with _Operands([x, theta], lambda operand: _replaced(operand, operands)):
             return f(moment.clone(), x, theta)
 
@@ -108,6 +107,8 @@ class _Operands(TorchFunctionMode):
         if not any(id(leaf) in self.serials for leaf in leaves(arguments)):
             return function(*args, **arguments[1])
         name = getattr(function, "__name__", "")
+        if name == "__bool__":
+            raise Untraceable("it branches on the states")  # and would visit other operands on the other branch
         self.calls.append(name)
         is_written = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         if is_written and id(args[0]) not in self.serials:

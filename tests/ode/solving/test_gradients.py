@@ -45,6 +45,13 @@ def test_the_weights_of_a_module_get_the_gradient_of_finite_differences():
     assert float(weight.grad[1, 0]) == pytest.approx(float(above - below) / 2e-4, abs=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module_gets_its_gradient():
+    layer = torch.jit.script(torch.nn.Linear(1, 1, bias=False).double())
+    tt.solve_ode(lambda t, x, theta: layer(x), [0, 1], [1], [0], **LOOSE)[-1].backward()
+    torch.testing.assert_close(layer.weight.grad, layer.weight.detach().exp(), rtol=1e-6, atol=0)
+
+
 def test_a_wide_module_in_float32_is_differentiable_from_zero():
     torch.manual_seed(0)
     layer = torch.nn.Linear(40, 40)

@@ -143,12 +143,12 @@ def test_what_a_graph_cannot_hold_is_refused(spelling):
 
 def _compound(parts):
     unary = st.sampled_from(
-        ["-{}", "abs({})", "{}.tanh()", "{}.sin()", "{}.floor()", "{}.long()", "{}.bool().double()"]
+        ["-{}", "abs({})", "{}.tanh()", "{}.sin()", "{}.floor()", "{}.long().double()", "{}.bool().double()"]
     )
     binary = st.sampled_from(
         [
             *["({} + {})", "({} - {})", "({} * {})", "({} / (1 + abs({})))", "({} % (1 + abs({})))"],
-            *["torch.maximum({}, {})", "(({} > 1) + ({} <= 2)).long()", "torch.where({} < 1, {}, t)"],
+            *["torch.maximum({}, {})", "(({} > 1) + ({} <= 2)).double()", "torch.where({} < 1, {}, t)"],
         ]
     )
     return st.builds(str.format, unary, parts.map("({})".format)) | st.builds(str.format, binary, parts, parts)
@@ -157,9 +157,8 @@ def _compound(parts):
 @settings(max_examples=60, deadline=None)
 @given(st.recursive(st.sampled_from(["t", "x", "k", "x.roll(1, -1)", "TABLE[t.long()]"]), _compound, max_leaves=6))
 def test_random_expressions_trace(spelling):
-    # Torch gives a function of whole numbers in float32.
     f = function_of(f"x + {spelling}")
-    assert_same(trace(f, MOMENTS, X[:3], THETA[:3]), f, [0.37, 2.21, 7.93], rtol=1e-5, atol=1e-5)
+    assert_same(trace(f, MOMENTS, X[:3], THETA[:3]), f, [0.37, 2.21, 7.93], rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -183,8 +182,11 @@ def test_a_signal_in_float32_is_fitted_through_its_noise():
     assert_same(trace_with_signals(f, MOMENTS, X[:3], THETA[:3], np.linspace(0, 10, 101)), f, atol=1e-6)
 
 
-def test_signals_are_refused_if_the_calls_change_with_the_time():
-    f = function_of("x + k if float(t) < 9.5 else x - k")
+@pytest.mark.parametrize(
+    "spelling", ["x + k if float(t) < 9.5 else x - k", "x * (math.sin(t) if (x < 99).all() else math.cos(t))"]
+)
+def test_signals_are_refused_if_the_calls_can_change(spelling):
+    f = function_of(spelling)
     with pytest.raises(Untraceable):
         trace_with_signals(f, MOMENTS, X[:3], THETA[:3], np.linspace(0, 10, 101))
 
