@@ -19,7 +19,7 @@ from ..core.devices import like
 from ..core.random import Random
 from .base import Target
 from .independence import Weighted, weigh
-from .proposal import POINTS_PER_PARAMETER, Proposal
+from .proposal import Proposal
 from .run import KnownSd
 from .transport_map import TriangularMap
 from .watch import Watch
@@ -29,9 +29,11 @@ _POINTS_PER_DIMENSION = 256  # in a round, at least, so that covariances can be 
 _ROUNDS_REMEMBERED = 3  # older rounds add points, but were drawn from a poorer mixture
 _FAR_OUT = 2.5  # sds, beyond which a point's influence grows as its square
 _COMPONENTS_PER_ROUND = 4
+_SUPPORT_TO_EXPLORE = 0.25  # of the points that one component needs. With them a round adds one, room or no room.
 _FEWEST_POINTS_TO_FIT = 8192
 _POINTS_TO_CHOOSE_BY = 2048  # the tails, and the straightening
 _MOST_CURVED_AXES = 10
+_POINTS_PER_PRODUCT = 4  # effective ones, for each quadratic term of the map
 _SCOUTING = 0.12  # the share of scouts, which is larger than in a run
 _POINTS_KEPT = 8192
 
@@ -52,10 +54,12 @@ _LEAST_IMPROVEMENT = 1.05
 # No more mass is being found when every sd's error, and half of its growth in a round, is at most so many times the
 # error that exact draws of a normal would leave.
 _SETTLED_SD = 3.2
-# They also stop if the acceptance grows too slowly. The more dimensions, the sooner chains are the better explorers.
+# They also stop if the acceptance grows too slowly, since chains are then the better explorers. In few dimensions the
+# scouts explore well, and in many the chains are slow.
 _ROUNDS_BEFORE_GIVING_UP = 2
-_LEAST_ACCEPTANCE_PER_ROUND_AND_DIMENSION = 0.01
-_PROMISING_DIMENSIONS = 10  # at most are counted
+_DIMENSIONS_THAT_SUIT_CHAINS = range(6, 31)
+_BRISK_GROWTH = 0.1  # of the acceptance, in a round
+_SLOW_GROWTH = 0.025
 _PROMISING_ACCEPTANCE = 0.45  # is enough in any round
 
 
@@ -144,16 +148,19 @@ def _grown(
 ) -> Proposal:
     """After a round that has drawn these points. The map and the mixture grow as far as the pool can support."""
     effective_points = pool.effective_points
-    added = min(max(proposal.room_for_components(effective_points), 1), _COMPONENTS_PER_ROUND)
+    fewest_added = int(effective_points > _SUPPORT_TO_EXPLORE * proposal.points_per_component)
+    added = min(max(proposal.room_for_components(effective_points), fewest_added), _COMPONENTS_PER_ROUND)
     needed = proposal.points_per_component * (len(proposal.mixture.weights) + added)
     points, weights = pool.thinned(max(needed, _FEWEST_POINTS_TO_FIT), random)
 
-    curved_axes = min(int(math.sqrt(effective_points / POINTS_PER_PARAMETER)), _MOST_CURVED_AXES)
+    products_per_axis = effective_points / len(drawn) / _POINTS_PER_PRODUCT
+    curved_axes = min(int(math.sqrt(2 * products_per_axis)), _MOST_CURVED_AXES)
     straightening = proposal.transport.straightening.refitted(points[:, random.choice(weights, _POINTS_TO_CHOOSE_BY)])
     proposal = proposal.with_map(TriangularMap.fit(points, weights, straightening, curved_axes))
-    # Gumbel's trick draws without replacement, here by the squares of the influences.
-    keys = 2 * log_influence - (-random.uniform(len(log_influence)).log()).log()
-    proposal = proposal.with_components_at(drawn[:, keys.topk(added).indices])
+    if added:
+        # Gumbel's trick draws without replacement, here by the squares of the influences.
+        keys = 2 * log_influence - (-random.uniform(len(log_influence)).log()).log()
+        proposal = proposal.with_components_at(drawn[:, keys.topk(added).indices])
     return proposal.with_mixture_fitted(points, weights)
 
 
@@ -172,8 +179,8 @@ def _is_finished(rounds: list[Pilot], count: int) -> bool:
 def _is_hopeless(rounds: list[Pilot]) -> bool:
     if len(rounds) <= _ROUNDS_BEFORE_GIVING_UP or any(pilot.trusted for pilot in rounds):
         return False
-    dimensions = min(len(rounds[0].points), _PROMISING_DIMENSIONS)
-    least_acceptance = min(_LEAST_ACCEPTANCE_PER_ROUND_AND_DIMENSION * len(rounds) * dimensions, _PROMISING_ACCEPTANCE)
+    growth = _BRISK_GROWTH if len(rounds[0].points) in _DIMENSIONS_THAT_SUIT_CHAINS else _SLOW_GROWTH
+    least_acceptance = min(growth * len(rounds), _PROMISING_ACCEPTANCE)
     return max(pilot.acceptance for pilot in rounds) < least_acceptance
 
 

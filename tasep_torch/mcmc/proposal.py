@@ -23,8 +23,7 @@ from .straightening import Straightening
 from .student_mixture import StudentMixture
 from .transport_map import TriangularMap
 
-POINTS_PER_PARAMETER = 10  # effective ones. With fewer, a fit follows their noise.
-
+_POINTS_PER_PARAMETER = 10  # effective ones. With fewer, a fit follows their noise.
 _SCOUTING = 0.03  # enough to guard against what a pilot has missed
 _SCOUT_SHARES = (0.25, 0.35, 0.4)  # in the order above
 _HEAVY_DEGREES_OF_FREEDOM = 3
@@ -50,6 +49,8 @@ class Proposal:
     @staticmethod
     def of(mixture: StudentMixture, straightening: Straightening) -> "Proposal":
         """From a mixture in the target's coordinates."""
+        # In many dimensions, few degrees of freedom would put most draws far inside or outside a normal's shell.
+        mixture = replace(mixture, degrees_of_freedom=max(mixture.degrees_of_freedom, mixture.dimensions // 2))
         straightened = mixture.carried(lambda points: straightening.straighten(points).points)
         return Proposal(TriangularMap.identity(straightening), straightened, mixture.merged())
 
@@ -89,7 +90,7 @@ class Proposal:
     @property
     def points_per_component(self) -> int:
         dimensions = self.mixture.dimensions
-        return POINTS_PER_PARAMETER * (dimensions + 1) * (dimensions + 2) // 2
+        return _POINTS_PER_PARAMETER * (dimensions + 1) * (dimensions + 2) // 2
 
     def with_components_at(self, centres: torch.Tensor) -> Self:
         return replace(self, mixture=self.mixture.with_components_at(self.transport.to_reference(centres).points))

@@ -147,7 +147,7 @@ class _History:
         self._kernel_name = kernel_name
         self._stretches: list[_Stretch] = []
         self._snapshots: dict[int, Chains] = {}  # by the number of steps taken
-        self._latest: list[Chains] = []  # a snapshot too, unless there is none yet
+        self._latest: list[Chains] = []  # the chains after the last step, if any, which are always a snapshot
 
     @property
     def steps(self) -> int:

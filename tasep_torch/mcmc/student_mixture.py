@@ -13,6 +13,7 @@ from ..core.random import Random
 
 _FIRST_DEGREES_OF_FREEDOM = 8
 _DEGREES_OF_FREEDOM = (4, 8, 16, 32, 64)  # to choose from. Fewer reach further, and waste more draws there.
+_FREEDOM_PER_DIMENSION = 3  # gives one more choice, which many dimensions need to come near a normal
 _EVEN_SHARE = 0.05  # of the weight is spread evenly over the components, so that none dies out
 _REACH_BACK = 0.3  # the sd of an added component towards its parent, as a share of the way there
 _NUDGE = 0.1  # sds, for the slope of a map
@@ -80,7 +81,8 @@ class StudentMixture:
     def with_best_tails(self, points: torch.Tensor) -> "StudentMixture":
         """With the degrees of freedom that make these points likeliest."""
         squared_distances = self._squared_distances(points)
-        options = [replace(self, degrees_of_freedom=option) for option in _DEGREES_OF_FREEDOM]
+        choices = (*_DEGREES_OF_FREEDOM, _FREEDOM_PER_DIMENSION * self.dimensions)
+        options = [replace(self, degrees_of_freedom=choice) for choice in choices]
         log_densities = torch.stack([option._log_joint(squared_distances).logsumexp(0) for option in options])
         return options[int(log_densities.sum(1).argmax())]
 
