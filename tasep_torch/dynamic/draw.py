@@ -16,6 +16,7 @@ from .links import Link, is_logarithmic
 _LARGEST_SIGMA = 1e3  # by then the noise alone picks the component
 
 
+@torch.no_grad()
 def draw_ode_mixture(
     f: RightHandSide,
     times: Data,
@@ -53,7 +54,8 @@ def draw_ode_mixture(
         component as `labels`, [rows], which is None for counts.
 
     Raises:
-        ValueError: If the shapes disagree, a parameter is missing, or a state is negative under "proportional".
+        ValueError: If the shapes disagree, a parameter is missing, a path blows up, or a state is negative under
+            "proportional".
 
     Example:
         >>> times = [0, 0, 5, 5, 10, 10]
@@ -74,6 +76,8 @@ def draw_ode_mixture(
     series_of_row = number_series(series, len(time_of_row), device)
 
     states = solve_ode(f, distinct_times, initial, theta, device=device)
+    if states.isnan().any():
+        raise ValueError("The path of a series blows up, or cannot be solved; ask for earlier times.")
     states = _for_each_series(states, series_count=int(series_of_row.max()) + 1)
     scores = states.log() if is_logarithmic(link) else states
     noisy_scores = scores + sigma * random.normal(*scores.shape)

@@ -104,6 +104,7 @@ PROBLEMS = {
         lambda t, k: k * ((t - EPOCH) % 3600 < 60), 1, 60 * 24, end=86_400, origin=EPOCH
     ),
     "a high power from zero": _input(lambda t, k: k * t**7, 1, 32, end=2),
+    "a high power of a difference": _input(lambda t, k: (t - k) ** 12, 1000, 2 / 13, end=2, origin=999),
     "a pole at the start": _input(lambda t, k: k / t.sqrt(), 1, 4, end=4),
     "a clock among the states": Problem(_clocked_pulse, [0, 72], [0, 0], [1], [72, 0.25]),
     "elimination at a fixed rate": Problem(lambda t, x, k: (x > 0.25) * -k, [0, 3], [1], [1], [0.25]),

@@ -52,7 +52,7 @@ def _chain_rule(node: Node, rates: list[Value]) -> Value:
 
 
 def magnitudes(outputs: Sequence[Value]) -> list[Value]:
-    """How large each output would be if none of its terms cancelled. Its rounding error is a few ε of that."""
+    """The size of the terms that may cancel in each output, to first order. Its rounding error is a few ε of that."""
     known: dict[Any, Value] = {}
 
     def magnitude(value: Value) -> Value:
@@ -62,5 +62,6 @@ def magnitudes(outputs: Sequence[Value]) -> list[Value]:
         if node.operation in ("add", "sub"):
             known[node] = magnitude(node.operands[0]) + magnitude(node.operands[1])
         elif node.operation == "mul" and any(operand in known for operand in node.operands):
-            known[node] = magnitude(node.operands[0]) * magnitude(node.operands[1])
+            left, right = node.operands
+            known[node] = known.get(left, 0.0) * abs(right) + abs(left) * known.get(right, 0.0)
     return [magnitude(output) for output in outputs]
