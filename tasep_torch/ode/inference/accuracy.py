@@ -21,6 +21,7 @@ _FINE_TIGHTENING = 4  # where a whole run will pay for it
 _REFERENCE_TIGHTENING = 100
 _TIGHTEST = 2e-12  # its reference is close to rounding
 _LARGEST_ERROR_OF_ENERGY = 0.1  # nats, at any one draw. A far region's mass is then right to 10%, and its sd to 5%.
+_ERROR_OF_A_LOST_PATH = 10  # nats, for one that only the reference solves
 _BEARABLE_BIAS = 0.025  # if no tolerance gives less. It is the Monte Carlo error of a run that barely converges.
 
 
@@ -52,7 +53,7 @@ def without_bias(
         reference = posterior.with_tolerance(tolerance / _REFERENCE_TIGHTENING)
         errors = posterior.evaluate(points).energy - reference.evaluate(points).energy
         # A point that the reference cannot solve has no error to measure. An error that all share does no harm.
-        errors = (errors - errors.nanmedian()).nan_to_num(nan=0, posinf=0, neginf=0)
+        errors = (errors - errors.nanmedian()).nan_to_num(nan=0, posinf=_ERROR_OF_A_LOST_PATH, neginf=0)
         bias = _bias(draws, errors[: draws.shape[1]])
         if bias <= allowed and errors.abs().max() <= _LARGEST_ERROR_OF_ENERGY:
             return posterior
@@ -65,6 +66,17 @@ def without_bias(
                 "No tolerance solves the ODE to within the noise. If the data have almost no noise, pass a small "
                 "sigma. If the ODE is chaotic, fit a shorter time."
             )
+
+
+def wrongly_rejected(posterior: Posterior, proposals: torch.Tensor, draws: torch.Tensor) -> torch.Tensor:
+    """The proposals that fit as well as some of the draws, and seem worse through the solver's error.
+
+    The draws alone cannot show this, since the error keeps them away from such places.
+    """
+    reference = posterior.with_tolerance(posterior.solver.tolerance / _REFERENCE_TIGHTENING)
+    true_energy = reference.evaluate(proposals).energy
+    energy, of_draws = posterior.evaluate(torch.cat([proposals, draws], 1)).energy.tensor_split([proposals.shape[1]])
+    return proposals[:, (true_energy <= of_draws.max()) & (energy > true_energy + _LARGEST_ERROR_OF_ENERGY)]
 
 
 def _bias(draws: torch.Tensor, errors: torch.Tensor) -> float:

@@ -12,6 +12,7 @@ from ...core.diagnostics import quantiles
 from ...core.random import Random
 from ...mcmc.importance_sampling import learn_proposal
 from ...mcmc.watch import Watch
+from ..checks.solves import Verdict
 from ..priors import CentreAndWidth
 from .multistart import polish
 from .posterior import Posterior
@@ -29,11 +30,6 @@ _WRONG_RATIO = 0.5
 _LAPLACE_ROUGHNESS = 3  # the limits are this much looser where importance sampling fails, and only the mode is known
 
 _REMEDY = "Leave out solver=False, to get the true posterior."
-
-
-class Verdict(NamedTuple):
-    findings: tuple[str, ...] = ()
-    failure: str | None = None
 
 
 class _TruePoints(NamedTuple):

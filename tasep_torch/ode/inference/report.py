@@ -85,7 +85,7 @@ def as_fit(
         times=times,
         seed=seed,
         sampler=draws.sampler,
-        _failure=draws.failure,
+        _failure=draws.failure or _failure_in_tails(draws.run),
         _series_given=series_given,
         _data=data,
         _conditions=Conditions.of(draws.paths.solver or posterior.solver),
@@ -96,6 +96,15 @@ def as_fit(
         **fields_of(draws.paths),
     )
     return replace(fit, warnings=tuple(_findings(fit, draws, model)))
+
+
+def _failure_in_tails(run: Draws) -> str | None:
+    if run.converged or run.stopped or not run.chains_agree:
+        return None
+    return (
+        f"The chains agree on the means, but an sd is known only to {float(run.sd_error.max()):.1%}, since a far tail "
+        "of the posterior is seldom visited. Narrow the priors, above all any with heavy tails, or raise extensions."
+    )
 
 
 def _findings(fit: ODEFit, draws: PosteriorDraws, model: Model | None) -> list[str]:

@@ -27,7 +27,7 @@ from ...mcmc.proposal import Proposal
 from ...mcmc.run import Draws, KnownSd, Schedule, rough_draws, run, superchains
 from ...mcmc.straightening import Straightening
 from ...mcmc.watch import STOPS, Watch, watching
-from .accuracy import Accuracy, refine_solver, without_bias
+from .accuracy import Accuracy, refine_solver, without_bias, wrongly_rejected
 from .arguments import Effort
 from .multistart import Modes
 from .posterior import Posterior, SomeLikelihood
@@ -39,6 +39,7 @@ _BIAS_AFTER_A_RUN = 0.4
 _HOPELESS = 30  # nats above the mode, beside one for each dimension
 _TRIAL_DRAWS = 128  # by which coordinates are compared
 _PROBES = 256  # points by which a solver is checked, or a surrogate is recentred
+_PROPOSALS_TO_CHECK = 1024  # enough to hold some dozens of scouts
 
 # A GPU needs larger batches to keep it busy.
 _PROPOSALS_PER_BATCH = {"cpu": 2**13, "cuda": 2**17}
@@ -179,7 +180,9 @@ class _Sampler(Generic[SomeLikelihood]):
     ) -> Draws:
         """`starts` must follow the posterior. `efficiency` is a guess at what a draw is worth in independent ones."""
         monte_carlo_error = (efficiency * chains * schedule.draws) ** -0.5
-        self.posterior = without_bias(self.posterior, starts[:, :_PROBES], _BIAS_BEFORE_A_RUN * monte_carlo_error)
+        probes = starts[:, :_PROBES]
+        missed = wrongly_rejected(self.posterior, self.proposal.draw(_PROPOSALS_TO_CHECK, self.random), probes)
+        self.posterior = without_bias(self.posterior, probes, _BIAS_BEFORE_A_RUN * monte_carlo_error, missed)
         kernel = self._exact(kernel, steps_per_draw)
         state = kernel.init(self.posterior, starts[:, superchains(chains, self.random.device)])
         return run(kernel, self.posterior, state, schedule, self.random, self.watch)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import torch
 
 from ...core.random import Random
+from ..checks.solves import Verdict
 from ..gradient_matching.density import Matching, build_matching
 from ..gradient_matching.mode import Mode, find_precise_mode, find_rough_mode, smoothed_point
 from ..gradient_matching.settings import DEFAULT_SETTINGS, PosterDensity, poster_settings
 from ..gradient_matching.target import WhitenedMatching
 from ..likelihoods import NoisyStates
 from .arguments import Effort
-from .matching_check import Verdict, check_against_solver
+from .matching_check import check_against_solver
 from .posterior import Posterior
 from .report import PathDraws, PosteriorDraws, report_sampler, values_by_draw
 from .sample import sample_by_hmc

@@ -76,7 +76,8 @@ class Unknown:
             raise ValueError(f"{name} has the support {support}; pass a continuous distribution.") from error
 
         self.shape = torch.Size(shape)
-        self._free_shape = torch.Size(self._to_values.inverse_shape(self.shape))
+        is_elementwise = self._to_values.domain.event_dim == 0  # asking for its shape would import SymPy, which is slow
+        self._free_shape = self.shape if is_elementwise else torch.Size(self._to_values.inverse_shape(self.shape))
         self.size = self._free_shape.numel()
         limit_unknowns(self.size)
         # An event, in torch's sense, is a set of values that depend on each other, and on no others.
