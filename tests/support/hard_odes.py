@@ -60,9 +60,15 @@ def _cancelling(t, x, k):
 
 
 def _cancelled_pole(t, x, k):
-    """As in the rates of Hodgkin and Huxley's gates, the fraction is 0 / 0 on the way."""
+    """The fraction is 0 / 0 on the way."""
     voltage = x[..., 0]
     return torch.stack([k[..., 0], (2 * voltage).sin() / (2 * voltage.sin())], -1)
+
+
+def _gate(t, x, k):
+    """The two fractions differ by the voltage."""
+    voltage = x[..., 0]
+    return torch.stack([k[..., 0], 2 * (voltage / (1 - (-voltage).exp()) - voltage / voltage.expm1())], -1)
 
 
 def _resurgence(t, x, k):
@@ -109,6 +115,10 @@ PROBLEMS = {
     "a clock among the states": Problem(_clocked_pulse, [0, 72], [0, 0], [1], [72, 0.25]),
     "elimination at a fixed rate": Problem(lambda t, x, k: (x > 0.25) * -k, [0, 3], [1], [1], [0.25]),
     "saturated elimination": Problem(lambda t, x, k: -x / (k + x), [0, 3], [1], [1e-6], [0]),
+    "elimination that is saturated almost to the end": Problem(
+        lambda t, x, k: -3e3 * x / (k + x), [0, 50], [1], [1e-14], [0]
+    ),
+    "a gate's rate through 0 / 0": Problem(_gate, [0, 3], [-1, 0], [1], [2, 3]),
     "a singularity that cancels": Problem(_cancelled_pole, [0, 3], [-1, 0], [1], [2, math.sin(2) + math.sin(1)]),
     "a transient too fast for the clock": Problem(
         absorption, [0, 2], [0, 0], [1e18], [0, math.exp(-1.5)], doses=([Dose(0.5, 0, 1.0)],)

@@ -18,7 +18,7 @@ _WIDEST_PROBE = 1e-10  # of the next stop, that it may grow to
 _LAST_SLIVER = 1e-10  # of a step, in which rounding may put the switch that the step ends at
 _APPROACH = 0.95  # of the way to a jump in the state, so that the step falls short of it
 _CROSSING = 0.01  # of the tolerance times the next stop: how closely a jump in the state is located
-_POLE_CROSSING = 1e-9  # of the next stop. So brief a step may cross, since the numerator may vanish there too.
+_POLE_CROSSING = 1e-9  # of the next stop, for a denominator whose terms do not show how near to zero it is
 
 
 class Span:
@@ -70,10 +70,7 @@ class Span:
             for branch in self._switches.branches:
                 change = abs(at_stage(branch.taken) - at_start(branch.taken))
                 self._crosses_jump = self._crosses_jump + change * at_stage(branch.is_clear)
-            for denominator in self._switches.denominators:
-                self._crosses_pole = if_below(
-                    at_stage(denominator) * at_start(denominator), 0.0, 1.0, self._crosses_pole
-                )
+            self._note_poles(at_start, at_stage)
         return at_stage.each(self._switches.slopes)
 
     def jacobian(self, state: Sequence[Value]) -> list[list[Value]]:
@@ -94,13 +91,21 @@ class Span:
         A jump in time can be inside only where its landmark is curved, so that its zero was misjudged.
         """
         excess = where(self._crosses_jump, if_below(self.size, self._crossing_size, 0.0, math.inf), excess)
-        excess = where(self._crosses_pole, if_below(self.size, _POLE_CROSSING * self._stop, excess, math.inf), excess)
+        excess = where(self._crosses_pole, math.inf, excess)
         elapsed = larger(self.size * (1 - _LAST_SLIVER) - 2 * self.probe_gap, 0.0)
         return where(self._switches.has_switched(self._probe + elapsed), math.inf, excess)
 
     def next_least_probe(self) -> Value:
         is_held_at_probe = if_below(self.size, smaller(self._wanted_size, 2 * self.probe_gap), 1.0, 0.0)
         return is_held_at_probe * smaller(_PROBE_GROWTH * self.probe_gap, _WIDEST_PROBE * self._stop)
+
+    def _note_poles(self, at_start: Substitution, at_stage: Substitution) -> None:
+        """A step may cross a pole only from right beside it. It has to where the numerator vanishes too."""
+        is_brief = if_below(self.size, _POLE_CROSSING * self._stop, 1.0, 0.0)
+        for factor, is_cancelling in self._switches.poles.items():
+            may_cross = is_brief if is_cancelling is None else at_start(is_cancelling)
+            crosses = if_below(at_stage(factor) * at_start(factor), 0.0, 1 - may_cross, 0.0)
+            self._crosses_pole = self._crosses_pole + crosses
 
     def _at(self, elapsed: Value, state: Sequence[Value]) -> Substitution:
         if self._switches.has_frozen_jumps and elapsed != 0:

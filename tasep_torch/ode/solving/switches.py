@@ -21,6 +21,7 @@ from .graph import STATE, TIME, Node, Substitution, Value, apply, dependence, if
 _QUARTER_PERIOD = math.pi / 2  # a sine is monotonic, and of one sign, between multiples of this
 _LEAST_CHORD = 0.25  # of the step. Just past one zero, the chord finds that one again, and not the next.
 _AT_THE_THRESHOLD = 1e-30  # a state that decays towards a threshold would otherwise limit the steps for ever
+_NEAR_A_POLE = 1e-6  # of the terms of a denominator
 _ROUNDING = 1e-13  # of its terms, within which the sign of a landmark means nothing
 
 
@@ -37,7 +38,8 @@ class Switches:
     Attributes:
         slopes: Those of f, with its jumps in time frozen.
         branches: Its jumps in the state.
-        denominators: Those that depend on the state, as the keys.
+        poles: Each factor of a denominator that depends on the state. If it has an offset, as K + x does, it comes with
+            a mask of whether its terms all but cancel.
     """
 
     def __init__(self, time: Node, state: Sequence[Node], slopes: Sequence[Value], probe: Value) -> None:
@@ -47,7 +49,7 @@ class Switches:
         self._in_time: dict[Value, None] = {}  # sets of landmarks, in a fixed order
         self._in_state: dict[Value, None] = {}
         self.branches: list[Branch] = []
-        self.denominators: dict[Value, None] = {}
+        self.poles: dict[Node, Value | None] = {}
         self._frozen: dict[Value, None] = {}  # those landmarks in time whose signs decide the frozen jumps
 
         rebuilt: dict[Any, Value] = {}
@@ -108,7 +110,7 @@ class Switches:
             argument = operands[0] - operands[1]
         depends_on = dependence(argument)
         if operation == "div" and dependence(operands[1]) & STATE:
-            self.denominators[operands[1]] = None
+            self.poles.update({factor: _is_cancelling(factor) for factor in _factors_with_state(operands[1])})
 
         if depends_on & STATE:
             if operation == "jump":
@@ -143,6 +145,28 @@ class Switches:
         if is_square or operation in ("exp", "abs", "kink"):
             return _simple_zeros(argument)
         return []
+
+
+def _factors_with_state(value: Value) -> list[Node]:
+    if not isinstance(value, Node) or not value.depends_on & STATE:
+        return []
+    if value.operation == "mul":
+        return _factors_with_state(value.operands[0]) + _factors_with_state(value.operands[1])
+    return [value]
+
+
+def _has_offset(value: Value) -> bool:
+    """Whether it is a sum with a term that does not depend on the state."""
+    if isinstance(value, Node) and value.depends_on & STATE:
+        return value.operation in ("add", "sub") and any(map(_has_offset, value.operands))
+    return True
+
+
+def _is_cancelling(value: Node) -> "Value | None":
+    if not _has_offset(value):
+        return None
+    (magnitude,) = magnitudes([value])
+    return if_below(abs(value), _NEAR_A_POLE * magnitude, 1.0, 0.0)
 
 
 def _between_integers(value: Value, whole: Value) -> list[Value]:
