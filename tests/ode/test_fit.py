@@ -1,5 +1,8 @@
 """Whole fits, against quadrature and reference posteriors, and what they refuse."""
 
+import math
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -58,7 +61,14 @@ def test_a_hidden_state_of_a_forced_system(solver, forcing):
         atol=1e-11,
     ).y[0]
     data = np.stack([2 * unit + noise, np.full(13, np.nan)], 1)
-    fit = tt.fit_ode(f, times, data, prior=Normal(0, 5), initial_prior=[0, 0], sigma=0.1, solver=solver, seed=0)
+    options = {"prior": Normal(0, 5), "initial_prior": [0, 0], "sigma": 0.1, "solver": solver, "seed": 0}
+    with warnings.catch_warnings(action="ignore", category=tt.FitWarning):
+        try:
+            fit = tt.fit_ode(f, times, data, **options)
+        except tt.ConvergenceError as error:
+            fit = error.fit
+    says_it_is_off = bool(fit.warnings) or not fit.converged
+    assert says_it_is_off == (not solver and forcing is not torch.sin)
     variance = 1 / (unit @ unit / 0.01 + 1 / 25)
     mean = variance * unit @ data[:, 0] / 0.01
     if solver:
@@ -231,3 +241,19 @@ def test_too_many_unknowns_are_refused_before_their_priors_are_built(priors, mon
     monkeypatch.setattr(Unknown, "_measure", counted)
     with pytest.raises(ValueError, match=r"100,00\d unknowns or more.*at most 500"):
         tt.fit_ode(decay, [0, 1, 2], np.ones((100_000, 3, 1)), **{"prior": LogNormal(0, 1)} | priors)
+
+
+def test_a_forecast_follows_a_forcing_that_is_outside_torch():
+    """Such a forcing is compiled from samples, which cover only the data at first."""
+
+    def f(t, x, theta):
+        return math.cos(t) - theta * x
+
+    def exact(time, rate):
+        return (rate * np.cos(time) + np.sin(time) - rate * np.exp(-rate * time)) / (1 + rate**2)
+
+    times = np.linspace(0, 6, 13)
+    data = exact(times, 1) + stats.norm.rvs(scale=1e-3, size=13, random_state=0)
+    fit = tt.fit_ode(f, times, data, prior=LogNormal(0, 1), initial_prior=0, sigma=1e-3, switches=[], seed=0)
+    later = np.array([5, 9, 40])
+    np.testing.assert_allclose(fit.paths(later).mean[:, 0].cpu(), exact(later, fit.theta.mean().item()), atol=1e-3)

@@ -105,6 +105,7 @@ def test_a_known_start_of_zero_suits_log_normal_noise_if_it_is_not_observed():
     assert_matches_quadrature(fit.theta, rate, log_density)
 
 
+@pytest.mark.filterwarnings("ignore::tasep_torch.FitWarning")  # the data have no noise but their rounding
 @pytest.mark.parametrize("noise", ["normal", "poisson"])
 def test_the_default_start_may_lie_far_from_late_data(noise):
     """The start is over 100 times the first datum."""

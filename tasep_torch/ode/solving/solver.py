@@ -23,6 +23,7 @@ MOST_STEPS = 10**6  # of a path, beside one for each stop
 _TRIAL_TIMES = (1 / math.pi, 2 / math.pi, 3 / math.pi)  # as shares of the span, at which the trace is checked against f
 _TRIAL_SHIFTS = (0.0, 0.37, 1.3)  # of the example's states, as shares of their sizes: a zero could hide a term
 _COARSE_TOLERANCE = 1e-7  # the finest that an f in float32 allows. Its trace has no such rounding.
+_BARELY_LATER = 1 + 1e-5  # than the last sample of f, so that the samples still serve
 
 # A graph with more operations on the states takes longer to compile than fewer paths take to solve without it.
 _LARGE_GRAPH = 1500
@@ -34,7 +35,9 @@ class _Compiled:
     """What is known of f. All the solvers of one call share it."""
 
     trace: Trace | None
-    device: torch.device  # where f itself is known to work
+    state: torch.Tensor  # with θ, an example that f takes, on a device where it works
+    theta: torch.Tensor
+    end: float = math.inf  # how long this holds, if it comes from samples of f over time
     obstacle: str | None = None  # why f is not compiled
     scanned_times: list[float] = field(default_factory=list)  # to step to, if there is no trace
     is_coarse: bool = False
@@ -75,7 +78,11 @@ class Solver:
         return self._compiled.obstacle
 
     def at(self, times: torch.Tensor) -> Self:
-        """The same solver, for other times within the span of its own."""
+        """The same solver, for other times. If f was sampled over time, it is sampled again as far as they go."""
+        compiled = self._compiled
+        if compiled.end < math.inf and times.max() > compiled.end * _BARELY_LATER:
+            longer = Solver.of(self.dynamics, times, compiled.state, compiled.theta, self.tolerance)
+            return replace(longer, most_steps=self.most_steps)
         return replace(self, times=times, schedule=Schedule.of(self.dynamics, times, self.schedule.doses.shape[1]))
 
     def for_one_batch(self, paths: int) -> Self:
@@ -119,7 +126,7 @@ class Solver:
         switches = self._compiled.scanned_times
         if self._compiled.trace is not None:
             switches = landmark_times(self._compiled.trace, theta, self.dynamics.origin, float(self.times.max()))
-        return Course.of(self.dynamics, self.schedule, switches, self._compiled.device)
+        return Course.of(self.dynamics, self.schedule, switches, self._compiled.state.device)
 
     def _solve_to_stops(self, batch: Batch) -> Solution:
         if self._compiled.trace is not None and self.obstacle is None:
@@ -130,7 +137,7 @@ class Solver:
                 self._compiled.obstacle = str(obstacle)
         from . import fallback  # torchdiffeq and SciPy's solvers are slow to import
 
-        solution = fallback.solve(self.course(batch.theta), batch.to(self._compiled.device), self.limits)
+        solution = fallback.solve(self.course(batch.theta), batch.to(self._compiled.state.device), self.limits)
         return Solution(*(part.to(self.times.device) for part in solution))
 
     def _solve_compiled(self, traced: Trace, batch: Batch, settings: Settings, may_postpone: bool) -> Solution:
@@ -151,19 +158,19 @@ def _compile(dynamics: Dynamics, end: float, moments: torch.Tensor, x: torch.Ten
     """From f's code if it can, or else with samples of what the time does in it."""
     f = dynamics.f
     try:
-        return _Compiled(trace(f, moments, x, theta), x.device)
+        return _Compiled(trace(f, moments, x, theta), x[0], theta[0])
     except Untraceable as error:
         obstacle = str(error)
     if end == 0 or not reads_time(f, moments[0], x, theta):
-        return _Compiled(None, x.device, obstacle)
+        return _Compiled(None, x[0], theta[0], end=math.inf if end else 0, obstacle=obstacle)
 
     scan = scan_over(dynamics, end)
     try:
-        compiled = _Compiled(trace_with_signals(f, moments, x, theta, scan), x.device)
+        compiled = _Compiled(trace_with_signals(f, moments, x, theta, scan), x[0], theta[0], end)
         finding = f"f is compiled from samples over time, because {obstacle}"
     except Untraceable:
         found = scanned_times(f, x, theta, scan) - dynamics.origin
-        compiled = _Compiled(None, x.device, obstacle, found.tolist())
+        compiled = _Compiled(None, x[0], theta[0], end, obstacle, found.tolist())
         finding = f"f is not compiled, because {obstacle}"
     if dynamics.switches is None:
         _warn_of_hidden_switches(finding, end / SCAN_CELLS)
