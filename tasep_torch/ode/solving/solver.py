@@ -77,7 +77,7 @@ class Solver:
         """Why f is not compiled, as a clause about it. None if it is."""
         return self._compiled.obstacle
 
-    def at(self, times: torch.Tensor) -> Self:
+    def at(self, times: torch.Tensor) -> "Solver":
         """The same solver, for other times. If f was sampled over time, it is sampled again as far as they go."""
         compiled = self._compiled
         if compiled.end < math.inf and times.max() > compiled.end * _BARELY_LATER:
