@@ -195,7 +195,10 @@ def _cause_of_failure(checked: Checked, path: int, time: float) -> str:
             "ask for earlier times, or pass a larger tolerance"
         )
     if checked.solution.blew_up[path]:
-        return f"blows up, or reaches states at which f is not finite, by time {time:.10g}; ask for earlier times"
+        return (
+            f"blows up, or reaches states at which f is not finite, by time {time:.10g}; "
+            "check that f is finite at the start, or ask for earlier times"
+        )
     return (
         f"needs too many steps to reach time {time:.10g}, as when it oscillates very fast or f keeps switching back "
         "and forth; ask for earlier times, or smooth the switch"

@@ -257,3 +257,26 @@ def test_a_forecast_follows_a_forcing_that_is_outside_torch():
     fit = tt.fit_ode(f, times, data, prior=LogNormal(0, 1), initial_prior=0, sigma=1e-3, switches=[], seed=0)
     later = np.array([5, 9, 40])
     np.testing.assert_allclose(fit.paths(later).mean[:, 0].cpu(), exact(later, fit.theta.mean().item()), atol=1e-3)
+
+
+def test_a_last_parameter_that_only_times_a_brief_pulse_is_used():
+    def f(t, x, theta):
+        return 100 * ((t - theta[..., 1:]).abs() < 0.005) - theta[..., :1] * x
+
+    times = np.arange(8.0)
+    data = np.where(times > 2.5, np.exp(-0.5 * (times - 2.5)), 0) + stats.norm.rvs(scale=0.01, size=8, random_state=0)
+    fit = tt.fit_ode(f, times, data, prior=[LogNormal(0, 1), Normal(3, 1)], initial_prior=0, sigma=0.01, seed=0)
+    assert fit.theta[..., 1].mean().item() == pytest.approx(2.5, abs=4 * fit.theta[..., 1].std().item())
+    assert fit.theta[..., 1].std() < 0.05
+
+
+@pytest.mark.parametrize("family", [Gamma, torch.distributions.InverseGamma])
+def test_a_vague_prior_of_the_noise(family):
+    """Over the range that matters both are nearly flat in the logarithm, and their far tails underflow."""
+    vague = family(torch.tensor(0.01, dtype=torch.float64), 0.01)
+    fit = tt.fit_ode(decay, TIMES, DECAY, prior=LogNormal(0, 1), initial_prior=2, sigma=vague, seed=0)
+    rate, sigma = np.meshgrid(np.geomspace(0.2, 2.5, 400), np.geomspace(1e-3, 3, 400), indexing="ij")
+    paths = 2 * np.exp(-rate[..., None] * TIMES)
+    log_density = stats.norm.logpdf(np.ravel(DECAY), paths, sigma[..., None]).sum(-1) + stats.norm.logpdf(np.log(rate))
+    log_density += vague.log_prob(torch.from_numpy(sigma)).numpy() + np.log(sigma)
+    assert_matches_quadrature(fit.sigma.log(), np.log(sigma[0]), special.logsumexp(log_density, 0))

@@ -68,6 +68,7 @@ def _broadcast_shape(name: str, given: torch.Size, wanted: Sequence[int] | None)
 def noise_prior_of(sigma: PriorLike, count: int, device: torch.device) -> Prior:
     """The prior of `count` noise sds, which must be positive."""
     prior = prior_of("sigma", sigma, (count,), device)
-    if not (prior.values_at([-_FAR_TAIL, _FAR_TAIL]) > 0).all():
+    low, middle, high = prior.values_at([-_FAR_TAIL, 0, _FAR_TAIL]).unbind(1)
+    if not ((low >= 0) & (middle > 0) & (high >= 0)).all():  # the tail of a vague prior underflows to zero
         raise ValueError("sigma can be zero or negative; pass a positive number, or a prior such as LogNormal.")
     return prior

@@ -23,6 +23,7 @@ _FIRST_STEP = 0.01  # of the course
 _UNACCEPTABLE = 1e30  # an excess of error for a step that left the domain of f
 
 _LIMITING = 0.1  # a step with less of the allowed error is limited by something else
+_NEGLIGIBLE = 1e-3  # of the allowed error
 _NEAR_THE_WORST = 0.03  # of the worst path's error. A path with less could take a step that is twice as long.
 _FEW = 0.1  # of the paths
 _PATIENCE = 4  # steps that only a few paths need
@@ -144,7 +145,8 @@ class Lockstep:
             excesses = self._excess_of_each(errors, allowed + self._errors_of_rounded_times(clock))
             worst = float(excesses.max())
 
-        if self._wanted_size < _LEAST_ADVANCE * self._time or self._wanted_size < _TINY:
+        # A step is also tiny after one that happened to end just short of a mark, but then its error is too.
+        if worst > _NEGLIGIBLE and self._wanted_size < max(_LEAST_ADVANCE * self._time, _TINY):
             self._set_aside(excesses >= _NEAR_THE_WORST * worst, Mode.POSTPONED)
         elif worst > _LIMITING and not self._waits_for_all:
             self._lose_patience_with(excesses >= _NEAR_THE_WORST * worst)

@@ -77,6 +77,14 @@ class Solver:
         """Why f is not compiled, as a clause about it. None if it is."""
         return self._compiled.obstacle
 
+    def may_use_parameter(self, index: int) -> bool:
+        """False only if f's trace shows that no slope depends on it."""
+        traced = self._compiled.trace
+        if traced is None:
+            return True
+        operands = [operand for node in needed_for(traced.slopes) for operand in node.operands]
+        return traced.theta[index] in [*operands, *traced.slopes]
+
     def at(self, times: torch.Tensor) -> "Solver":
         """The same solver, for other times. If f was sampled over time, it is sampled again as far as they go."""
         compiled = self._compiled

@@ -136,3 +136,11 @@ def test_the_paths_beside_a_failed_one_keep_their_gradients():
 
 def test_a_weight_that_f_detaches_asks_for_no_gradient():
     assert not tt.solve_ode(lambda t, x, theta: -x * HELD.detach(), [0, 1], [1], [1]).requires_grad
+
+
+def test_a_step_that_ends_just_short_of_a_mark_is_no_stall():
+    start = 1.7e9
+    rate = torch.tensor([1e-5], dtype=torch.float64, requires_grad=True)
+    initial = torch.ones(1, dtype=torch.float64, requires_grad=True)
+    tt.solve_ode(lambda t, x, k: 1.0 * (t < start + 600) - k * x, [start, start + 86_400], initial, rate)[-1].backward()
+    assert initial.grad.item() == pytest.approx(torch.tensor(-0.864, dtype=torch.float64).exp().item(), rel=1e-7)
