@@ -33,7 +33,10 @@ def _torchdiffeq_rate(name, device):
     def solve(theta, tolerance):
         starts = initial.repeat(len(theta), 1)
         f = partial(system.f, theta=theta)
-        return torchdiffeq.odeint(f, starts, times, rtol=tolerance, atol=tolerance * scales).transpose(0, 1)
+        try:
+            return torchdiffeq.odeint(f, starts, times, rtol=tolerance, atol=tolerance * scales).transpose(0, 1)
+        except AssertionError:  # at too loose a tolerance a path diverges, and the step underflows
+            return starts.new_full((len(theta), len(times), len(initial)), torch.nan)
 
     return best_rate(name, device, solve, to_device)
 
