@@ -14,12 +14,15 @@ from typing import NamedTuple
 import torch
 
 from ..likelihoods import Likelihood
+from .cancellation import require_no_cancellation
 from .posterior import Posterior, SomeLikelihood
 
 _TIGHTENING = 10  # each costs about 1.5 times the steps
 _FINE_TIGHTENING = 4  # where a whole run will pay for it
 _REFERENCE_TIGHTENING = 100
 _TIGHTEST = 2e-12  # its reference is close to rounding
+_ROUNDING = 1e-14  # of a state, after many steps
+_LEAST_SOLVER_ERROR = 1e-10  # of a state: what many steps at the tightest tolerance can add up to
 _LARGEST_ERROR_OF_ENERGY = 0.1  # nats, at any one draw. A far region's mass is then right to 10%, and its sd to 5%.
 _ERROR_OF_A_LOST_PATH = 10  # nats, for one that only the reference solves
 _BEARABLE_BIAS = 0.025  # if no tolerance gives less. It is the Monte Carlo error of a run that barely converges.
@@ -47,6 +50,8 @@ def without_bias(
 
     That is judged by `draws` from it. Its density must also be about right at `outliers`, which need not follow it.
     """
+    # The reference rounds as the solver does, so no comparison with it shows a prediction that rounds to zero.
+    require_no_cancellation(posterior, draws, _ROUNDING)
     points = draws if outliers is None else torch.cat([draws, outliers], 1)
     while True:
         tolerance = posterior.solver.tolerance
@@ -62,6 +67,7 @@ def without_bias(
         elif bias <= _BEARABLE_BIAS:
             return posterior
         else:
+            require_no_cancellation(posterior, draws, _LEAST_SOLVER_ERROR)
             raise ValueError(
                 "No tolerance solves the ODE to within the noise. If the data have almost no noise, pass a small "
                 "sigma. If the ODE is chaotic, fit a shorter time."
