@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch.nn.functional import pad
 
+from .base import infinite_unless_finite
+
 _TOLERANCE = 0.02  # nats: a start has arrived once its next step promises less than this, to first order
 _DAMPING_FALL = 5  # the divisor after a step that lowered the energy
 _DAMPING_RISE = 4  # the least factor after one that did not
@@ -109,10 +111,15 @@ def minimise(
 
     The coordinates should be of order one. A start is given up if, at its pace, it would end over `margin` above the
     best. With `follows_bends`, a failed step gets a second chance, at up to twice the cost. All stop once `goes_on`
-    says no.
+    says no. An energy of NaN or −∞ counts as +∞.
     """
+
+    def expand_soundly(points: torch.Tensor) -> Quadratic:
+        local = expand(points)
+        return local._replace(energy=infinite_unless_finite(local.energy))
+
     points = starts.clone()
-    local = expand(starts)
+    local = expand_soundly(starts)
     damping = torch.ones_like(local.energy)
     (running,) = local.energy.isfinite().nonzero(as_tuple=True)
     for iterations_left in range(iterations, 0, -1):
@@ -128,9 +135,9 @@ def minimise(
 
         origins = points[running]
         trials = origins + _shortened(steps, origins, shared_size=local.shared.shape[-1])
-        there = expand(trials)
+        there = expand_soundly(trials)
         if follows_bends:
-            _correct(expand, trials, there, local.energy[running], damping[running])
+            _correct(expand_soundly, trials, there, local.energy[running], damping[running])
         is_lower = there.energy < local.energy[running]
         (lower,) = is_lower.nonzero(as_tuple=True)
         points[running[lower]] = trials[lower]

@@ -1,3 +1,6 @@
+import math
+
+import pytest
 import torch
 
 from tasep_torch.mcmc.levenberg_marquardt import Quadratic, minimise
@@ -23,3 +26,14 @@ def test_following_bends_needs_fewer_iterations():
     _, plain = minimise(expand_rosenbrock, starts, iterations=10, tolerance=1e-14)
     _, bending = minimise(expand_rosenbrock, starts, iterations=10, tolerance=1e-14, follows_bends=True)
     assert bending.energy < 1e-6 < plain.energy
+
+
+@pytest.mark.parametrize("unsound", [math.nan, -math.inf])
+def test_an_energy_that_is_not_finite_neither_wins_nor_stops_the_others(unsound):
+    def expand(points):
+        local = expand_rosenbrock(points)
+        return local._replace(energy=local.energy.masked_fill(points[:, 1] < -0.1, unsound))
+
+    starts = torch.tensor([[-1.2, 1], [3, -2]], dtype=torch.float64)
+    _, local = minimise(expand, starts, iterations=100, tolerance=1e-14, margin=20)
+    assert local.energy.tolist() == pytest.approx([0, math.inf], abs=1e-9)

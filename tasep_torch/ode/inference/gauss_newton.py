@@ -17,6 +17,7 @@ from .posterior import Posterior
 
 _NUISANCE_NUDGE = 1e-6  # in standard coordinates, for differences of a gradient that is exact
 _LEAST_CURVATURE = 0.1  # beside the prior's, which is about 1
+_ROUNDING = 1e-13  # of the largest curvature. A smaller one is lost beside it.
 
 
 class DataTerms(NamedTuple):
@@ -67,7 +68,7 @@ class GaussNewton:
         hessian[:, other, other] += data.nuisance_hessian[:, noise_size:, noise_size:]
         local = sound_quadratic(data.energy + prior_energy, gradient, hessian)
         # These last terms are not of Gauss-Newton's form, and may curve the wrong way.
-        return local._replace(shared=_made_positive(local.shared))
+        return local._replace(shared=made_positive(local.shared))
 
 
 def differentiate(likelihood: Likelihood, residuals: torch.Tensor, nuisance: torch.Tensor) -> DataTerms:
@@ -104,6 +105,11 @@ def sound_quadratic(energy: torch.Tensor, gradient: torch.Tensor, hessian: torch
     )
 
 
-def _made_positive(hessian: torch.Tensor) -> torch.Tensor:
-    curvatures, axes = torch.linalg.eigh(hessian)
-    return (axes * curvatures.abs().clamp(min=_LEAST_CURVATURE)[:, None]) @ axes.mT
+def made_positive(hessians: torch.Tensor) -> torch.Tensor:
+    """Each with a Cholesky factor. One that is not finite, or whose square is not, becomes the identity."""
+    is_sound = hessians.square().sum((1, 2), keepdim=True).isfinite()
+    identity = torch.eye(hessians.shape[1], **like(hessians))
+    curvatures, axes = torch.linalg.eigh(torch.where(is_sound, hessians, identity))
+    sizes = curvatures.abs()
+    least = (_ROUNDING * sizes.amax(1, keepdim=True)).clamp(min=_LEAST_CURVATURE)
+    return (axes * sizes.maximum(least)[:, None]) @ axes.mT

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import torch
 
+from ...core.devices import like
 from ...core.random import Random
 from ...mcmc.levenberg_marquardt import Quadratic, always, minimise
 from ...mcmc.student_mixture import StudentMixture
 from .accuracy import Accuracy, refine_solver
 from .budget import POLISH_SHARE, within_budget
 from .descent import QUICK, Landscape, with_enough_steps
-from .gauss_newton import GaussNewton
+from .gauss_newton import GaussNewton, made_positive
 from .posterior import Posterior, SomeLikelihood
 
 _HOPELESS = 50  # nats above the lowest energy, beyond which a point is given up
@@ -45,16 +46,18 @@ class Modes(NamedTuple):
     @property
     def log_evidence(self) -> torch.Tensor:
         """[modes]: the log of each one's mass, by Laplace's approximation, up to a constant."""
-        return -self.energies - torch.linalg.slogdet(self.hessians).logabsdet / 2
+        return -self.energies - _upper_roots(self.hessians).diagonal(dim1=1, dim2=2).log().sum(1)
 
     def take(self, index: torch.Tensor) -> "Modes":
         return Modes(self.points[index], self.hessians[index], self.energies[index])
 
     def laplace_approximation(self) -> StudentMixture:
         """A component at each mode, whose scale is the inverse of the Hessian."""
-        covariances = torch.cholesky_inverse(torch.linalg.cholesky_ex(self.hessians).L)
-        weights = (1 - _EVEN_SHARE) * self.log_evidence.softmax(0) + _EVEN_SHARE / len(self.points)
-        return StudentMixture(weights, self.points, torch.linalg.cholesky_ex(covariances).L)
+        identity = torch.eye(self.points.shape[1], **like(self.points))
+        roots = torch.linalg.solve_triangular(_upper_roots(self.hessians).mT, identity, upper=False)
+        shares = self.log_evidence.softmax(0).nan_to_num(nan=1 / len(self.points))  # even, if no energy is finite
+        weights = (1 - _EVEN_SHARE) * shares + _EVEN_SHARE / len(self.points)
+        return StudentMixture(weights, self.points, roots)
 
 
 class Clusters(NamedTuple):
@@ -132,3 +135,13 @@ def _that_matter(modes: Modes) -> Modes:
     matters = log_evidence >= torch.maximum(largest[-1], largest[0] - _NEGLIGIBLE)
     matters[0] = True
     return modes.take(matters)
+
+
+def _upper_roots(hessians: torch.Tensor) -> torch.Tensor:
+    """Upper triangular U, with U Uᵀ = H, so that U⁻ᵀ is the Cholesky factor of H⁻¹. An H that has none is mended."""
+    flipped = hessians.flip(1, 2)
+    roots, failures = torch.linalg.cholesky_ex(flipped)
+    has_failed = (failures > 0) | ~roots.sum((1, 2)).isfinite()
+    if has_failed.any():
+        roots[has_failed] = torch.linalg.cholesky(made_positive(flipped[has_failed]))
+    return roots.flip(1, 2)

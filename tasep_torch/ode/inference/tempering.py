@@ -7,12 +7,12 @@ this is its profile likelihood.
 """
 
 import copy
-import math
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 import torch
 
+from ...mcmc.base import infinite_unless_finite
 from ...mcmc.levenberg_marquardt import Quadratic
 from .gauss_newton import differentiate, sound_quadratic
 from .jacobian import Nudges, with_gradient
@@ -80,7 +80,7 @@ class TemperedFit:
         """[starts], and infinite where the path cannot be solved."""
         batches = starts.split(self._nudges.starts_per_batch * (1 + self.posterior.theta_prior.size))
         misfits = torch.cat([self._misfit(some).energy for some in batches])
-        return (misfits + self._prior_energy(starts.T)).nan_to_num(nan=math.inf, posinf=math.inf)
+        return infinite_unless_finite(misfits + self._prior_energy(starts.T))
 
     def expand(self, starts: torch.Tensor) -> Quadratic:
         return Quadratic.concatenate([self._expand(some) for some in starts.split(self._nudges.starts_per_batch)])

@@ -40,7 +40,7 @@ class PoissonNoise(CountNoise):
 
     def half_deviance(self, count: torch.Tensor, mean: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
         excess = mean - count
-        return _count_term(count, mean, excess).add_(excess)
+        return excess.addcmul(count, _log_ratio(mean, count.clamp(min=1), excess), value=-1)
 
     def draw(self, predicted: torch.Tensor, sigma: torch.Tensor, random: Random) -> torch.Tensor:
         return torch.poisson(predicted, random.generator)
@@ -53,8 +53,12 @@ class NegativeBinomialNoise(CountNoise):
     """The variance is mean + sigma mean²."""
 
     def half_deviance(self, count: torch.Tensor, mean: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        excess = (mean - count).div_((sigma * count).add_(1))
-        return _count_term(count, mean, excess).addcdiv_(excess.mul_(sigma).log1p_(), sigma)
+        shape = 1 / sigma
+        excess = mean - count
+        positive = count.clamp(min=1)
+        per_count = _log_ratio(sigma + 1 / positive, sigma + mean.reciprocal(), (excess / mean).div_(positive))
+        per_shape = _log_ratio(shape + mean, shape + count, excess)
+        return per_shape.mul_(shape).addcmul_(count, per_count, value=-1)
 
     def peak(self, count: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
         shape = 1 / sigma
@@ -74,9 +78,9 @@ class NegativeBinomialNoise(CountNoise):
         return predicted.new_tensor(special.betaincc(*(argument.cpu().numpy() for argument in arguments)))
 
 
-def _count_term(count: torch.Tensor, mean: torch.Tensor, excess: torch.Tensor) -> torch.Tensor:
-    """count × log(1 − excess / mean), which is 0 for a count of 0."""
-    return (excess / mean).mul_(-count.sign()).log1p_().mul_(count)
+def _log_ratio(top: torch.Tensor, bottom: torch.Tensor, difference: torch.Tensor) -> torch.Tensor:
+    """log(top / bottom), given top − bottom. Dividing by the smaller keeps log1p from −1, where it has no digits."""
+    return (difference / torch.minimum(top, bottom)).abs_().log1p_().copysign_(difference)
 
 
 def _stirling_error(x: torch.Tensor) -> torch.Tensor:

@@ -109,11 +109,14 @@ class DevianceTerm(Term):
         return self._without_gaps(peaks.clone())
 
     def _log_densities(self, predicted: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        """NaN where the prediction is not finite, or out of range. The user's noise never meets such a one."""
+        """NaN where the prediction is not finite, or out of range. The user's noise never meets such a one.
+
+        Also where the density overflows, which would pass for a perfect fit.
+        """
         is_sound = (predicted > self._floor) & (predicted < self._ceiling)
         sound = torch.where(is_sound, within_range(self._noise, predicted), self._best)
         densities = self._noise.log_density(*torch.broadcast_tensors(self._data, sound, self._by_point(sigma)))
-        return torch.where(is_sound, densities, math.nan)
+        return torch.where(is_sound & (densities < math.inf), densities, math.nan)
 
     def _by_point(self, sigma: torch.Tensor) -> torch.Tensor:
         if self._noise.has_sigma:

@@ -34,3 +34,13 @@ def test_log_probabilities_keep_their_digits(count, ratio, sigma):
     noise = NOISES["negative_binomial" if sigma else "poisson"]
     found = noise.log_density(*torch.tensor([[count], [mean], [sigma]], dtype=torch.float64))
     assert found.item() == pytest.approx(exact_log_probability(count, mean, sigma), rel=1e-9, abs=1e-9)
+
+
+@pytest.mark.parametrize("sigma", [0, 1e-30, 1e-6, 0.1, 100])
+@pytest.mark.parametrize("count", [0, 1, 1212, 10**7])
+def test_log_probabilities_are_right_for_any_mean(count, sigma):
+    means = [10.0**power for power in [*range(-300, 301, 20), *range(-19, 20)]]
+    noise = NOISES["negative_binomial" if sigma else "poisson"]
+    found = noise.log_density(*(torch.tensor(values, dtype=torch.float64) for values in ([count], means, [sigma])))
+    exact = [exact_log_probability(count, mean, sigma) for mean in means]
+    assert found.tolist() == pytest.approx(exact, rel=1e-11, abs=1e-11)
