@@ -175,12 +175,13 @@ def _unseen_holdings(dynamics: Dynamics, state: torch.Tensor, theta: torch.Tenso
 
 
 def _report_failures(checked: Checked, times: torch.Tensor, shape: tuple[int, ...]) -> None:
-    is_missing = checked.solution.states.isnan().any(1).cpu()  # [times, paths]
-    (failed,) = is_missing.any(0).nonzero(as_tuple=True)
+    states = checked.solution.states
+    (failed,) = states[int(times.argmax())].isnan().any(0).nonzero(as_tuple=True)
     if not len(failed):
         return
     first = int(failed[0])
-    cause = _cause_of_failure(checked, first, time=float(times.cpu()[is_missing[:, first]].min()))
+    is_missing = states[..., first].isnan().any(1).cpu()
+    cause = _cause_of_failure(checked, first, time=float(times.cpu()[is_missing].min()))
     if len(failed) == math.prod(shape):
         raise ValueError(f"The solution {cause}.")
     index = [int(place) for place in np.unravel_index(first, shape)]

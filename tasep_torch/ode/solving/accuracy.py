@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 
+from ...core.devices import empty, slices
 from .schedule import Batch, Solution
 from .solver import Solver
 
@@ -13,6 +14,7 @@ _TIGHTENING = 10  # of the steps' tolerance, from one solve to the next. The err
 _SURE_GAIN = 5  # the difference of two solves is at least this many times the error of the second
 _FINEST_TOLERANCE = 1e-13  # of a step, below which rounding takes over
 _PEAK_TIMES = (1 / math.pi, 2 / math.pi)  # shares of the span. A state may be near zero at all the times asked for.
+_FEWEST_PATHS_PER_SLICE = 256  # a slice is otherwise small enough to be compared in cache
 
 
 class Checked(NamedTuple):
@@ -28,26 +30,49 @@ def solve_within(solver: Solver, batch: Batch, tolerance: float) -> Checked:
     """Each state's error is under this share of its peak, as far as a second solve with longer steps shows."""
     times = solver.times
     solver = solver.at(torch.cat([times, times.max() * times.new_tensor(_PEAK_TIMES)]))
-    step_tolerance = tolerance / _TIGHTENING
+    paths = len(batch.series)
+    states = empty((len(times), *batch.initial.shape), torch.float64, times.device)
+    checked = Checked(
+        solution=Solution(
+            states, torch.empty_like(batch.series, dtype=torch.int8), torch.empty_like(batch.series).int()
+        ),
+        is_too_sensitive=torch.zeros_like(batch.series, dtype=torch.bool),
+        peaks=torch.empty_like(batch.initial),
+        step_tolerance=tolerance,
+    )
+    # An f that is not compiled costs about as much for a few paths as for many.
+    numbers_each = 1 if solver.obstacle else max(len(solver.times) * len(batch.initial) // torch.get_num_threads(), 1)
+    for some in slices(paths, numbers_each, times.device, fewest=_FEWEST_PATHS_PER_SLICE):
+        coarse = replace(solver, tolerance=tolerance / _TIGHTENING).solve_batch(batch.take(some)).states
+        part = _refined(solver, batch.take(some), coarse[: len(times)], tolerance, tolerance / _TIGHTENING**2)
+        _put(checked, some, part)
+        checked = checked._replace(step_tolerance=min(checked.step_tolerance, part.step_tolerance))
+    return checked
+
+
+def _refined(solver: Solver, batch: Batch, coarse: torch.Tensor, tolerance: float, step_tolerance: float) -> Checked:
+    """Solve at this tolerance of a step, and again more finely where that is far from the `coarse` states."""
     solution = replace(solver, tolerance=step_tolerance).solve_batch(batch)
-    peaks = torch.empty_like(batch.initial)
-    doubtful = torch.arange(len(batch.series), device=times.device)
+    peaks = torch.maximum(solution.states.abs().nan_to_num_().amax(0), batch.initial.abs())
+    states = solution.states[: len(coarse)]
+    is_off = coarse.sub_(states).abs_() > _SURE_GAIN * tolerance * peaks
+    is_doubtful = is_off.flatten(0, 1).view(torch.uint8).amax(0).bool()
+    checked = Checked(solution._replace(states=states), is_doubtful, peaks, step_tolerance)
+    if not is_doubtful.any():
+        return checked
 
-    while True:
-        step_tolerance /= _TIGHTENING
-        some = batch.take(doubtful)
-        finer = replace(solver, tolerance=step_tolerance).solve_batch(some)
-        peaks[:, doubtful] = torch.maximum(finer.states.abs().nan_to_num_().amax(0), some.initial.abs())
-        differences = (finer.states - solution.states[..., doubtful])[: len(times)].abs_()
-        is_off = (differences > _SURE_GAIN * tolerance * peaks[:, doubtful]).any(1)  # [times, paths]
-        solution.put(doubtful, finer)
-        first_miss = torch.where(is_off, times[:, None], math.inf).amin(0)
-        doubtful = doubtful[is_off.any(0)]
-        if not len(doubtful) or step_tolerance < 2 * _FINEST_TOLERANCE:
-            break
+    if step_tolerance < 2 * _FINEST_TOLERANCE:
+        times = solver.times[: len(coarse), None]
+        first_miss = torch.where(is_off.any(1), times, math.inf).amin(0)
+        states.masked_fill_((times >= first_miss)[:, None], math.nan)
+        return checked
+    (doubtful,) = is_doubtful.nonzero(as_tuple=True)
+    finer = _refined(solver, batch.take(doubtful), states[..., doubtful], tolerance, step_tolerance / _TIGHTENING)
+    _put(checked, doubtful, finer)
+    return checked._replace(step_tolerance=finer.step_tolerance)
 
-    states = solution.states[: len(times)]
-    is_missed = times[:, None, None] >= first_miss[first_miss.isfinite()]
-    states[..., doubtful] = states[..., doubtful].masked_fill(is_missed, math.nan)
-    is_too_sensitive = torch.zeros_like(batch.series, dtype=torch.bool).index_fill_(0, doubtful, True)
-    return Checked(solution._replace(states=states), is_too_sensitive, peaks, step_tolerance)
+
+def _put(checked: Checked, paths: torch.Tensor | slice, part: Checked) -> None:
+    checked.solution.put(paths, part.solution)
+    checked.is_too_sensitive[paths] = part.is_too_sensitive
+    checked.peaks[:, paths] = part.peaks

@@ -31,7 +31,9 @@ class Schedule(NamedTuple):
 
     def at_times(self, at_stops: torch.Tensor) -> torch.Tensor:
         """From [stops, ...] to [times, ...]."""
-        return at_stops if self.stop_of_time is None else at_stops[self.stop_of_time.to(at_stops.device)]
+        return (
+            at_stops if self.stop_of_time is None else at_stops.index_select(0, self.stop_of_time.to(at_stops.device))
+        )
 
 
 class Batch(NamedTuple):
@@ -41,7 +43,7 @@ class Batch(NamedTuple):
     theta: torch.Tensor  # [parameters, paths]
     series: torch.Tensor  # [paths], each one's column of the doses
 
-    def take(self, paths: torch.Tensor) -> "Batch":
+    def take(self, paths: torch.Tensor | slice) -> "Batch":
         return Batch(self.initial[:, paths], self.theta[:, paths], self.series[paths])
 
     def to(self, device: torch.device) -> "Batch":
@@ -73,6 +75,6 @@ class Solution(NamedTuple):
             tries=batch.initial.new_empty(paths, dtype=torch.int32),
         )
 
-    def put(self, paths: torch.Tensor, other: "Solution") -> None:
+    def put(self, paths: torch.Tensor | slice, other: "Solution") -> None:
         for own, new in zip(self, other, strict=True):
             own[..., paths] = new
