@@ -18,6 +18,7 @@ from .aliases import near_aliases
 from .descent import QUICK, Landscape, Plan, with_enough_steps
 from .multistart import Clusters, Modes, cluster
 from .posterior import Posterior, SomeLikelihood
+from .swaps import swapped
 
 
 class _Round(NamedTuple):
@@ -125,6 +126,8 @@ def search(
 
     if goes_on() and len(aliases := near_aliases(landscape.whole, found.modes.points[0])):
         points = landscape.through_horizons(aliases, goes_on, in_turn=False)
+        found = _settle(landscape, points, points.new_zeros(len(points)), found, goes_on)
+    if goes_on() and len(points := swapped(posterior.theta_prior, found.modes.points[0])):
         found = _settle(landscape, points, points.new_zeros(len(points)), found, goes_on)
     return posterior, _with_fitted_noise(posterior, landscape.whole.whole_points(found.modes.points)).T
 

@@ -158,3 +158,24 @@ def test_a_mode_far_in_the_tails_of_the_prior_is_found(modes_of):
     prior = HalfNormal(torch.full((5,), 10.0))
     theta, _ = modes_of(pinene, times, data, prior=prior, initial_prior=[100, 0, 0, 0, 0], sigma=0.3)
     assert np.log(theta[0]) == pytest.approx(np.log(truth), abs=1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_rates_are_found_in_either_order(modes_of, monkeypatch, seed):
+    """The outflow of a chain is the same in both, so the prior alone weighs them. One random start must do."""
+    monkeypatch.setattr("tasep_torch.ode.inference.search._ROUNDS", [_Round(1, 0, Plan(2.5, most_steps=2000))])
+
+    def chain(t, x, theta):
+        first, second = (theta * x).unbind(-1)
+        return torch.stack([-first, first - second], -1)
+
+    def outflow(t, x, theta):
+        return (theta * x)[..., 1]
+
+    times = np.linspace(0, 6, 13)
+    data = 3 * 0.5 / (3 - 0.5) * (np.exp(-0.5 * times) - np.exp(-3 * times))
+    prior = LogNormal(torch.tensor([1.0, -1.0]), 1)
+    options = {"prior": prior, "initial_prior": [1, 0], "observe": outflow, "sigma": 1e-3}
+    theta, modes = modes_of(chain, times, data, **options, guess=[3, 0.5], seed=seed)
+    assert theta == pytest.approx(np.array([[3, 0.5], [0.5, 3]]), rel=0.01)
+    assert -modes.log_evidence.diff().item() == pytest.approx(2 * math.log(3 / 0.5), abs=0.01)
