@@ -116,9 +116,11 @@ def _next_straightening(kernel: PCN, visited: torch.Tensor, round_: int) -> Stra
     weights = favouring_tails(points)
 
     def misfit(option: Straightening) -> float:
-        return TriangularMap.fit(points, weights, option, MOST_CURVED_AXES).misfit(points, weights)
+        handicap = 0 if option.steps else _LOGARITHMS_HANDICAP
+        transport = TriangularMap.fit(points, weights, option, MOST_CURVED_AXES)
+        return transport.misfit(points, weights) + handicap - option.head_start
 
-    return logarithmic if misfit(logarithmic) < misfit(straightest) - _LOGARITHMS_HANDICAP else straightest
+    return min([straightest, logarithmic, *straightening.options_along_ridges(points)], key=misfit)
 
 
 def _tune_jumps(kernel: PCN, target: Target, chains: Chains, random: Random) -> PCN:

@@ -16,7 +16,7 @@ _DEGREES_OF_FREEDOM = (4, 8, 16, 32, 64)  # to choose from. Fewer reach further,
 _FREEDOM_PER_DIMENSION = 3  # gives one more choice, which many dimensions need to come near a normal
 _EVEN_SHARE = 0.05  # of the weight is spread evenly over the components, so that none dies out
 _REACH_BACK = 0.3  # the sd of an added component towards its parent, as a share of the way there
-_NUDGE = 0.1  # sds, for the slope of a map
+_NUDGE = 1e-3  # sds, for the slope of a map. A chord over more would point off a thin ridge.
 _COPIES_IN_CACHE = 3  # of the points' scores under every component
 
 

@@ -14,7 +14,8 @@ import numpy as np
 import torch
 
 from ..core.devices import like
-from .straightening import Mapped, Straightening
+from .ridge import Mapped
+from .straightening import Straightening
 
 _CLIP = 6  # sds. Scores are clipped here inside the nonlinear terms, which would otherwise extrapolate wildly.
 _RIDGE_PENALTY = 3  # on features of order one, this is worth about three points

@@ -47,4 +47,4 @@ def test_a_ridge_is_straightened_only_if_that_makes_it_straight(is_straight):
     second = (2 - first if is_straight else 1 / first) + 0.001 * noise[1]
     logarithms = torch.stack([first, second]).log()
     chosen = Straightening(0 * noise[:, 0], log_scale=torch.ones_like(noise[:, 0])).refitted(logarithms)
-    assert (chosen.knees is not None) == is_straight
+    assert bool(chosen.steps) == is_straight

@@ -14,9 +14,9 @@ from ...mcmc.importance_sampling import learn_proposal
 from ...mcmc.watch import Watch
 from ..checks.solves import Verdict
 from ..priors import CentreAndWidth
+from .first_proposal import first_proposal
 from .multistart import polish
 from .posterior import Posterior
-from .sample import first_proposal
 
 _MOST_STEPS = 10_000  # of a path. The check must not take longer than the fit.
 _BATCH = 1024

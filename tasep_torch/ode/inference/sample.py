@@ -25,10 +25,10 @@ from ...mcmc.independence import IndependenceMetropolis
 from ...mcmc.pcn import PCN
 from ...mcmc.proposal import Proposal
 from ...mcmc.run import Draws, KnownSd, Schedule, rough_draws, run, superchains
-from ...mcmc.straightening import Straightening
 from ...mcmc.watch import STOPS, Watch, watching
 from .accuracy import Accuracy, refine_solver, without_bias, wrongly_rejected
 from .arguments import Effort
+from .first_proposal import first_proposal
 from .multistart import Modes
 from .posterior import Posterior, SomeLikelihood
 
@@ -37,7 +37,6 @@ _ACCURACY_AT_THE_MODE = Accuracy(absolute=0.05, relative=0, share=1)
 _BIAS_BEFORE_A_RUN = 0.2
 _BIAS_AFTER_A_RUN = 0.4
 _HOPELESS = 30  # nats above the mode, beside one for each dimension
-_TRIAL_DRAWS = 128  # by which coordinates are compared
 _PROBES = 256  # points by which a solver is checked, or a surrogate is recentred
 _PROPOSALS_TO_CHECK = 1024  # enough to hold some dozens of scouts
 
@@ -215,16 +214,6 @@ class _Sampler(Generic[SomeLikelihood]):
         if self.posterior.surrogate is not None:
             kernel = DelayedAcceptance(kernel, self.posterior.surrogate.correction())
         return kernel
-
-
-def first_proposal(posterior: Posterior, modes: Modes, random: Random) -> Proposal:
-    """Laplace's approximation, in the coordinates in which it is best."""
-    laplace = modes.laplace_approximation()
-    mode = modes.points[0]
-    log_scale = torch.zeros_like(mode)
-    log_scale[posterior.layout.ode] = posterior.prior.log_scale[posterior.layout.ode]  # the rest lie on no ridge
-    normal_draws = mode[:, None] + laplace.roots[0] @ random.normal(len(mode), _TRIAL_DRAWS)
-    return Proposal.of(laplace, Straightening(mode, log_scale).most_normal(normal_draws, posterior))
 
 
 def _recentred(posterior: Posterior[SomeLikelihood], points: torch.Tensor) -> Posterior[SomeLikelihood]:

@@ -1,6 +1,6 @@
 """Families of random small ODE problems that lean towards the edges. Each takes a generator and gives a `Problem`."""
 
-from . import counts, inputs, rates, shapes
+from . import counts, inputs, rates, ridges, shapes
 
 FAMILIES = {
     family.__name__: family
@@ -25,5 +25,6 @@ FAMILIES = {
         shapes.blow_up,
         shapes.oscillator,
         shapes.ring,
+        ridges.ridge,
     ]
 }
