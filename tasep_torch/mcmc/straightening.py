@@ -119,9 +119,9 @@ class Straightening:
             return [] if self.logits is None else [replace(self, steps=(self.logits,))]
 
         is_involved = torch.stack([ridge.involves for ridge in ridges]).any(0)
-        steps = ridges if self.logits is None else (self.logits.among(is_involved), *ridges)
+        logits = [] if self.logits is None else [self.logits.among(is_involved)]
         of_the_rest = self.options(points.std(1).masked_fill(is_involved, 0))
-        return [replace(option, steps=(*option.steps, *steps)) for option in of_the_rest]
+        return [replace(option, steps=(*option.steps, *logits, *ridges)) for option in of_the_rest]
 
     def extremes(self, sd: torch.Tensor) -> tuple["Straightening", "Straightening"]:
         """Of the options: none, and the most for the parameters that the data have narrowed."""

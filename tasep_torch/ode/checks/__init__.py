@@ -6,5 +6,6 @@ at a draw is therefore exact, with no allowance for what was fitted. The median 
 hangs on one of them. By Markov's inequality, that at most doubles the chance of a false finding.
 
 `residuals` and `priors` share 1% of false findings between them in this way, however many columns and unknowns there
-are. `findings` makes both on a fit, and `solves` judges the solver's failures.
+are. `findings` makes both on a fit, `solves` judges the solver's failures, and `tails` whether the sampler has
+reached the posterior's ends.
 """

@@ -8,6 +8,7 @@ import torch
 from ...core import diagnostics
 from ...mcmc.run import Draws
 from ..checks.findings import findings_on_priors, findings_on_residuals
+from ..checks.tails import judge_tails
 from ..model import Model
 from ..priors import Prior
 from ..result import ODEFit, SamplerReport
@@ -70,6 +71,9 @@ def as_fit(
     `model`.
     """
     posterior = draws.posterior
+    if draws.run.converged and draws.failure is None and draws.paths.solver is not None:
+        tails = judge_tails(posterior, draws.run.values.flatten(1), parameters)
+        draws = draws._replace(findings=(*draws.findings, *tails.findings), failure=tails.failure)
     f = posterior.dynamics.f
     theta = draws.run.values[posterior.layout.theta]
     initial = draws.initial.unflatten(-1, (posterior.series, -1))

@@ -1,5 +1,7 @@
 """A thin ridge is followed to its ends."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -39,3 +41,29 @@ def test_a_death_rate_keeps_its_tail_when_only_births_less_deaths_are_known(prio
     draws = fit.theta[..., 1]
     for drawn, exact in (draws, deaths), (torch.log(draws), np.log(deaths)):
         assert drawn.std().item() == pytest.approx(np.cov(exact, aweights=weights, ddof=0) ** 0.5, rel=MOST_SD_ERROR)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_ridge_that_no_map_straightens_is_right_or_says_that_it_is_not(seed):
+    """The growth rate is b^1.5 − d."""
+    times = np.linspace(0, 20, 12)
+    log_data = np.log(10) + GROWTH * times + SIGMA * (-1) ** (np.arange(len(times)) // 2)
+    growth = times @ (log_data - np.log(10)) / (times @ times)
+    deaths = np.linspace(1e-4, 30, 300_000)
+    weights = DEATH.pdf(deaths) * stats.lognorm(1.5, scale=np.exp(-1.5)).pdf(deaths + growth)
+    exact_sd = np.cov(np.log(deaths), aweights=weights) ** 0.5
+
+    def f(t, x, theta):
+        return (theta[..., :1] ** 1.5 - theta[..., 1:]) * x
+
+    prior = {"births": LogNormal(-1.0, 1.0), "deaths": LogNormal(-1.0, 1.0)}
+    options = {"prior": prior, "initial_prior": [10], "noise": "lognormal", "sigma": SIGMA, "seed": seed}
+    with warnings.catch_warnings(action="error", category=tt.FitWarning):
+        try:
+            outcome = tt.fit_ode(f, times, np.exp(log_data), **options).theta[..., 1].log().std().item()
+        except (tt.ConvergenceError, tt.FitWarning) as complaint:
+            outcome = str(complaint)
+    if isinstance(outcome, str):
+        assert "beyond the draws of births, deaths" in outcome or "The chains" in outcome
+    else:
+        assert outcome == pytest.approx(exact_sd, rel=0.05)
