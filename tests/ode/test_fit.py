@@ -255,8 +255,8 @@ def test_a_forecast_follows_a_forcing_that_is_outside_torch():
     times = np.linspace(0, 6, 13)
     data = exact(times, 1) + stats.norm.rvs(scale=1e-3, size=13, random_state=0)
     fit = tt.fit_ode(f, times, data, prior=LogNormal(0, 1), initial_prior=0, sigma=1e-3, switches=[], seed=0)
-    later = np.array([5, 9, 40])
-    np.testing.assert_allclose(fit.paths(later).mean[:, 0].cpu(), exact(later, fit.theta.mean().item()), atol=1e-3)
+    for later in 5, 9, 40:
+        assert fit.paths([later]).mean.item() == pytest.approx(exact(later, fit.theta.mean().item()), abs=1e-3)
 
 
 def test_a_last_parameter_that_only_times_a_brief_pulse_is_used():

@@ -111,7 +111,7 @@ class PathDraws(NamedTuple):
 
     def onward(self, start: float, times: torch.Tensor, solver: Solver) -> torch.Tensor:
         """[times, states, series, draws]. `start` is the time of the last node, and both are on the user's clock."""
-        restarted = replace(solver, dynamics=replace(solver.dynamics, origin=start))
+        restarted = solver.restarted(start, (times - start).to(solver.times.device))
         return solve(restarted, times - start, self.states[-1], self.theta)
 
     def _every(self, stride: int) -> "PathDraws":

@@ -87,11 +87,20 @@ class Solver:
 
     def at(self, times: torch.Tensor) -> "Solver":
         """The same solver, for other times. If f was sampled over time, it is sampled again as far as they go."""
-        compiled = self._compiled
-        if compiled.end < math.inf and times.max() > compiled.end * _BARELY_LATER:
-            longer = Solver.of(self.dynamics, times, compiled.state, compiled.theta, self.tolerance)
-            return replace(longer, most_steps=self.most_steps)
+        if times.max() > self._compiled.end * _BARELY_LATER:
+            return self._sampled_again(self.dynamics, times)
         return replace(self, times=times, schedule=Schedule.of(self.dynamics, times, self.schedule.doses.shape[1]))
+
+    def restarted(self, origin: float, times: torch.Tensor) -> "Solver":
+        """The same solver, from another time on the user's clock, from which these times count."""
+        dynamics = replace(self.dynamics, origin=origin)
+        if self._compiled.end < math.inf:
+            return self._sampled_again(dynamics, times)
+        return replace(self, dynamics=dynamics).at(times)
+
+    def _sampled_again(self, dynamics: Dynamics, times: torch.Tensor) -> "Solver":
+        solver = Solver.of(dynamics, times, self._compiled.state, self._compiled.theta, self.tolerance)
+        return replace(solver, most_steps=self.most_steps)
 
     def for_one_batch(self, paths: int) -> Self:
         """It does not compile a large f for a few paths, unless only the compiled step would find its switches."""
