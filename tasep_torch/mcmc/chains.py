@@ -41,8 +41,11 @@ def map_tensors(function: Callable[..., torch.Tensor], *records: Any) -> Any:
 
 
 def take(record: Record, index: torch.Tensor | slice) -> Record:
-    """Some of the chains."""
-    return map_tensors(lambda values: values[..., index], record)
+    """Some of the chains, by their numbers."""
+    if isinstance(index, slice):
+        return map_tensors(lambda values: values[..., index], record)
+    # Along the last dimension, `gather` is several times quicker than indexing.
+    return map_tensors(lambda values: values.gather(-1, index.expand(*values.shape[:-1], -1)), record)
 
 
 def select(condition: torch.Tensor, if_true: Record, if_false: Record) -> Record:

@@ -60,7 +60,7 @@ def _missing_variance(posterior: Posterior, draws: torch.Tensor) -> torch.Tensor
     log_density = _log_marginals(posterior, draws.T[chosen.flatten()], held, places.flatten(), _HOLD * sd[held])
     at_median, *at_ends = log_density.view_as(places)
     densities = _DENSITY_AT_THE_MEDIAN * (torch.stack(at_ends) - at_median).exp()
-    return (_TAIL_LENGTH * densities * ((places[1:] - mean) / sd).square()).nan_to_num(nan=0).sum(0)
+    return (_TAIL_LENGTH * densities * ((places[1:] - mean) / sd).square()).nan_to_num(nan=0, posinf=0).sum(0)
 
 
 def _log_marginals(
@@ -82,5 +82,8 @@ def _log_marginals(
         return Quadratic.dense(local.energy + stretch.square() / 2, gradient, hessian)
 
     numbers = torch.arange(len(starts), device=starts.device)[:, None]
-    _, local = minimise(expand, torch.cat([starts, numbers], 1), _ITERATIONS, _TOLERANCE, follows_bends=True)
-    return -local.energy - torch.linalg.slogdet(local.shared).logabsdet / 2
+    ends, local = minimise(expand, torch.cat([starts, numbers], 1), _ITERATIONS, _TOLERANCE, follows_bends=True)
+    log_density = -local.energy - torch.linalg.slogdet(local.shared).logabsdet / 2
+    # At a sharp edge, such as a ring's, the spring only stretches, and what it measures is the density inside.
+    has_arrived = (ends.gather(1, held[:, None])[:, 0] - places).abs() < widths
+    return log_density.masked_fill(~has_arrived, -math.inf)

@@ -67,3 +67,14 @@ def test_a_ridge_that_no_map_straightens_is_right_or_says_that_it_is_not(seed):
         assert "beyond the draws of births, deaths" in outcome or "The chains" in outcome
     else:
         assert outcome == pytest.approx(exact_sd, rel=0.05)
+
+
+def test_the_sharp_edge_of_a_ring_is_not_taken_for_a_lost_tail():
+    times = np.arange(6.0)
+    data = 10 * np.exp(-0.5 * times) + 0.01 * (-1) ** np.arange(6)
+    prior = Normal(torch.zeros(2), 1)
+    fit = tt.fit_ode(
+        lambda t, x, theta: -theta.square().sum(-1, True) * x, times, data, prior=prior, sigma=0.01, seed=0
+    )
+    assert not fit.warnings
+    assert fit.theta.std((0, 1)).tolist() == pytest.approx([0.5, 0.5], rel=MOST_SD_ERROR)
