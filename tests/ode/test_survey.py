@@ -105,3 +105,9 @@ def test_each_closed_form_solves_its_ode(index):
 def test_the_survey_passes(index):
     outcome = judge(case_of(index))
     assert outcome.verdict == RIGHT, str(outcome)
+
+
+def test_a_flip_flop_whose_second_mode_needs_another_dose():
+    case = case_of(141, seed=1)
+    assert case.family == "flip_flop"
+    assert judge(case).verdict == RIGHT

@@ -127,7 +127,7 @@ def search(
     if goes_on() and len(aliases := near_aliases(landscape.whole, found.modes.points[0])):
         points = landscape.through_horizons(aliases, goes_on, in_turn=False)
         found = _settle(landscape, points, points.new_zeros(len(points)), found, goes_on)
-    if goes_on() and len(points := swapped(posterior.theta_prior, found.modes.points[0])):
+    if goes_on() and len(points := swapped(landscape.whole, found.modes.points[0])):
         found = _settle(landscape, points, points.new_zeros(len(points)), found, goes_on)
     return posterior, _with_fitted_noise(posterior, landscape.whole.whole_points(found.modes.points)).T
 

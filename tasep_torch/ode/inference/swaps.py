@@ -6,14 +6,16 @@ prior likes less can have a basin that few random starts find, and still hold en
 
 import torch
 
-from ..priors import Prior
+from .tempering import TemperedFit
 
 _MOST_SWAPS = 15  # all the pairs of six parameters
+_MOST_SCALED = 20  # unknowns, of which θ comes first
 _MOST_RISE = 12  # nats of the prior's energy, beyond which an image that fits as well has no mass to speak of
 
 
-def swapped(prior: Prior, mode: torch.Tensor) -> torch.Tensor:
-    """Starts, [starts, coordinates], from a mode that begins with the coordinates of θ, whose prior this is."""
+def swapped(fit: TemperedFit, mode: torch.Tensor) -> torch.Tensor:
+    """Starts, [starts, coordinates], from a mode of θ and the initial states."""
+    prior = fit.posterior.theta_prior
     values = prior.values(mode[: prior.size, None])[:, 0]
     _, widths = prior.middle_and_width()
     by_value = [index for index in values.argsort().tolist() if widths[index] > 0]
@@ -27,4 +29,21 @@ def swapped(prior: Prior, mode: torch.Tensor) -> torch.Tensor:
         traded[[one, other]] = values[[other, one]]
         start[: prior.size] = prior.locate(traded)
     energies = prior.energy(torch.cat([mode[None], starts])[:, : prior.size].T)
-    return starts[energies[1:] < energies[0] + _MOST_RISE]
+    is_plausible = energies[1:] < energies[0] + _MOST_RISE
+    if not is_plausible.any():
+        return starts[:0]
+    log_ratios = torch.stack([(values[one] / values[other]).abs().log() for one, other in pairs])
+    return _with_amplitude_restored(fit, starts[is_plausible], log_ratios[is_plausible].nan_to_num(0, 0, 0))
+
+
+def _with_amplitude_restored(fit: TemperedFit, starts: torch.Tensor, log_ratios: torch.Tensor) -> torch.Tensor:
+    """A swap scales the path by the ratio of the two rates, and a descent would undo the swap to mend that.
+
+    So whichever positive unknown fits best, such as a dose or a volume, is first scaled by that ratio or its inverse.
+    """
+    log_scale = fit.posterior.prior.log_scale[: starts.shape[1]]
+    (positive,) = log_scale.nonzero(as_tuple=True)
+    moves = (1 / log_scale).diag()[positive[:_MOST_SCALED]]
+    options = starts[:, None] + log_ratios[:, None, None] * torch.cat([0 * starts[:1], moves, -moves])
+    best = fit.energy(options.flatten(0, 1)).view(len(starts), -1).argmin(1)
+    return options.take_along_dim(best[:, None, None], 1)[:, 0]

@@ -26,5 +26,6 @@ def ridge(random):
         theta={"first": wide(random, random.uniform(0.5, 1)), "second": wide(random, random.uniform(0.3, 0.8))},
         initial={"x0": 10.0},
         noise=[Noise("lognormal", log_uniform(random, 0.003, 0.3))],
+        first_cells=[300, 300],  # or the thin end of a sum, which runs along an axis, can lie between the nodes
         remark=name,
     )
