@@ -1,10 +1,6 @@
 """How a fit tells the user what it has found."""
 
-import inspect
-import warnings
-
-# Torch's decorators stand between the user's call and ours.
-_NOT_THE_USERS = (__name__.partition(".")[0], "torch")
+from ...core.user_warnings import warn_user
 
 
 class FitWarning(RuntimeWarning):
@@ -12,10 +8,4 @@ class FitWarning(RuntimeWarning):
 
 
 def warn(sentence: str) -> None:
-    """At the user's own line, however deep in the package this is called."""
-    level = 1
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USERS:
-        frame = frame.f_back
-        level += 1
-    warnings.warn(sentence, FitWarning, stacklevel=level)
+    warn_user(sentence, FitWarning)

@@ -8,17 +8,8 @@ from typing import NamedTuple
 import torch
 
 from ..dynamics import Dynamics
+from .allowances import gap_at
 from .schedule import Schedule
-
-# f's clock stays these shares of a leg's times, and of the origin, inside the leg: just beyond rounding.
-_GAP_BY_TIME = 1e-13
-_GAP_BY_END = 1e-18
-_GAP_BY_ORIGIN = 2e-15
-
-
-def gap_at(time: float, end: float, origin: float) -> float:
-    """How far from a switch f is surely on one side of it. The time and the end count from the origin."""
-    return _GAP_BY_TIME * time + _GAP_BY_END * end + _GAP_BY_ORIGIN * abs(origin)
 
 
 class Limits(NamedTuple):

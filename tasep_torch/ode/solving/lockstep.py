@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from torchdiffeq import odeint
 
+from .allowances import allowed_error
 from .course import Course, Leg, Limits
 from .records import Mode
 from .schedule import Batch, Solution
@@ -135,7 +136,7 @@ class Lockstep:
         limits = self._limits
         sizes = torch.maximum(self._state.abs(), self._last_state.abs())
         highest = torch.maximum(self._peaks, sizes).amax(0)
-        allowed = limits.tolerance * (sizes + limits.floor * (self._peaks + limits.tolerance * highest)) + _TINY
+        allowed = allowed_error(sizes, self._peaks, highest, limits.tolerance, limits.floor) + _TINY
         excesses = self._excess_of_each(errors, allowed)
         worst = float(excesses.max())
 

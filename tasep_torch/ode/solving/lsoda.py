@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from scipy.integrate import LSODA
 
+from .allowances import allowed_error
 from .course import Course, Leg, Limits
 from .records import Mode
 from .schedule import Batch, Solution
@@ -143,7 +144,7 @@ class Lsoda:
         """The errors that are allowed even in states that are zero."""
         peaks = self._peaks[group.paths]
         highest = peaks.max(1, keepdims=True)
-        floors = self._tolerance * self._limits.floor * (peaks + self._tolerance * highest) + _TINY
+        floors = allowed_error(0, peaks, highest, self._tolerance, self._limits.floor) + _TINY
         if group.allows_rounding:
             floors += _ROUNDING_BY_OWN_PEAK * peaks + _ROUNDING_BY_HIGHEST_PEAK * highest
         return floors

@@ -9,8 +9,8 @@ from torch.overrides import TorchFunctionMode
 
 from ..dynamics import Dynamics
 from ..systems import RightHandSide
+from .allowances import gap_at
 from .arithmetic import leaves
-from .course import gap_at
 from .graph import STATE, TIME, Graph, Node, Substitution, evaluate
 from .switches import Switches
 from .tracing import Trace

@@ -1,14 +1,13 @@
 """The solver that the rest of the package calls."""
 
-import inspect
 import math
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
 
 import torch
 
 from ...core import devices
+from ...core.user_warnings import warn_user
 from ..dynamics import Dynamics
 from .course import Course, Limits
 from .graph import STATE, dependence, needed_for
@@ -195,17 +194,10 @@ def _compile(dynamics: Dynamics, end: float, moments: torch.Tensor, x: torch.Ten
 
 
 def _warn_of_hidden_switches(finding: str, shortest: float) -> None:
-    package = __name__.partition(".")[0]
-    level = 1
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in (package, "torch"):
-        frame = frame.f_back
-        level += 1
-    warnings.warn(
+    warn_user(
         f"{finding}. So a pulse in it that is briefer than {shortest:.2g} cannot be found; "
         "pass the times at which f jumps as switches=, or switches=[] if it has none.",
         RuntimeWarning,
-        stacklevel=level,
     )
 
 

@@ -3,16 +3,13 @@
 import math
 from collections.abc import Sequence
 
+from .allowances import gap_at
 from .calculus import derivatives, magnitudes
 from .graph import STATE, TIME, Node, Substitution, Value, if_below, larger, smaller, where
 from .records import Progress, Settings
 from .switches import Switches
 from .tracing import Trace
 
-# The probe lies these shares of the time, the next stop and the origin after a step's start: just beyond rounding.
-_PROBE_BY_TIME = 1e-13
-_PROBE_BY_STOP = 1e-18
-_PROBE_BY_ORIGIN = 2e-15
 _PROBE_GROWTH = 4  # for as long as rounding in f keeps a landmark at the probe
 _WIDEST_PROBE = 1e-10  # of the next stop, that it may grow to
 _LAST_SLIVER = 1e-10  # of a step, in which rounding may put the switch that the step ends at
@@ -40,8 +37,7 @@ class Span:
         own_inputs = zip([traced.time, *traced.state, *traced.theta], [self._time, *self._state, *theta], strict=True)
         slopes = Substitution(dict(own_inputs)).each(traced.slopes)
 
-        rounding = _PROBE_BY_TIME * progress.time + _PROBE_BY_ORIGIN * abs(settings.origin)
-        self.probe_gap = larger(rounding + _PROBE_BY_STOP * settings.stop, progress.least_probe)
+        self.probe_gap = larger(gap_at(progress.time, settings.stop, settings.origin), progress.least_probe)
         self._probe = settings.origin + (progress.time + self.probe_gap)
         self._switches = Switches(self._time, self._state, slopes, self._probe)
         self._stop = settings.stop

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from .allowances import allowed_error
 from .graph import Graph, Node, Value, apply, dot, if_below, if_finite, larger, smaller, where
 from .methods import Attempt, dormand_prince, rodas
 from .records import Mode, Progress, Settings
@@ -97,7 +98,7 @@ def _error_weights(
     highest = reduce(larger, [*peaks, *sizes])
     weights = []
     for size, peak, magnitude, memory in zip(sizes, peaks, slope_magnitudes, attempt.memories, strict=True):
-        allowed = settings.tolerance * (size + settings.floor * (peak + settings.tolerance * highest))
+        allowed = allowed_error(size, peak, highest, settings.tolerance, settings.floor)
         weights.append(1 / (allowed + _ROUNDING * memory * magnitude + _TINY))
     return weights
 
