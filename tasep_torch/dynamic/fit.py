@@ -1,43 +1,27 @@
-"""Infer an ODE from a mixture whose weights it drives.
-
-`free_weights` first fits the mixture with no ODE, and `assignment` gives each component its state. From there the
-driver is that of `fit_ode`. Its likelihood is a Laplace surrogate, which delayed acceptance makes exact: see
-`likelihood`.
-"""
+"""Infer an ODE from a mixture whose weights it drives. This file reads the arguments, and `inference` fits."""
 
 import math
 
 import torch
-from torch.distributions import LogNormal
 
 from ..core.checks import Data
-from ..core.devices import Device, choose_device, require_memory
+from ..core.devices import Device, choose_device
 from ..core.random import Random, choose_seed
 from ..ode.dynamics import Dynamics
 from ..ode.events import DosesLike
 from ..ode.inference.arguments import read_effort, read_prior, read_times
-from ..ode.inference.driver import build_posterior, infer
 from ..ode.inference.guesses import Guess, read_guess
-from ..ode.inference.posterior import Posterior
 from ..ode.inference.report import as_fit
-from ..ode.priors import Prior, PriorLike, limit_unknowns, noise_prior_of, prior_of
+from ..ode.priors import PriorLike, limit_unknowns, prior_of
 from ..ode.systems import RightHandSide, names_of_states
-from .assignment import Candidate, Order, assign_components
 from .components.base import Family, require_family
-from .free_weights import FreeFit, fit_free_weights
-from .groups import group_rows, number_series
-from .items import Parameters
-from .late_arrivals import first_log_shares, weak_initial_prior
-from .likelihood import LaplaceSurrogate, MixtureModel
-from .links import Link, NoiseAveragedSoftmax, helmert_basis, is_logarithmic
+from .groups import Grid, number_series
+from .inference import infer_mixture
+from .links import Link, is_logarithmic
 from .mixture import Mixture
-from .report import report_mixture
+from .noise import read_noise_prior
+from .problem import Problem
 from .result import ODEMixtureFit
-
-# The default prior of σ is log-normal. Its median, 0.14, shakes each weight by about that share of itself.
-_MEAN_LOG_SIGMA = -2
-_SD_LOG_SIGMA = 1
-_COPIES_OF_COMPONENTS = 3000  # roughly, in the chains and the snapshots of a run
 
 
 @torch.inference_mode(False)
@@ -112,48 +96,37 @@ def fit_ode_mixture(
     logarithmic = is_logarithmic(link)
     rows = components.read(data).to(device)
     row_times = read_times(times, len(rows), "data", device)
-    groups = group_rows(row_times, number_series(series, len(rows), device), components.count_items(rows))
-    items = components.bind(rows, groups)
+    origin = row_times.min()
+    grid = Grid.of(row_times - origin, number_series(series, len(rows), device))
+    items = components.bind(rows, grid.groups)
 
     theta_prior, names = read_prior(f, prior, device)
     guesses = read_guess(guess, theta_prior, names)
     state_names = names_of_states(f, items.component_count)
-    dynamics = Dynamics.starting_at(f, row_times).with_events(doses, switches, state_names, groups.series_count)
-    noise = _read_noise_prior(sigma, row_times)
-    initial_shape = (groups.series_count, items.component_count)
+    dynamics = Dynamics.starting_at(f, row_times).with_events(doses, switches, state_names, grid.series_count)
+    noise = read_noise_prior(sigma, items)
+    initial_shape = (grid.series_count, items.component_count)
     given_initial = None if initial_prior is None else prior_of("initial_prior", initial_prior, initial_shape, device)
     unknowns = theta_prior.size + noise.size + (given_initial.size if given_initial else math.prod(initial_shape))
     limit_unknowns(unknowns)
     mixture = Mixture.of(items)
     limit_unknowns(unknowns + mixture.prior.size)
-    average = NoiseAveragedSoftmax(items.component_count, device) if groups.pooled else None
-    model = MixtureModel(mixture=mixture, noise=noise, logarithmic=logarithmic, average=average)
 
-    random = Random(seed, device)
-    free_fit = fit_free_weights(mixture, random)
-    _require_room_for(free_fit.parameters, device)
-    if given_initial is None:
-        log_shares = first_log_shares(items, free_fit.parameters)
-
-    def posterior_for(order: Order) -> Posterior[LaplaceSurrogate]:
-        return build_posterior(
-            dynamics,
-            theta_prior=theta_prior,
-            initial_prior=given_initial or weak_initial_prior(f, logarithmic, log_shares[:, order]),
-            series=groups.series_count,
-            likelihood=_surrogate_about(free_fit.in_order(list(order)), model),
-            random=random,
-        )
-
-    best = assign_components(posterior_for, free_fit, effort.deadline, random)
-    draws = infer(best.posterior, _with_guesses(best, guesses), effort, random)
-
-    origin = row_times.min()
-    report = report_mixture(draws, elapsed=row_times - origin)
+    problem = Problem(
+        dynamics=dynamics,
+        theta_prior=theta_prior,
+        initial_prior=given_initial,
+        noise=noise,
+        logarithmic=logarithmic,
+        grid=grid,
+        mixture=mixture,
+        guesses=guesses,
+    )
+    draws, report = infer_mixture(problem, effort, Random(seed, device))
     ode_fit = as_fit(
         draws,
         parameters=names,
-        times=origin + groups.times,
+        times=origin + report.times,
         data=report.observed_shares,
         series_given=series is not None,
         seed=seed,
@@ -166,29 +139,3 @@ def fit_ode_mixture(
         components=report.components,
         _logarithmic=logarithmic,
     ).checked()
-
-
-def _with_guesses(best: Candidate, guesses: torch.Tensor) -> torch.Tensor:
-    """The search's starts, and its best one again with each of the user's values of θ."""
-    theta = best.posterior.layout.theta
-    guessed = best.starts[:1].repeat(len(guesses), 1)
-    guessed[:, theta] = torch.where(guesses.isnan(), guessed[:, theta], guesses)
-    return torch.cat([best.starts, guessed])
-
-
-def _read_noise_prior(sigma: PriorLike | None, times: torch.Tensor) -> Prior:
-    if sigma is None:
-        sigma = LogNormal(times.new_tensor(_MEAN_LOG_SIGMA), _SD_LOG_SIGMA)
-    return noise_prior_of(sigma, 1, times.device)
-
-
-def _require_room_for(parameters: Parameters, device: torch.device) -> None:
-    numbers = sum(values.numel() for values in parameters.values())
-    size = _COPIES_OF_COMPONENTS * numbers * torch.float64.itemsize
-    require_memory(size, device, "The chains' components", "pass fewer components, or a smaller vocabulary")
-
-
-def _surrogate_about(free_fit: FreeFit, model: MixtureModel) -> LaplaceSurrogate:
-    mixture, point = model.mixture.locate(free_fit.parameters)
-    contrasts = free_fit.scores @ helmert_basis(mixture.items.component_count, point.device).T
-    return LaplaceSurrogate(model._replace(mixture=mixture), contrasts, point)

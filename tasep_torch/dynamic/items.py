@@ -9,6 +9,7 @@ Log-weights are [chains, components, groups], and each parameter is [chains, com
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -31,13 +32,6 @@ class Expectation(NamedTuple):
 
 EStep: TypeAlias = Callable[[np.ndarray], Expectation]
 """From the log-weights that each row meets, [rows, components]. It is in NumPy, for SciPy's optimisers."""
-
-
-class Membership(NamedTuple):
-    """Which components the rows' items belong to, by the posterior."""
-
-    probabilities: torch.Tensor  # [rows, components], which sum to 1 in each row
-    counts: torch.Tensor  # [rows, components], which sum to the number of items in each row
 
 
 class Items(ABC):
@@ -69,10 +63,23 @@ class Items(ABC):
         """Draw afresh the parameters that have a conjugate prior. Most families have none."""
         return parameters
 
+    @abstractmethod
+    def expected_counts(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
+        """[rows, components]: how many of each row's items are of each component, as a mean over the chains."""
+
     @property
     @abstractmethod
+    def row_sizes(self) -> torch.Tensor:
+        """[rows], the number of items in each, as floats."""
+
+    @cached_property
     def group_sizes(self) -> torch.Tensor:
-        """[groups], the number of items in each, as floats."""
+        """[groups], likewise."""
+        return self.groups.sum_rows(self.row_sizes)
+
+    @abstractmethod
+    def regrouped(self, groups: Groups) -> Self:
+        """The same rows, in other groups."""
 
     @property
     @abstractmethod
@@ -96,9 +103,3 @@ class Items(ABC):
     @abstractmethod
     def e_step(self, parameters: Parameters) -> EStep:
         """The E-step for a fit of the weights alone, with these parameters, [components, ...], held fixed."""
-
-    # The result.
-
-    @abstractmethod
-    def membership(self, row_weights: torch.Tensor, log_weights: torch.Tensor, parameters: Parameters) -> Membership:
-        """By posterior draws of the log-weights and parameters, and each row's mean weights, [rows, components]."""

@@ -14,6 +14,7 @@ from torch.distributions import Distribution, LogNormal, Normal
 
 from ..ode.priors import Prior, prior_of
 from ..ode.systems import RightHandSide, has_positive_states
+from .groups import Grid
 from .items import Items, Parameters
 
 # The sds of the default prior, where no component is late.
@@ -51,15 +52,15 @@ def _centre_and_width(
     return centre, width
 
 
-def first_log_shares(items: Items, parameters: Parameters) -> torch.Tensor:
+def first_log_shares(items: Items, grid: Grid, parameters: Parameters) -> torch.Tensor:
     """The log-shares at the first time, [series, components], by log-weights that are linear in time in each series."""
     # A seed of its own, so that the prior depends on the data alone.
     some_items = items.subsample(np.random.default_rng(0))
     e_step = some_items.e_step(parameters)
     groups = some_items.groups
     group_of_row = groups.of_row.cpu().numpy()
-    times = (groups.times / groups.times[-1]).cpu().numpy()[:, None, None]
-    shape = (2, groups.series_count, items.component_count)  # the intercepts, and then the slopes
+    times = (grid.times / grid.times[-1]).cpu().numpy()[:, None, None]
+    shape = (2, grid.series_count, items.component_count)  # the intercepts, and then the slopes
 
     def energy_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         intercept, slope = coefficients.reshape(shape)
@@ -78,4 +79,4 @@ def first_log_shares(items: Items, parameters: Parameters) -> torch.Tensor:
     start = np.zeros(shape).ravel()
     found = optimize.minimize(energy_and_gradient, start, jac=True, method="L-BFGS-B", options=_SEARCH_OPTIONS)
     intercept, _ = found.x.reshape(shape)
-    return torch.from_numpy(special.log_softmax(intercept, 1)).to(groups.times)
+    return torch.from_numpy(special.log_softmax(intercept, 1)).to(grid.times)

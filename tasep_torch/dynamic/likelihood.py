@@ -25,6 +25,7 @@ from ..ode.inference.surrogate import Surrogate
 from ..ode.priors import Prior
 from . import laplace
 from .correction import ItemCorrection, sum_by_group
+from .groups import Grid
 from .items import Parameters
 from .links import NoiseAveragedSoftmax, helmert_basis
 from .mixture import Mixture
@@ -42,6 +43,7 @@ class MixtureModel(NamedTuple):
     """How a path gives rise to the items."""
 
     mixture: Mixture
+    grid: Grid
     noise: Prior  # of σ
     logarithmic: bool  # whether the scores are the logarithms of the states
     average: NoiseAveragedSoftmax | None  # where no two items share their noise, which then only blurs the weights
@@ -67,7 +69,7 @@ class LaplaceSurrogate(Surrogate):
         items = model.mixture.items
         self.model = model
         self.centre_point = centre_point
-        self.times = items.groups.times
+        self.times = model.grid.times
         self.noise = model.noise
         self.prior = Prior([*model.noise.parts, *model.mixture.prior.parts], self.times.device)
 

@@ -7,6 +7,7 @@ from torch.distributions import Distribution
 
 from ..core.checks import as_tensor
 from ..ode.priors import Prior, SinglePrior, part_of
+from .groups import Groups
 from .items import Items, Parameters
 
 
@@ -32,6 +33,9 @@ class Mixture:
             shape = (items.component_count, *_shape_of(label, prior)[1:])
             parts.append(part_of(label, prior, shape, device))
         return Mixture(items, Prior(parts, device), names=tuple(priors))
+
+    def regrouped(self, groups: Groups) -> "Mixture":
+        return replace(self, items=self.items.regrouped(groups))
 
     def sampled_parameters(self, points: torch.Tensor) -> Parameters:
         """Those that have coordinates, each [chains, components, ...], at points [size, chains]."""

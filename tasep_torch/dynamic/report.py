@@ -12,7 +12,7 @@ from ..ode.inference.report import PosteriorDraws
 from ..ode.inference.surrogate import SurrogateTerms
 from ..ode.result.paths import PathDraws
 from .correction import Latent
-from .groups import Groups
+from .groups import Grid
 from .items import Parameters
 from .likelihood import LaplaceSurrogate
 from .links import NoiseAveragedSoftmax
@@ -24,9 +24,11 @@ _NUMBERS_TO_INTERPOLATE = 36  # for each time, to find the weights of its six no
 
 class MixtureReport(NamedTuple):
     weights: torch.Tensor  # [rows, components]
+    times: torch.Tensor  # of the observed shares, counted from the origin
     probabilities: torch.Tensor  # [rows, components]
     components: Parameters  # each [chains, draws, components, ...]
     observed_shares: torch.Tensor  # [series, times, components], of each group's items
+    observed_sizes: torch.Tensor  # [series, times], the number of those items
 
 
 def report_mixture(draws: PosteriorDraws[LaplaceSurrogate], elapsed: torch.Tensor) -> MixtureReport:
@@ -41,23 +43,25 @@ def report_mixture(draws: PosteriorDraws[LaplaceSurrogate], elapsed: torch.Tenso
         weights = log_weights.exp().mean(0).T[groups.of_row]
     else:
         paths = draws.paths.tabulated(_INTERVALS_FOR_WEIGHTS)
-        weights = _weights_at_own_times(paths, model.logarithmic, model.average, groups, elapsed)
+        weights = _weights_at_own_times(paths, model.logarithmic, model.average, model.grid, elapsed)
 
     some = slice(None, None, max(len(log_weights) // _DRAWS_FOR_LABELS, 1))
     parameters = surrogate.correction().parameters(terms.nuisance[:, some], take(snapshots.latent.conjugate, some))
-    membership = model.mixture.items.membership(weights, log_weights[some], parameters)
-    counts = groups.sum_rows(membership.counts)
+    by_row = model.mixture.items.expected_counts(log_weights[some], parameters)
+    counts = groups.sum_rows(by_row)
     shares = counts / counts.sum(1, keepdim=True)
     return MixtureReport(
         weights=weights,
-        probabilities=membership.probabilities,
+        times=model.grid.times,
+        probabilities=torch.where(by_row.any(1, keepdim=True), by_row / by_row.sum(1, keepdim=True), weights),
         components=_component_draws(draws, snapshots.latent),
-        observed_shares=shares.unflatten(0, (-1, groups.series_count)).transpose(0, 1),
+        observed_shares=model.grid.by_time(shares).transpose(0, 1),
+        observed_sizes=model.grid.by_time(counts.sum(1)).T,
     )
 
 
 def _weights_at_own_times(
-    paths: PathDraws, logarithmic: bool, average: NoiseAveragedSoftmax, groups: Groups, elapsed: torch.Tensor
+    paths: PathDraws, logarithmic: bool, average: NoiseAveragedSoftmax, grid: Grid, elapsed: torch.Tensor
 ) -> torch.Tensor:
     """[rows, components]: the mean weights at each row's very time, and not at its window's."""
     scores = paths.states.log() if logarithmic else paths.states
@@ -65,7 +69,7 @@ def _weights_at_own_times(
     weights = mean_scores.new_empty(len(elapsed), mean_scores.shape[1])
     for rows in slices(len(elapsed), _NUMBERS_TO_INTERPOLATE + mean_scores[0].numel(), elapsed.device):
         of_every_series = Interpolation(paths.nodes, elapsed[rows])(mean_scores)
-        of_own_series = of_every_series.take_along_dim(groups.series_of_row[rows, None, None], 2)[..., 0]
+        of_own_series = of_every_series.take_along_dim(grid.series_of_row[rows, None, None], 2)[..., 0]
         weights[rows] = of_own_series.softmax(1)
     return weights
 

@@ -5,7 +5,7 @@ from scipy import special
 from torch.distributions import Normal
 
 import tasep_torch as tt
-from tasep_torch.dynamic.groups import group_rows
+from tasep_torch.dynamic.groups import Grid
 from tasep_torch.dynamic.late_arrivals import first_log_shares
 from tests.oracles.logistic_regression import logistic_regression
 from tests.support.mixtures import growing_abundances
@@ -37,6 +37,6 @@ def test_late_components_are_found_among_unlabelled_items():
     items = random.normal(4.0 * (random.random(len(times)) < special.expit(log_odds)))
     components = tt.Gaussians(2)
     parameters = {"mean": torch.tensor([0.0, 4.0]).double(), "sd": torch.ones(2).double()}
-    groups = group_rows(torch.tensor(times), torch.tensor(series), len(times))
-    found = first_log_shares(components.bind(components.read(items), groups), parameters)
+    grid = Grid.of(torch.tensor(times), torch.tensor(series))
+    found = first_log_shares(components.bind(components.read(items), grid.groups), grid, parameters)
     assert found.flatten().tolist() == pytest.approx([0, -40, -20, 0], rel=0.25, abs=0.01)

@@ -44,10 +44,6 @@ class Family(ABC):
         """Check the user's data, and return them as a float64 tensor, [rows, ...]."""
 
     @abstractmethod
-    def count_items(self, rows: torch.Tensor) -> float:
-        """The number of items in rows that `read` returned."""
-
-    @abstractmethod
     def bind(self, rows: torch.Tensor, groups: Groups) -> Items:
         """The likelihood of rows that `read` returned, in their groups of one time and series."""
 
@@ -169,10 +165,6 @@ class Components(Family):
         """
         first_parameter = next(iter(parameters.values()))
         return first_parameter.reshape(self.count, -1)[:, 0]
-
-    def count_items(self, rows: torch.Tensor) -> float:
-        """The number of items, which is one for each row."""
-        return len(rows)
 
     def bind(self, rows: torch.Tensor, groups: Groups) -> Items:
         """The likelihood of these items, in which each one's unknown component is summed over."""

@@ -11,7 +11,7 @@ from ...core.checks import Data, as_tensor
 from ...core.random import Random
 from ...ode.priors import SinglePrior
 from ..groups import Groups
-from ..items import EStep, Expectation, Items, Membership, Parameters
+from ..items import EStep, Expectation, Items, Parameters
 from .base import MOST_COMPONENTS, Family, MixtureSample, require_counts
 
 
@@ -48,10 +48,6 @@ class Counts(Family):
             raise ValueError("data holds only zeros; pass some counts.")
         return counts
 
-    def count_items(self, rows: torch.Tensor) -> float:
-        """The number of items, which is the sum of the counts."""
-        return float(rows.sum())
-
     def bind(self, rows: torch.Tensor, groups: Groups) -> Items:
         """The multinomial likelihood of these counts."""
         return LabelledItems(rows, groups, component_count=rows.shape[1])
@@ -86,9 +82,15 @@ class LabelledItems(Items):
         # In memory the chains come last, and a sum is quick only in that order.
         return (log_weights.permute(2, 1, 0) * self._group_counts[..., None]).sum(1).T
 
-    @cached_property
-    def group_sizes(self) -> torch.Tensor:
-        return self._group_counts.sum(1)
+    def expected_counts(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
+        return self.rows
+
+    @property
+    def row_sizes(self) -> torch.Tensor:
+        return self.rows.sum(1)
+
+    def regrouped(self, groups: Groups) -> Self:
+        return type(self)(self.rows, groups, self.component_count)
 
     @property
     def density_count(self) -> int:
@@ -111,9 +113,3 @@ class LabelledItems(Items):
             return Expectation(log_likelihood=(counts * log_weights).sum(1), counts=counts)
 
         return expect
-
-    def membership(self, row_weights: torch.Tensor, log_weights: torch.Tensor, parameters: Parameters) -> Membership:
-        """A row's probabilities are its own shares. An empty row has none, and takes the weights."""
-        shares = self.rows / self.rows.sum(1, keepdim=True)
-        has_items = self.rows.any(1, keepdim=True)
-        return Membership(probabilities=torch.where(has_items, shares, row_weights), counts=self.rows)

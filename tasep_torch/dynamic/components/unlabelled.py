@@ -11,7 +11,7 @@ from ...core.devices import slices
 from ...core.random import Random
 from ...ode.priors import SinglePrior
 from ..groups import Groups
-from ..items import EStep, Expectation, Items, Membership, Parameters
+from ..items import EStep, Expectation, Items, Parameters
 from .blocks import Chunk, pack_into_chunks, take_rows
 
 if TYPE_CHECKING:
@@ -66,9 +66,12 @@ class UnlabelledItems(Items, Generic[ComponentsT]):
         for chains in slices(len(log_weights), densities_in_a_chunk, log_weights.device):
             yield log_weights[chains], {name: values[chains] for name, values in parameters.items()}
 
-    @cached_property
-    def group_sizes(self) -> torch.Tensor:
-        return self.groups.of_row.bincount(minlength=self.groups.count).double()
+    @property
+    def row_sizes(self) -> torch.Tensor:
+        return torch.ones_like(self.groups.of_row, dtype=torch.float64)
+
+    def regrouped(self, groups: Groups) -> Self:
+        return type(self)(self.components, self.rows, groups)
 
     @property
     def density_count(self) -> int:
@@ -97,16 +100,14 @@ class UnlabelledItems(Items, Generic[ComponentsT]):
 
         return expect
 
-    def membership(self, row_weights: torch.Tensor, log_weights: torch.Tensor, parameters: Parameters) -> Membership:
-        """Bayes' rule for each item, averaged over the draws."""
-        probabilities = torch.empty_like(row_weights)
+    def expected_counts(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
+        """Bayes' rule for each item."""
+        probabilities = []
         for rows in torch.arange(len(self.rows), device=self.rows.device).split(_ROWS_TO_LABEL_AT_ONCE):
-            group = self.groups.of_row[rows]
-            # Where times are pooled, the weights at an item's own time are better than its window's.
-            log_prior = row_weights[rows].T.log() if self.groups.pooled else log_weights[:, :, group]
-            log_joint = self.components.log_density(take_rows(self.rows, rows), parameters) + log_prior
-            probabilities[rows] = log_joint.softmax(1).mean(0).T
-        return Membership(probabilities, counts=probabilities)
+            log_density = self.components.log_density(take_rows(self.rows, rows), parameters)
+            log_joint = log_density + log_weights[:, :, self.groups.of_row[rows]]
+            probabilities.append(log_joint.softmax(1).mean(0).T)
+        return torch.cat(probabilities)
 
 
 class ConjugateItems(UnlabelledItems["ConjugateComponents"]):
