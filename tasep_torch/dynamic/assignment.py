@@ -14,8 +14,8 @@ from ..core.random import Random
 from ..ode.inference.budget import SEARCH_SHARE, within_budget
 from ..ode.inference.multistart import multistart
 from ..ode.inference.posterior import Posterior
-from .free_weights import FreeFit
 from .likelihood import LaplaceSurrogate
+from .start.free_weights import FreeFit
 
 _EVERY_ORDER_UP_TO = 4  # components, which have 24 orders. Beyond, pairs are swapped while that helps.
 _TIE = 2.0  # nats, within which the search cannot tell two orders apart

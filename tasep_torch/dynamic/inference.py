@@ -9,13 +9,13 @@ from ..ode.inference.driver import build_posterior, infer
 from ..ode.inference.posterior import Posterior
 from ..ode.inference.report import PosteriorDraws
 from .assignment import Candidate, Order, assign_components
-from .free_weights import FreeFit, fit_free_weights
 from .items import Parameters
 from .late_arrivals import first_log_shares, weak_initial_prior
 from .likelihood import LaplaceSurrogate, MixtureModel
 from .links import NoiseAveragedSoftmax, helmert_basis
 from .problem import Problem
 from .report import MixtureReport, report_mixture
+from .start.free_weights import FreeFit, fit_free_weights
 from .windows import Windows
 
 _COPIES_OF_COMPONENTS = 3000  # roughly, in the chains and the snapshots of a run

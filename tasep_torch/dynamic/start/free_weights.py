@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import torch
 
-from ..core.devices import like
-from ..core.random import Random
-from ..mcmc.levenberg_marquardt import Quadratic, minimise
-from . import laplace
-from .items import Parameters
-from .links import helmert_basis
-from .mixture import Mixture
+from ...core.devices import like
+from ...core.random import Random
+from ...mcmc.levenberg_marquardt import Quadratic, minimise
+from .. import laplace
+from ..items import Parameters
+from ..links import helmert_basis
+from ..mixture import Mixture
 
 _PSEUDO_COUNT = 0.5  # of each component in each group, as under Jeffreys' prior
 _TETHER = 0.01  # the curvature of a faint pull towards the start, for parameters that the items leave free
