@@ -4,10 +4,10 @@ from .dynamic.components.base import Components as Components
 from .dynamic.components.counts import Counts as Counts
 from .dynamic.components.gaussians import Gaussians as Gaussians
 from .dynamic.components.species import Species as Species
-from .dynamic.components.topics import Topics as Topics
 from .dynamic.draw import draw_ode_mixture as draw_ode_mixture
 from .dynamic.fit import fit_ode_mixture as fit_ode_mixture
 from .dynamic.result import ODEMixtureFit as ODEMixtureFit
+from .dynamic.topics.family import Topics as Topics
 from .lattice.diagrams.counting import count_hops as count_hops
 from .lattice.diagrams.counting import count_trials as count_trials
 from .lattice.measure import measure as measure

@@ -16,7 +16,7 @@ from ...core.random import Random
 from ...ode.priors import SinglePrior
 from ..groups import Groups
 from ..items import Items, Parameters
-from .unlabelled import ConjugateItems, UnlabelledItems
+from .unlabelled import UnlabelledItems
 
 MOST_COMPONENTS = 32
 _FEWEST_ITEMS_PER_COMPONENT = 2
@@ -181,30 +181,6 @@ class Components(Family):
     def _require_enough(self, rows: torch.Tensor) -> None:
         if len(rows) < _FEWEST_ITEMS_PER_COMPONENT * self.count:
             raise ValueError(f"There are too few items, {len(rows)}, for {self.count} components; pass more.")
-
-
-class ConjugateComponents(Components):
-    """Components with too many parameters to be sampled together with θ.
-
-    Their prior is conjugate, so a Gibbs step can draw them given the items' labels. They must also have a `start`.
-    """
-
-    def priors(self, items: torch.Tensor) -> Mapping[str, SinglePrior]:
-        """None are listed, since `draw_parameters` holds the prior."""
-        return {}
-
-    @abstractmethod
-    def sufficient_statistics(self, items: torch.Tensor, membership: torch.Tensor) -> torch.Tensor:
-        """Sums over the items, [draws, components, ...], weighted by their membership, [draws, components, items]."""
-
-    @abstractmethod
-    def draw_parameters(self, statistics: torch.Tensor, random: Random) -> Parameters:
-        """Draw each parameter, [draws, components, ...], from its posterior given the sufficient statistics."""
-
-    def bind(self, rows: torch.Tensor, groups: Groups) -> Items:
-        """The likelihood of these items, with the Gibbs step for their parameters."""
-        self._require_enough(rows)
-        return ConjugateItems(self, rows, groups)
 
 
 def require_family(components: object) -> None:

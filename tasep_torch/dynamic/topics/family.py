@@ -1,5 +1,6 @@
 """Topics as components: a mixture of multinomials over words, whose weights change in time."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -8,8 +9,11 @@ from torch.nn.functional import normalize
 from ...core.checks import Data, is_scipy_sparse, number, whole_number
 from ...core.devices import like
 from ...core.random import Random
-from ..items import Parameters
-from .base import ConjugateComponents, given_parameter, require_counts
+from ...ode.priors import SinglePrior
+from ..components.base import Components, given_parameter, require_counts
+from ..groups import Groups
+from ..items import Items, Parameters
+from .items import Documents
 
 _DENSE_FROM_ONE_IN = 10  # a dense product is the quicker once a tenth of the entries are used
 _SMALLEST_GAMMA_DRAW = 1e-280  # keeps the logarithm of a word's probability finite
@@ -23,7 +27,7 @@ _ITERATIONS_PER_UNIT_OF_COOLING = 30
 _SMALLEST_TOPIC_SHARE = 1e-9  # keeps the logarithm of an empty topic's share finite
 
 
-class Topics(ConjugateComponents):
+class Topics(Components):
     """A topic model of documents, given as word counts, [rows, vocabulary]: dense, or a sparse torch or SciPy matrix.
 
     Each document is one item, and so has one topic: this is a mixture of multinomials, and not latent Dirichlet
@@ -64,6 +68,15 @@ class Topics(ConjugateComponents):
         if _DENSE_FROM_ONE_IN * len(counts.values()) > counts.numel():
             return counts.to_dense()
         return counts
+
+    def priors(self, items: torch.Tensor) -> Mapping[str, SinglePrior]:
+        """None are listed, since `draw_parameters` holds the prior."""
+        return {}
+
+    def bind(self, rows: torch.Tensor, groups: Groups) -> Items:
+        """The likelihood of these documents, with the Gibbs step for their words."""
+        self._require_enough(rows)
+        return Documents(self, rows, groups)
 
     def log_density(self, items: torch.Tensor, parameters: Parameters) -> torch.Tensor:
         """The multinomial log probability, [draws, components, items], without its coefficient."""

@@ -1,0 +1,1 @@
+"""Topics as components. `family` is the place to start."""
