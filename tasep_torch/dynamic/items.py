@@ -34,6 +34,14 @@ EStep: TypeAlias = Callable[[np.ndarray], Expectation]
 """From the log-weights that each row meets, [rows, components]. It is in NumPy, for SciPy's optimisers."""
 
 
+class Densities(NamedTuple):
+    """Of some unlabelled items, which lie in blocks. The items of one block are of one group."""
+
+    log_density: torch.Tensor  # [chains, components, blocks, width]
+    multiplicity: torch.Tensor  # [blocks, width], how many equal items each stands for; 0 for padding
+    group: torch.Tensor  # [blocks]
+
+
 class Items(ABC):
     """Rows of data, [rows, ...], with their groups and their likelihood.
 
@@ -55,9 +63,14 @@ class Items(ABC):
     def log_likelihood(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
         """[chains, groups]"""
 
-    def log_likelihood_terms(self, log_weights: torch.Tensor, parameters: Parameters) -> Iterator[torch.Tensor]:
-        """Terms that sum to `log_likelihood`, each small enough to differentiate."""
-        yield self.log_likelihood(log_weights, parameters)
+    @property
+    def labelled_counts(self) -> torch.Tensor:
+        """[groups, components], the items whose components are known."""
+        return self.group_sizes.new_zeros(self.groups.count, self.component_count)
+
+    def unlabelled_densities(self, parameters: Parameters) -> Iterator[Densities]:
+        """The other items, in parts that are small enough to differentiate."""
+        yield from ()
 
     def gibbs_step(self, log_weights: torch.Tensor, parameters: Parameters, random: Random) -> Parameters:
         """Draw afresh the parameters that have a conjugate prior. Most families have none."""

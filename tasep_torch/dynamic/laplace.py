@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 
 from ..core.devices import like
+from .derivatives import differentiate
 from .links import helmert_basis
 from .mixture import Mixture
 
@@ -30,74 +31,34 @@ class Expansion(NamedTuple):
     parameter_curvature: torch.Tensor  # [parameters, parameters]
 
 
-class _Derivatives(NamedTuple):
-    """Sums over the terms of the log-likelihood. The rows of the curvature are the contrasts, then the parameters."""
-
-    value: torch.Tensor
-    by_contrasts: torch.Tensor  # [groups, contrasts]
-    by_parameters: torch.Tensor  # [parameters]
-    curvature_with_contrasts: torch.Tensor  # [rows, groups, contrasts]
-    curvature_with_parameters: torch.Tensor  # [rows, parameters]
-
-
 def expand(mixture: Mixture, contrasts: torch.Tensor, point: torch.Tensor, pseudo_count: float = 0) -> Expansion:
     """About contrasts [groups, contrasts] and a point [parameters], and made concave.
 
+    The contrasts may also be draws, [draws, groups, contrasts]. Then the centre is their mean, and the slopes and
+    curvatures are means over them, which is *statistical linearisation*.
+
     Each group gets `pseudo_count` more items of each component, which keeps the peak finite if it has none of one.
     """
-    contrast_count = contrasts.shape[1]
-    derivatives = _differentiate(mixture, contrasts, point, pseudo_count)
-    group_blocks = derivatives.curvature_with_contrasts[:contrast_count].transpose(0, 1)
-    mixed_blocks = derivatives.curvature_with_contrasts[contrast_count:].permute(1, 2, 0)
-    curvature, axes = torch.linalg.eigh(_zero_unless_finite(group_blocks))
-    expansion = Expansion(
-        log_likelihood=derivatives.value,
-        axes=axes,
-        slope=(derivatives.by_contrasts[:, None] @ axes)[:, 0],
-        curvature=curvature,
-        coupling=axes.mT @ mixed_blocks,
-        parameter_slope=derivatives.by_parameters,
-        parameter_curvature=_zero_unless_finite(derivatives.curvature_with_parameters[contrast_count:]),
-    )
     items = mixture.items
+    basis = helmert_basis(items.component_count, point.device)
+    draws = contrasts.reshape(-1, *contrasts.shape[-2:])
+    derivatives = differentiate(mixture, draws @ basis, point, pseudo_count)
+    curvature, axes = torch.linalg.eigh(basis @ _zero_unless_finite(derivatives.curvature) @ basis.T)
+    onto_axes = axes.mT @ basis
+    expansion = Expansion(
+        log_likelihood=derivatives.log_likelihood,
+        axes=axes,
+        slope=(onto_axes @ derivatives.slope[..., None])[..., 0],
+        curvature=curvature,
+        coupling=onto_axes @ _zero_unless_finite(derivatives.coupling),
+        parameter_slope=derivatives.parameter_slope,
+        parameter_curvature=_zero_unless_finite(derivatives.parameter_curvature),
+    )
+    if items.density_count == 0:  # the likelihood of counts is concave as it is
+        return expansion._replace(curvature=curvature.clamp(min=_LEAST_GROUP_CURVATURE))
     # One more than there are, so that an empty group has a size to divide by.
     sizes = items.group_sizes[:, None] + pseudo_count * items.component_count + 1
     return _made_concave(expansion, sizes)
-
-
-@torch.enable_grad()
-def _differentiate(mixture: Mixture, contrasts: torch.Tensor, point: torch.Tensor, pseudo_count: float) -> _Derivatives:
-    rows = contrasts.shape[1] + len(point)
-    sums = _Derivatives(
-        value=point.new_zeros(()),
-        by_contrasts=torch.zeros_like(contrasts),
-        by_parameters=torch.zeros_like(point),
-        curvature_with_contrasts=contrasts.new_zeros(rows, *contrasts.shape),
-        curvature_with_parameters=point.new_zeros(rows, len(point)),
-    )
-    contrasts = contrasts.clone().requires_grad_()
-    point = point.clone().requires_grad_()
-    basis = helmert_basis(mixture.items.component_count, point.device)
-    log_weights = (contrasts @ basis).log_softmax(1).T[None]  # as one chain
-    of_pseudo_counts = pseudo_count * log_weights.sum()
-    terms = mixture.items.log_likelihood_terms(log_weights, mixture.parameters(point[:, None]))
-    for index, term in enumerate(terms):
-        value = term.sum() + of_pseudo_counts if index == 0 else term.sum()
-        _add_derivatives(sums, value, contrasts, point)
-    return sums
-
-
-def _add_derivatives(sums: _Derivatives, value: torch.Tensor, contrasts: torch.Tensor, point: torch.Tensor) -> None:
-    inputs = (contrasts, point)
-    by_contrasts, by_parameters = torch.autograd.grad(value, inputs, create_graph=True, materialize_grads=True)
-    sums.value.add_(value.detach())
-    sums.by_contrasts.add_(by_contrasts.detach())
-    sums.by_parameters.add_(by_parameters.detach())
-    # Groups are independent, so one pass gives the same row of every group's block.
-    for row, slope in enumerate([*by_contrasts.sum(0), *by_parameters]):
-        with_contrasts, with_parameters = torch.autograd.grad(slope, inputs, retain_graph=True, materialize_grads=True)
-        sums.curvature_with_contrasts[row] -= with_contrasts
-        sums.curvature_with_parameters[row] -= with_parameters
 
 
 def _made_concave(expansion: Expansion, sizes: torch.Tensor) -> Expansion:

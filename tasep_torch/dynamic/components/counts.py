@@ -72,7 +72,7 @@ class LabelledItems(Items):
     """Counts, [rows, components]. There are no parameters to search for, and each column keeps its own state."""
 
     @cached_property
-    def _group_counts(self) -> torch.Tensor:
+    def labelled_counts(self) -> torch.Tensor:
         return self.groups.sum_rows(self.rows)
 
     def priors(self) -> Mapping[str, SinglePrior]:
@@ -80,7 +80,7 @@ class LabelledItems(Items):
 
     def log_likelihood(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
         # In memory the chains come last, and a sum is quick only in that order.
-        return (log_weights.permute(2, 1, 0) * self._group_counts[..., None]).sum(1).T
+        return (log_weights.permute(2, 1, 0) * self.labelled_counts[..., None]).sum(1).T
 
     def expected_counts(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
         return self.rows

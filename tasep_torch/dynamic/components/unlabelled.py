@@ -11,7 +11,7 @@ from ...core.devices import slices
 from ...core.random import Random
 from ...ode.priors import SinglePrior
 from ..groups import Groups
-from ..items import EStep, Expectation, Items, Parameters
+from ..items import Densities, EStep, Expectation, Items, Parameters
 from .blocks import Chunk, pack_into_chunks, take_rows
 
 if TYPE_CHECKING:
@@ -50,6 +50,15 @@ class UnlabelledItems(Items, Generic[ComponentsT]):
             by_item = self._log_joint(chunk, log_weights, parameters).logsumexp(1)
             by_block = (by_item * chunk.multiplicity).sum(-1)
             yield by_block.new_zeros(len(by_block), self.groups.count).index_add(1, chunk.group, by_block)
+
+    def unlabelled_densities(self, parameters: Parameters) -> Iterator[Densities]:
+        for chunk in self._chunks:
+            log_density = self.components.log_density(chunk.items, parameters)
+            if log_density.shape[1:] != (self.component_count, len(chunk.items)):
+                raise ValueError(
+                    f"log_density returned shape {list(log_density.shape)}; return [draws, components, items]."
+                )
+            yield Densities(log_density.unflatten(2, chunk.multiplicity.shape), chunk.multiplicity, chunk.group)
 
     def _log_joint(self, chunk: Chunk, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
         """The log of weight_k p(item | k): [chains, components, blocks, width]."""
