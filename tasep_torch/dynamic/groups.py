@@ -41,6 +41,11 @@ class Grid:
     def groups(self) -> Groups:
         return Groups(len(self.times) * self.series_count, self.time_of_row * self.series_count + self.series_of_row)
 
+    def for_rows(self, rows: torch.Tensor) -> "Grid":
+        """Of some rows, by their indices or a mask, on only the times that they have."""
+        kept, time_of_row = self.time_of_row[rows].unique(return_inverse=True)
+        return Grid(self.times[kept], self.series_count, time_of_row, self.series_of_row[rows])
+
     def by_time(self, values: torch.Tensor) -> torch.Tensor:
         """[times, series, ...] from [groups, ...]."""
         return values.unflatten(0, (len(self.times), self.series_count))

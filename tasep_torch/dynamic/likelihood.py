@@ -1,190 +1,218 @@
-"""The likelihood of an ODE's path when it is seen only through the items of a mixture, and how it is made exact.
+"""The Laplace surrogate: a cheap stand-in for the likelihood of a path that is seen only through a mixture's items.
 
 In each group the path gives scores x. The noisy scores are y = x + σ ε, and the items are drawn with the weights
-softmax(y). To meet every item for every proposal would be too dear, so there are two stages.
+softmax(y). With the items' log-likelihood expanded to second order (`laplace`), y is normal given x, and integrates
+out. What is left is an ODE with normal pseudo-observations, which costs nothing for each item.
 
-1. **The Laplace surrogate**, in this file. With the items' log-likelihood expanded to second order (`laplace`), y is
-   normal given x, and integrates out. What is left is an ODE with normal pseudo-observations, which costs nothing for
-   each item. The search and the MCMC proposals use this.
-2. **Delayed acceptance**, in `correction`. Each chain also keeps a y. After some steps on the surrogate, a second
-   Metropolis test meets the items themselves at that y. So the draws follow the exact posterior, and a poor expansion
-   costs only time.
+The surrogate finds the mode, makes proposals, and says where y is likely to be. The draws follow `exact`.
 
 The expansion has a Hessian for each group, and the *axes* in this file are that matrix's principal axes.
-
-The correction does not reach three things. Where items have times of their own, `groups` pools them into windows, and
-the noise is averaged out of the weights by quadrature. Only the best `assignment` of components to states is sampled.
-And the path has the solver's error.
 """
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import torch
 
+from ..core.random import Random
 from ..ode.inference.surrogate import Surrogate
 from ..ode.priors import Prior
 from . import laplace
-from .correction import ItemCorrection, sum_by_group
-from .groups import Grid
-from .items import Parameters
-from .links import NoiseAveragedSoftmax, helmert_basis
+from .exact import ExactDensity
+from .links import as_log_weights, helmert_basis, scores_of
 from .mixture import Mixture
+from .pooling import Pooling
+
+if TYPE_CHECKING:
+    from ..ode.inference.posterior import Posterior
 
 _DENSITIES_PER_SOLVE = 1500  # of a component at an item, which cost about as much as one solve of the ODE
-_MOST_STEPS_PER_CORRECTION = 20  # more would spread its cost further, but one rejection undoes them all
+# A correction costs a solve at least. More steps would spread its cost further, but one rejection undoes them all.
+_FEWEST_STEPS_PER_CORRECTION = 2
+_MOST_STEPS_PER_CORRECTION = 20
 
-# The surrogate is refined by the items themselves where they are this cheap, and say this little.
+# The samplers' surrogate is refined by the items themselves where they are this cheap, and say this little.
 _CHEAP_ITEMS = 10  # solves
-_LITTLE_INFORMATION = 100  # over all groups, about the contrast that is known least
-_HALF_TRUSTED_CURVATURE = 2  # then a group with this curvature counts half in the expansion
+_LITTLE_INFORMATION = 100  # in a series, about the contrast that it knows least
+
+_PAIRS_TO_EXPAND_OVER = 4  # of opposite draws of y
+_MOST_GROWTH = 7  # of a component's expected items in a group, beside one more item, when the centre is moved
 
 
-class MixtureModel(NamedTuple):
+@dataclass(frozen=True)
+class MixtureModel:
     """How a path gives rise to the items."""
 
-    mixture: Mixture
-    grid: Grid
+    mixture: Mixture  # whose items are in the true groups
+    pooling: Pooling
     noise: Prior  # of σ
     logarithmic: bool  # whether the scores are the logarithms of the states
-    average: NoiseAveragedSoftmax | None  # where no two items share their noise, which then only blurs the weights
+
+    @cached_property
+    def pooled(self) -> Mixture:
+        """With its items in the groups of the pooling's grid."""
+        return self.mixture if self.pooling.windows is None else self.mixture.regrouped(self.pooling.grid.groups)
+
+    def scores(self, path: torch.Tensor) -> torch.Tensor:
+        return scores_of(path, self.logarithmic)
 
 
-class _Pseudodata(NamedTuple):
-    """The expansion at some chains' nuisance parameters."""
-
-    slope: torch.Tensor  # [times, axes, series, chains], which moves with the components' parameters
-    variance: torch.Tensor  # [chains], of y given x
-    widening: torch.Tensor  # [times, axes, series, chains]: 1 + curvature × variance
-    of_parameters: torch.Tensor  # [chains], the terms of the log-likelihood in the components' parameters alone
+class NoisyScores(NamedTuple):
+    scores: torch.Tensor  # y, [groups, components, chains]
+    energy: torch.Tensor  # [shared groups, chains]: minus the log density of z, if y is normal about x
 
 
 class LaplaceSurrogate(Surrogate):
     """Its residuals are the distances of x's contrasts from the centre of the expansion, along each group's axes.
 
-    Its nuisance parameters are σ, and then the components' parameters.
+    Its nuisance parameters are σ, and then the components' parameters. Its times are those of the pooling's grid.
     """
 
-    def __init__(self, model: MixtureModel, centre_contrasts: torch.Tensor, centre_point: torch.Tensor) -> None:
-        """Expand about contrasts [groups, contrasts], and a point of the components' parameters."""
-        items = model.mixture.items
+    def __init__(self, model: MixtureModel, noisy_scores: torch.Tensor, centre_point: torch.Tensor) -> None:
+        """Expand over some draws of y, [draws, groups, components], and about a point of the components' parameters."""
+        items = model.pooled.items
+        grid = model.pooling.grid
         self.model = model
+        self.centre_scores = noisy_scores.mean(0)
         self.centre_point = centre_point
-        self.times = model.grid.times
+        self.times = grid.times
         self.noise = model.noise
         self.prior = Prior([*model.noise.parts, *model.mixture.prior.parts], self.times.device)
 
-        expansion = laplace.expand(model.mixture, centre_contrasts, centre_point)
-        cost_in_solves = items.density_count / _DENSITIES_PER_SOLVE
-        self._is_refined = cost_in_solves < _CHEAP_ITEMS and _least_information(expansion) < _LITTLE_INFORMATION
-        if self._is_refined:
-            self.steps_per_correction = 1
-            expansion = _flattened(expansion)
-        else:
-            self.steps_per_correction = min(int(cost_in_solves) + 1, _MOST_STEPS_PER_CORRECTION)
-
-        self._basis = helmert_basis(items.component_count, self.times.device)
-        # [times, series, axes, components]
-        self._onto_axes = (expansion.axes.mT @ self._basis).unflatten(0, (len(self.times), -1))
-        centre = (centre_contrasts[:, None] @ expansion.axes)[:, 0]
-        self._centre = self._by_time(centre[..., None])
-        self._slope = self._by_time(expansion.slope[..., None])
-        self._curvature = self._by_time(expansion.curvature[..., None])
-        self._coupling = self._by_time(expansion.coupling)
+        basis = helmert_basis(items.component_count, self.times.device)
+        expansion = laplace.expand(model.pooled, noisy_scores @ basis.T, centre_point)
+        self.onto_axes = expansion.axes.mT @ basis  # [groups, axes, components]
+        self._centre = self.onto_axes @ self.centre_scores[..., None]
+        self._slope = expansion.slope[..., None]
+        self._curvature = expansion.curvature[..., None]
+        self._coupling = expansion.coupling
         self._parameter_slope = expansion.parameter_slope[:, None]
         self._parameter_curvature = expansion.parameter_curvature
+        is_shared = torch.arange(items.groups.count, device=self.times.device) < model.pooling.shared_count
+        self._is_shared = is_shared[:, None, None]
+
+        cost_in_solves = items.density_count / _DENSITIES_PER_SOLVE
+        information = grid.by_time((expansion.axes * expansion.curvature[:, None]) @ expansion.axes.mT).sum(0)
+        says_little = bool(torch.linalg.eigvalsh(information).min() < _LITTLE_INFORMATION)
+        self._is_refined = cost_in_solves < _CHEAP_ITEMS and says_little
+        extra_steps = 0 if self._is_refined else int(cost_in_solves)
+        self.steps_per_correction = min(_FEWEST_STEPS_PER_CORRECTION + extra_steps, _MOST_STEPS_PER_CORRECTION)
 
     def residuals(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
-        scores = path.log() if self.model.logarithmic else path
-        if self.model.average:
-            scores = self.model.average(scores, self._sigma(nuisance)).log()
-        along_axes = (self._onto_axes[: len(path)] @ scores.transpose(1, 2)).transpose(1, 2)
-        return along_axes - self._centre[: len(path)]
+        along_axes = torch.baddbmm(self._centre, self.onto_axes, self.scores(path, nuisance), beta=-1)
+        return self.model.pooling.grid.by_time(along_axes).transpose(1, 2)
 
     def energy(self, residuals: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
         """Along an axis with slope g and curvature c, the integral over y of variance v gives, for a residual r,
 
         ½ [log(1 + c v) + (c r² − 2 g r − g² v) / (1 + c v)].
         """
-        data = self._pseudodata(nuisance)
-        parabola = torch.addcmul(-2 * data.slope, self._curvature, residuals) * residuals
-        numerator = parabola.addcmul(data.slope.square(), -data.variance)
-        twice_each = data.widening.log().addcdiv(numerator, data.widening)
-        return twice_each.flatten(0, 2).sum(0) / 2 - data.of_parameters
+        residuals = residuals.transpose(1, 2).flatten(0, 1)
+        shift = self._shift(nuisance)
+        slope = self._slope_at(shift)
+        variance = self._is_shared * self.sigma(nuisance).square()  # at a node the noise is in the scores already
+        widening = (self._curvature * variance).add_(1)
+        parabola = torch.addcmul(-2 * slope, self._curvature, residuals) * residuals
+        numerator = parabola.addcmul(slope.square(), variance, value=-1)
+        twice_each = widening.log().addcdiv(numerator, widening)
+        of_parameters = (shift * (self._parameter_slope - self._parameter_curvature @ shift / 2)).sum(0)
+        return twice_each.flatten(0, 1).sum(0) / 2 - of_parameters
 
-    def refinement(self, residuals: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
-        """Where items say little, their likelihood is far from normal, and the expansion would never propose its tails.
+    def energy_of(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
+        """Where items say little, their likelihood is far from normal, and the expansion would miss its tails."""
+        if self._is_refined:
+            return self.refined_energy(path, nuisance)
+        return super().energy_of(path, theta, nuisance)
 
-        Then the samplers add the expansion's error at the likeliest y.
-        """
-        if not self._is_refined:
-            return residuals.new_zeros(residuals.shape[-1])
-        parameters = self.model.mixture.parameters(self.component_points(nuisance))
-        return self.expansion_error(residuals, nuisance, 0, parameters).sum(0)
+    def refined_energy(self, path: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
+        """[chains]: by the pooled items themselves, with the integral over y taken at two opposite points."""
+        scores = self.scores(path, nuisance)
+        parameters = self.model.pooled.parameters(self.component_points(nuisance))
+        log_densities = []
+        for z in self._corner, -self._corner:
+            noisy = self.add_noise(scores, nuisance, z)
+            log_density = self.model.pooled.items.log_likelihood(as_log_weights(noisy.scores), parameters).T
+            log_density[: len(z)] -= noisy.energy
+            log_densities.append(log_density)
+        return -torch.logaddexp(*log_densities).sum(0)
 
-    def recentred(self, residuals: torch.Tensor, nuisance: torch.Tensor) -> Self:
-        mean_log_weights = self.log_weights(residuals, nuisance, 0).nanmean(0)
-        return type(self)(self.model, mean_log_weights.T @ self._basis.T, self.component_points(nuisance).mean(1))
+    def recentred(self, path: torch.Tensor, nuisance: torch.Tensor) -> Self:
+        """It expands over y's spread, since many groups would add up the bias of an expansion at one point."""
+        likeliest = self.add_noise(self.scores(path, nuisance), nuisance, z=0 * self._corner).scores
+        centre = self._towards(likeliest.log_softmax(1).nanmean(2))
+        shared = self.model.pooling.shared_count
+        onto_axes = self.onto_axes[:shared]
+        sds = self.sds_of_y(nuisance.mean(1, keepdim=True))
+        # The same signs serve every expansion, so that the centre can come to rest.
+        signs = _fixed_signs(centre.device, shared, centre.shape[1], _PAIRS_TO_EXPAND_OVER)
+        offsets = centre.new_zeros(_PAIRS_TO_EXPAND_OVER, *centre.shape)
+        offsets[:, :shared] = (onto_axes.mT @ (sds * (onto_axes @ signs))).permute(2, 0, 1)
+        draws = centre + torch.cat([offsets, -offsets]) if shared else centre[None]
+        return type(self)(self.model, draws, self.component_points(nuisance).mean(1))
 
-    def correction(self) -> ItemCorrection:
-        return ItemCorrection(self)
+    def correction(self, posterior: "Posterior") -> ExactDensity:
+        return ExactDensity(posterior)
+
+    def sigma(self, nuisance: torch.Tensor) -> torch.Tensor:
+        """[chains]"""
+        return self.noise.values(nuisance[: self.noise.size])[0]
 
     def component_points(self, nuisance: torch.Tensor) -> torch.Tensor:
         """The components' part of the nuisance parameters."""
         return nuisance[self.noise.size :]
 
-    def log_weights(self, residuals: torch.Tensor, nuisance: torch.Tensor, z: torch.Tensor | float) -> torch.Tensor:
-        """[chains, components, groups], at the y that is `z` sds from its mean under the surrogate, along each axis."""
-        return self._log_weights_at(_offset_of_y(residuals, self._pseudodata(nuisance), z))
+    def scores(self, path: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
+        """x, [groups, components, chains]."""
+        return self.model.pooling.by_group(self.model.scores(path), self.sigma(nuisance))
 
-    def expansion_error(
-        self, residuals: torch.Tensor, nuisance: torch.Tensor, z: torch.Tensor | float, parameters: Parameters
-    ) -> torch.Tensor:
-        """[groups, chains]: the items' exact log-likelihood less its expansion, at the same y as `log_weights`."""
-        data = self._pseudodata(nuisance)
-        offset = _offset_of_y(residuals, data, z)
-        by_group = sum_by_group(offset * (data.slope - self._curvature * offset / 2))
-        expanded = by_group + data.of_parameters / len(by_group)
-        exact = self.model.mixture.items.log_likelihood(self._log_weights_at(offset), parameters)
-        return (exact - expanded.T).T
+    def sds_of_y(self, nuisance: torch.Tensor) -> torch.Tensor:
+        """[shared groups, axes, chains], given x."""
+        return (self._curvature[: self.model.pooling.shared_count] + self.sigma(nuisance) ** -2).rsqrt()
 
-    def _sigma(self, nuisance: torch.Tensor) -> torch.Tensor:
-        return self.noise.values(nuisance[: self.noise.size])
+    def add_noise(
+        self, scores: torch.Tensor, nuisance: torch.Tensor, z: torch.Tensor, tilt: torch.Tensor | None = None
+    ) -> NoisyScores:
+        """At the y that is z sds from its mean under the surrogate.
 
-    def _pseudodata(self, nuisance: torch.Tensor) -> _Pseudodata:
-        shift = self.component_points(nuisance) - self.centre_point[:, None]
-        slope = self._slope - self._coupling @ shift if len(shift) else self._slope
-        variance = self._sigma(nuisance)[0].square()
-        if self.model.average:
-            variance = 0 * variance  # the noise is in the residuals already
-        of_parameters = (shift * (self._parameter_slope - self._parameter_curvature @ shift / 2)).sum(0)
-        return _Pseudodata(slope, variance, widening=1 + self._curvature * variance, of_parameters=of_parameters)
+        Both z and `tilt` are [shared groups, axes, chains]. `tilt` is added to the slopes of the expansion.
+        """
+        shared = len(z)
+        if not shared:
+            return NoisyScores(scores, scores[:0, 0])
+        onto_axes = self.onto_axes[:shared]
+        residuals = torch.baddbmm(self._centre[:shared], onto_axes, scores[:shared], beta=-1)
+        slope = self._slope_at(self._shift(nuisance))[:shared]
+        if tilt is not None:
+            slope = slope + tilt
+        slope_at_x = torch.addcmul(slope, self._curvature[:shared], residuals, value=-1)
+        sds = self.sds_of_y(nuisance)
+        noise = sds * torch.addcmul(z, sds, slope_at_x)
+        noisy = torch.baddbmm(scores[:shared], onto_axes.mT, noise)
+        sigma = self.sigma(nuisance)
+        energy = noise.square().sum(1) / (2 * sigma.square()) - sds.log().sum(1) + z.shape[1] * sigma.log()
+        return NoisyScores(noisy if shared == len(scores) else torch.cat([noisy, scores[shared:]]), energy)
 
-    def _log_weights_at(self, offset: torch.Tensor) -> torch.Tensor:
-        scores = self._onto_axes.mT @ (offset + self._centre).transpose(1, 2)
-        return scores.log_softmax(2).flatten(0, 1).permute(2, 1, 0)
+    @cached_property
+    def _corner(self) -> torch.Tensor:
+        """A z of ±1, [shared groups, axes, 1]. With its opposite it is a rule of quadrature."""
+        return _fixed_signs(self.times.device, self.model.pooling.shared_count, self.onto_axes.shape[1], 1)
 
-    def _by_time(self, values: torch.Tensor) -> torch.Tensor:
-        """[times, axes, series, ...] from [groups, axes, ...]."""
-        return values.unflatten(0, (len(self.times), -1)).transpose(1, 2).contiguous()
+    def _shift(self, nuisance: torch.Tensor) -> torch.Tensor:
+        return self.component_points(nuisance) - self.centre_point[:, None]
+
+    def _slope_at(self, shift: torch.Tensor) -> torch.Tensor:
+        """[groups, axes, chains or 1]. It moves with the components' parameters."""
+        return self._slope - self._coupling @ shift if len(shift) else self._slope
+
+    def _towards(self, log_weights: torch.Tensor) -> torch.Tensor:
+        """A centre on the way to these, [groups, components]. A parabola cannot see how steeply a rare share rises."""
+        here = self.centre_scores.log_softmax(1)
+        expected = self.model.pooled.items.group_sizes[:, None] * here.exp()
+        allowed_rise = (_MOST_GROWTH + 1 / expected).log()
+        step = (log_weights - here).nan_to_num(nan=0)
+        return here + step / (step / allowed_rise).amax(1, keepdim=True).clamp(min=1)
 
 
-def _offset_of_y(residuals: torch.Tensor, data: _Pseudodata, z: torch.Tensor | float) -> torch.Tensor:
-    """y's distance from the centre of the expansion. Under the surrogate it is normal given x."""
-    mean = (residuals + data.variance * data.slope) / data.widening
-    sd = (data.variance / data.widening).sqrt()
-    return mean + sd * z
-
-
-def _least_information(expansion: laplace.Expansion) -> float:
-    by_group = (expansion.axes * expansion.curvature[:, None]) @ expansion.axes.mT
-    return float(torch.linalg.eigvalsh(by_group.sum(0))[0])
-
-
-def _flattened(expansion: laplace.Expansion) -> laplace.Expansion:
-    """A group that says little has a likelihood with flat tails, so its y must be free to reach them."""
-    trust = expansion.curvature / (expansion.curvature + _HALF_TRUSTED_CURVATURE)
-    return expansion._replace(
-        slope=expansion.slope * trust,
-        curvature=expansion.curvature * trust,
-        coupling=expansion.coupling * trust[..., None],
-    )
+def _fixed_signs(device: torch.device, *shape: int) -> torch.Tensor:
+    return Random(0, device).normal(*shape).sign()

@@ -12,15 +12,22 @@ from ..core.checks import one_of
 
 Link: TypeAlias = Literal["softmax", "proportional"]
 
-_FEWEST_POINT_PAIRS = 8  # of the quadrature over the noise; each point costs one softmax
-# Sobol's sequence starts with the corner and the centre of the cube, whose normal quantiles are −∞ and 0.
-_SKIPPED_POINTS = 2
-_SMALLEST_WEIGHT = 1e-300  # keeps its logarithm finite
+_LEAST_ABUNDANCE = 1e-300  # keeps the score of a state that has died out finite
 
 
 def is_logarithmic(link: Link) -> bool:
     """Whether the scores are the logarithms of the states. An unknown link is refused."""
     return one_of("link", link, list(get_args(Link))) == "proportional"
+
+
+def scores_of(path: torch.Tensor, logarithmic: bool) -> torch.Tensor:
+    """The solver's error can take an abundance that has died out just below zero."""
+    return path.clamp(min=_LEAST_ABUNDANCE).log() if logarithmic else path
+
+
+def as_log_weights(scores: torch.Tensor) -> torch.Tensor:
+    """[chains, components, groups], as `Items` take them, from scores [groups, components, chains]."""
+    return scores.log_softmax(1).permute(2, 1, 0)
 
 
 def helmert_basis(count: int, device: torch.device) -> torch.Tensor:
@@ -33,29 +40,3 @@ def helmert_basis(count: int, device: torch.device) -> torch.Tensor:
     column = torch.arange(count, device=device)
     ones = (column < k).double()
     return torch.where(column == k, -k, ones) / (k * (k + 1)).sqrt()
-
-
-class NoiseAveragedSoftmax:
-    """The mean of softmax(x + σ ε) over standard normal ε: the weights met by an item that has its time to itself.
-
-    The mean is taken by quasi-Monte Carlo, over antithetic pairs of Sobol points. They are scaled to make their first
-    three moments exact, so the error is of the order of σ⁴.
-    """
-
-    def __init__(self, component_count: int, device: torch.device) -> None:
-        pair_count = max(_FEWEST_POINT_PAIRS, 2 * component_count)
-        sobol = torch.quasirandom.SobolEngine(component_count - 1)
-        uniform = sobol.draw(_SKIPPED_POINTS + pair_count, dtype=torch.float64)[_SKIPPED_POINTS:]
-        normal = torch.special.ndtri(torch.cat([uniform, 1 - uniform]).to(device))
-        covariance_root = torch.linalg.cholesky(normal.T @ normal / len(normal))
-        whitened = torch.linalg.solve_triangular(covariance_root, normal.T, upper=False).T
-        self.noise_points = whitened @ helmert_basis(component_count, device)  # [points, components]
-
-    def __call__(self, scores: torch.Tensor, sigma: torch.Tensor) -> torch.Tensor:
-        """The mean weights, for scores [times, components, series, chains] and σ [1, chains]."""
-        unnormalised = (scores - scores.amax(1, keepdim=True)).exp()
-        total = torch.zeros_like(unnormalised)
-        for noise in self.noise_points:
-            noisy = unnormalised * (noise[:, None, None] * sigma).exp()
-            total.addcdiv_(noisy, noisy.sum(1, keepdim=True))
-        return (total / len(self.noise_points)).clamp(min=_SMALLEST_WEIGHT)

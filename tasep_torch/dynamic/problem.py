@@ -7,6 +7,7 @@ import torch
 from ..ode.dynamics import Dynamics
 from ..ode.priors import Prior
 from .groups import Grid
+from .links import scores_of
 from .mixture import Mixture
 
 
@@ -23,4 +24,4 @@ class Problem:
 
     def scores(self, path: torch.Tensor) -> torch.Tensor:
         """The weights are their softmax. Both are [times, states, series, chains]."""
-        return path.log() if self.logarithmic else path
+        return scores_of(path, self.logarithmic)

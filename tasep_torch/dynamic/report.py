@@ -1,25 +1,20 @@
 """What the draws of a fit say about the mixture: its weights, its components, and which item is of which."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 
-from ..core.devices import slices
-from ..mcmc.chains import take
-from ..mcmc.delayed_acceptance import WithLatent
-from ..ode.grids import Interpolation
+from ..mcmc.chains import Chains, take
 from ..ode.inference.report import PosteriorDraws
-from ..ode.inference.surrogate import SurrogateTerms
-from ..ode.result.paths import PathDraws
-from .correction import Latent
+from .exact import ExactDensity, Latent
 from .groups import Grid
 from .items import Parameters
 from .likelihood import LaplaceSurrogate
-from .links import NoiseAveragedSoftmax
+from .links import as_log_weights
+from .windows import Windows
 
 _DRAWS_FOR_LABELS = 128  # roughly. Each meets every item.
-_INTERVALS_FOR_WEIGHTS = 256  # at least, since weights turn more sharply than the states that set them
-_NUMBERS_TO_INTERPOLATE = 36  # for each time, to find the weights of its six nodes
 
 
 class MixtureReport(NamedTuple):
@@ -31,47 +26,52 @@ class MixtureReport(NamedTuple):
     observed_sizes: torch.Tensor  # [series, times], the number of those items
 
 
-def report_mixture(draws: PosteriorDraws[LaplaceSurrogate], elapsed: torch.Tensor) -> MixtureReport:
-    """`elapsed` is each row's time, counted from the first."""
-    surrogate = draws.posterior.likelihood
-    model = surrogate.model
-    groups = model.mixture.items.groups
-    snapshots: WithLatent[SurrogateTerms, Latent] = draws.run.snapshots.by_products
-    terms = snapshots.surrogate
-    log_weights = surrogate.log_weights(terms.residuals, terms.nuisance, snapshots.latent.z)
-    if model.average is None:
-        weights = log_weights.exp().mean(0).T[groups.of_row]
-    else:
-        paths = draws.paths.tabulated(_INTERVALS_FOR_WEIGHTS)
-        weights = _weights_at_own_times(paths, model.logarithmic, model.average, model.grid, elapsed)
+def report_mixture(draws: PosteriorDraws[LaplaceSurrogate], grid: Grid) -> MixtureReport:
+    """The grid is on the rows' own times."""
+    density = ExactDensity(draws.posterior)
+    model = draws.posterior.likelihood.model
+    snapshots: Chains[Latent] = draws.run.snapshots
+    weights = _mean_weights(density, snapshots)
+    some = take(snapshots, slice(None, None, max(len(snapshots.energy) // _DRAWS_FOR_LABELS, 1)))
+    by_row = _expected_counts(density, some)
 
-    some = slice(None, None, max(len(log_weights) // _DRAWS_FOR_LABELS, 1))
-    parameters = surrogate.correction().parameters(terms.nuisance[:, some], take(snapshots.latent.conjugate, some))
-    by_row = model.mixture.items.expected_counts(log_weights[some], parameters)
-    counts = groups.sum_rows(by_row)
-    shares = counts / counts.sum(1, keepdim=True)
+    if model.pooling.windows is not None:
+        grid = Windows.of(grid, model.mixture.items.row_sizes, model.pooling.windows.count).pooled
+    counts = grid.by_time(grid.groups.sum_rows(by_row)).transpose(0, 1)
     return MixtureReport(
         weights=weights,
-        times=model.grid.times,
+        times=grid.times,
+        # An empty row has no shares of its own.
         probabilities=torch.where(by_row.any(1, keepdim=True), by_row / by_row.sum(1, keepdim=True), weights),
-        components=_component_draws(draws, snapshots.latent),
-        observed_shares=model.grid.by_time(shares).transpose(0, 1),
-        observed_sizes=model.grid.by_time(counts.sum(1)).T,
+        components=_component_draws(draws, snapshots.by_products),
+        observed_shares=counts / counts.sum(2, keepdim=True),
+        observed_sizes=counts.sum(2),
     )
 
 
-def _weights_at_own_times(
-    paths: PathDraws, logarithmic: bool, average: NoiseAveragedSoftmax, grid: Grid, elapsed: torch.Tensor
-) -> torch.Tensor:
-    """[rows, components]: the mean weights at each row's very time, and not at its window's."""
-    scores = paths.states.log() if logarithmic else paths.states
-    mean_scores = average(scores, paths.sigma).mean(-1).log()  # [nodes, components, series]
-    weights = mean_scores.new_empty(len(elapsed), mean_scores.shape[1])
-    for rows in slices(len(elapsed), _NUMBERS_TO_INTERPOLATE + mean_scores[0].numel(), elapsed.device):
-        of_every_series = Interpolation(paths.nodes, elapsed[rows])(mean_scores)
-        of_own_series = of_every_series.take_along_dim(grid.series_of_row[rows, None, None], 2)[..., 0]
-        weights[rows] = of_own_series.softmax(1)
-    return weights
+def _mean_weights(density: ExactDensity, chains: Chains[Latent]) -> torch.Tensor:
+    """[rows, components]. The mean is taken at the nodes, and is then carried to the lone rows."""
+    pooling = density.posterior.likelihood.model.pooling
+    log_totals = [scores.log_softmax(1).logsumexp(2) for scores, _ in _scores_and_parameters(density, chains)]
+    log_total = torch.stack(log_totals).logsumexp(0)
+    return pooling.in_true_groups(log_total).softmax(1)[pooling.true_groups.of_row]
+
+
+def _expected_counts(density: ExactDensity, chains: Chains[Latent]) -> torch.Tensor:
+    """[rows, components]"""
+    model = density.posterior.likelihood.model
+    total = chains.energy.new_zeros(())
+    for scores, parameters in _scores_and_parameters(density, chains):
+        log_weights = as_log_weights(model.pooling.in_true_groups(scores))
+        total = total + len(log_weights) * model.mixture.items.expected_counts(log_weights, parameters)
+    return total / len(chains.energy)
+
+
+def _scores_and_parameters(density: ExactDensity, chains: Chains[Latent]) -> Iterator[tuple[torch.Tensor, Parameters]]:
+    """A batch of chains at a time. The scores are the noisy ones, in the groups of the surrogate's grid."""
+    for points, latent in density.batches(chains.points, chains.by_products):
+        scores, _ = density.noisy_scores(points, density.path_scores(points), latent)
+        yield scores, density.parameters(points, latent)
 
 
 def _component_draws(draws: PosteriorDraws[LaplaceSurrogate], latent: Latent) -> Parameters:

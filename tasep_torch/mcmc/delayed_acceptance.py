@@ -12,41 +12,34 @@ test, and are updated after it, as in a Gibbs sampler.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import torch
 
 from ..core.random import Random
-from .base import Info, Kernel, KernelState, Target
-from .chains import ByProducts, Chains, select
+from .base import Info, Kernel, KernelState, Target, has_no_energy
+from .chains import Chains, select
 
 Latent = TypeVar("Latent")
 
 
 class Correction(Protocol[Latent]):
-    """How the exact density differs from the surrogate.
+    """The exact density. Points are [dimensions, chains].
 
     Its `Latent` is a record, with the chains last, of the latent variables and of the exact density's costly terms.
     """
 
-    def start(self, chains: Chains, random: Random) -> Latent:
-        """First values of the latent variables, with their terms at these chains."""
+    def start(self, points: torch.Tensor, random: Random) -> Latent:
+        """First values of the latent variables, with their terms at these points."""
 
-    def carry_to(self, chains: Chains, latent: Latent) -> Latent:
-        """The same latent variables, with their terms at other chains."""
+    def carry_to(self, points: torch.Tensor, latent: Latent) -> Latent:
+        """The same latent variables, with their terms at other points."""
 
-    def log_weight(self, chains: Chains, latent: Latent) -> torch.Tensor:
-        """[chains]: the exact log density less the surrogate's, up to a constant, from the terms at these chains."""
+    def energy(self, latent: Latent) -> torch.Tensor:
+        """[chains], from those terms. It is infinite where the density is zero or cannot be found."""
 
-    def update(self, chains: Chains, latent: Latent, is_first: bool, random: Random) -> Latent:
-        """Move the latent variables, so that their exact distribution given the chains is kept."""
-
-
-class WithLatent(NamedTuple, Generic[ByProducts, Latent]):
-    """The by-products of a chain under delayed acceptance."""
-
-    surrogate: ByProducts
-    latent: Latent
+    def update(self, points: torch.Tensor, latent: Latent, random: Random) -> Latent:
+        """Move the latent variables, so that their exact distribution given the points is kept."""
 
 
 class DelayedState(NamedTuple):
@@ -54,14 +47,14 @@ class DelayedState(NamedTuple):
     latent: Any  # the correction's record, or None before the first step
 
     @property
-    def chains(self) -> Chains[WithLatent]:
-        chains = self.inner.chains
-        return Chains(chains.points, chains.energy, WithLatent(chains.by_products, self.latent))
+    def chains(self) -> Chains:
+        """Their by-products are the latent variables."""
+        return self.inner.chains._replace(by_products=self.latent)
 
 
 @dataclass(frozen=True)
 class DelayedAcceptance(Kernel[DelayedState]):
-    """The kernel. The target that it is given is the surrogate, and its draws follow the exact density."""
+    """The kernel. Its target is the surrogate, which has no by-products, and its draws follow the exact density."""
 
     inner: Kernel
     correction: Correction
@@ -79,23 +72,23 @@ class DelayedAcceptance(Kernel[DelayedState]):
         old = state.inner.chains
         new = moved.chains
 
-        is_first = state.latent is None
-        old_latent = self.correction.start(old, random) if is_first else state.latent
-        new_latent = self.correction.carry_to(new, old_latent)
-        log_ratio = self.correction.log_weight(new, new_latent) - self.correction.log_weight(old, old_latent)
+        old_latent = self.correction.start(old.points, random) if state.latent is None else state.latent
+        new_latent = self.correction.carry_to(new.points, old_latent)
+        exact_energy = self.correction.energy(new_latent)
+        log_ratio = (new.energy - exact_energy) - (old.energy - self.correction.energy(old_latent))
         accepted = random.accepts(log_ratio)
         chains = select(accepted, new, old)
         latent = select(accepted, new_latent, old_latent)
 
-        latent = self.correction.update(chains, latent, is_first, random)
-        # Where the exact density is NaN, it is the inner proposals that led there that have diverged.
-        divergent = inner_info.divergent | (inner_info.accepted & log_ratio.isnan())
+        latent = self.correction.update(chains.points, latent, random)
+        # Where the exact density has no energy, it is the inner proposals that led there that have diverged.
+        divergent = inner_info.divergent | (inner_info.accepted & has_no_energy(exact_energy))
         info = Info(inner_info.accepted & accepted, divergent)
         return DelayedState(self.inner.resume(target, moved, chains), latent), info
 
-    def resume(self, target: Target, state: DelayedState, chains: Chains[WithLatent]) -> DelayedState:
-        inner_chains = Chains(chains.points, chains.energy, chains.by_products.surrogate)
-        return DelayedState(self.inner.resume(target, state.inner, inner_chains), chains.by_products.latent)
+    def resume(self, target: Target, state: DelayedState, chains: Chains) -> DelayedState:
+        inner_chains = chains._replace(by_products=None)
+        return DelayedState(self.inner.resume(target, state.inner, inner_chains), latent=chains.by_products)
 
     def adapt(self, points: torch.Tensor, random: Random) -> Self:
         return replace(self, inner=self.inner.adapt(points, random))

@@ -99,7 +99,7 @@ def integrate(
     target: Target, state: HMCState, momentum: torch.Tensor, step_size: torch.Tensor, steps: int
 ) -> tuple[HMCState, torch.Tensor]:
     """The state and the momentum after steps of a half kick, a rotation and a half kick. `step_size` is [chains]."""
-    half_step = step_size / 2
+    half_step = (step_size / 2).tan()  # which is exact for a constant force, as of a target that is off centre
     cos = step_size.cos()
     sin = step_size.sin()
     for _ in range(steps):

@@ -24,7 +24,6 @@ _FEWEST_DRAWS = 4  # of a run that is stopped. Split R-hat and the ESS need so m
 _STANDARD_ERRORS = 3  # by which a known sd may be wrong
 _GROWTH = 1.35  # of the run's length at each extension: more overshoots the need, and less judges more often
 _BURN_IN_DIVISOR = 3  # an extended run drops its first third
-_SNAPSHOTS = 1024  # points kept whole, roughly. Their by-products can be far larger than what is recorded.
 
 
 class KnownSd(NamedTuple):
@@ -53,6 +52,7 @@ class Schedule(NamedTuple):
     draws: int
     extensions: int  # how often it may be lengthened
     known_sd: KnownSd | None = None
+    snapshots: int = 1024  # points kept whole, roughly. Their by-products can be far larger than what is recorded.
 
 
 class Draws(NamedTuple):
@@ -157,7 +157,7 @@ class _History:
         end = self.steps + recorded.shape[1]
         self._latest = [chains]
         self._stretches.append(_Stretch(end, recorded, info))
-        spacing = max((self.length - self.burn_in) * len(chains.energy) // _SNAPSHOTS, 1)
+        spacing = max((self.length - self.burn_in) * len(chains.energy) // self._schedule.snapshots, 1)
         if max(self._snapshots, default=self.burn_in) + spacing <= end < self.length:
             self._snapshots[end] = chains
 

@@ -37,6 +37,13 @@ class Watch:
         if self.bar is not None:
             self.bar.say(stage)
 
+    def count(self, points: int) -> None:
+        """Of points that are about to be evaluated. It raises `OutOfTimeError` if the deadline has passed."""
+        if time.monotonic() > self.deadline:
+            raise OutOfTimeError
+        if self.bar is not None:
+            self.bar.update(points)
+
     def over(self, target: Target) -> Target:
         """The same target, which raises `OutOfTimeError` once the deadline has passed."""
         return _Watched(target, self)
@@ -54,16 +61,13 @@ class Watch:
 
     def _evaluate_slice(self, target: Target, points: torch.Tensor) -> Chains:
         start = time.monotonic()
-        if start > self.deadline:
-            raise OutOfTimeError
+        self.count(points.shape[1])
         chains = target.evaluate(points)
         seconds = time.monotonic() - start
         if seconds > _LONGEST_SLICE:
             self._points_per_slice = max(self._points_per_slice // 2, _FEWEST_POINTS_PER_SLICE)
         elif seconds < _LONGEST_SLICE / 2 and points.shape[1] == self._points_per_slice:
             self._points_per_slice *= 2
-        if self.bar is not None:
-            self.bar.update(points.shape[1])
         return chains
 
 

@@ -28,25 +28,25 @@ class Interpolation:
 
     def __init__(self, nodes: torch.Tensor, times: torch.Tensor) -> None:
         self._node_count = len(nodes)
-        self._stencils, is_used = _stencils_around(times, nodes)  # [stencil, times], indices of nodes
-        self._weights = _lagrange_weights(times, nodes[self._stencils], is_used)  # [stencil, times]
-        if _each_picks_one_node(self._weights):
-            self._stencils = self._stencils.gather(0, self._weights.argmax(0, keepdim=True))
-            self._weights = torch.ones_like(self._weights[:1])
+        self.stencils, is_used = _stencils_around(times, nodes)  # [stencil, times], indices of nodes
+        self.weights = _lagrange_weights(times, nodes[self.stencils], is_used)  # [stencil, times]
+        if _each_picks_one_node(self.weights):
+            self.stencils = self.stencils.gather(0, self.weights.argmax(0, keepdim=True))
+            self.weights = torch.ones_like(self.weights[:1])
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
         """[times, ...] from [nodes, ...]."""
         trailing_ones = [1] * (values.ndim - 1)
-        weights = self._weights.view(*self._weights.shape, *trailing_ones)
-        total = values[self._stencils[0]] * weights[0]
-        for node, weight in zip(self._stencils[1:], weights[1:], strict=True):
+        weights = self.weights.view(*self.weights.shape, *trailing_ones)
+        total = values[self.stencils[0]] * weights[0]
+        for node, weight in zip(self.stencils[1:], weights[1:], strict=True):
             total.addcmul_(values[node], weight)
         return total
 
     def matrix(self) -> torch.Tensor:
         """The same map as a dense matrix, [times, nodes]."""
-        time_count = self._weights.shape[1]
-        return self._weights.new_zeros(time_count, self._node_count).scatter_add_(1, self._stencils.T, self._weights.T)
+        time_count = self.weights.shape[1]
+        return self.weights.new_zeros(time_count, self._node_count).scatter_add_(1, self.stencils.T, self.weights.T)
 
 
 def _stencils_around(times: torch.Tensor, nodes: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

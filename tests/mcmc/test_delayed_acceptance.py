@@ -16,7 +16,7 @@ SURROGATE = Energy(lambda x: x[0] ** 2 / 2)
 
 class Latent(NamedTuple):
     z: torch.Tensor
-    log_likelihood: torch.Tensor
+    energy: torch.Tensor
 
 
 class OneObservation:
@@ -25,21 +25,21 @@ class OneObservation:
     So exactly, each has mean 2/3 and variance 2/3, and their covariance is −1/3.
     """
 
-    def start(self, chains, random):
-        return self.at(chains, random.normal(len(chains.energy)))
+    def start(self, points, random):
+        return self.at(points, random.normal(points.shape[1]))
 
-    def carry_to(self, chains, latent):
-        return self.at(chains, latent.z)
+    def carry_to(self, points, latent):
+        return self.at(points, latent.z)
 
-    def log_weight(self, chains, latent):
-        return latent.log_likelihood
+    def energy(self, latent):
+        return latent.energy
 
-    def update(self, chains, latent, is_first, random):
-        mean = (2 - chains.points[0]) / 2
-        return self.at(chains, mean + 0.5**0.5 * random.normal(len(mean)))
+    def update(self, points, latent, random):
+        mean = (2 - points[0]) / 2
+        return self.at(points, mean + 0.5**0.5 * random.normal(len(mean)))
 
-    def at(self, chains, z):
-        return Latent(z, -((chains.points[0] + z - 2) ** 2) / 2)
+    def at(self, points, z):
+        return Latent(z, (points[0] ** 2 + (points[0] + z - 2) ** 2) / 2)
 
 
 def started(name, chains, random):

@@ -97,13 +97,13 @@ def _is_accurate(posterior: Posterior, points: torch.Tensor, accuracy: Accuracy)
     """A point that even the reference cannot solve has no error to measure."""
     nuisance = points[posterior.layout.nuisance]
     reference = posterior.with_tolerance(posterior.solver.tolerance / _REFERENCE_TIGHTENING).residuals(points)
-    squared_error = _sum_of_squares(posterior.likelihood, posterior.residuals(points) - reference, nuisance)
-    squared_misfit = _sum_of_squares(posterior.likelihood, reference, nuisance)
+    squared_error = sum_of_squares(posterior.likelihood, posterior.residuals(points) - reference, nuisance)
+    squared_misfit = sum_of_squares(posterior.likelihood, reference, nuisance)
     is_within = squared_error < accuracy.absolute**2 + accuracy.relative**2 * squared_misfit
     return bool((is_within | ~squared_misfit.isfinite()).double().mean() >= accuracy.share)
 
 
-def _sum_of_squares(likelihood: Likelihood, residuals: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
+def sum_of_squares(likelihood: Likelihood, residuals: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
     """[chains], in units of the noise. The energy is a parabola in the residuals, and this is its second difference."""
     ahead = likelihood.energy(residuals, nuisance)
     behind = likelihood.energy(-residuals, nuisance)

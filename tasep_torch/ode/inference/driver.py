@@ -12,10 +12,10 @@ from ..priors import Prior
 from ..result.paths import PathDraws
 from .arguments import Effort
 from .multistart import polish
-from .posterior import Posterior, SolveCounts, SomeLikelihood
+from .posterior import Posterior, SomeLikelihood
 from .report import PosteriorDraws, report_sampler, values_by_draw
 from .resolution import require_noise
-from .sample import sample_posterior
+from .sample import Sampled, sample_posterior
 from .unused import require_last_parameter_used
 
 _PATHS_KEPT = 1000  # enough for a smooth band, and small enough to save
@@ -45,9 +45,12 @@ def infer(
     posterior, modes = polish(posterior, starts, effort.deadline)
     require_a_finite_start(posterior, modes.points)  # a finer solver may fail where the first did not
     require_noise(posterior, modes.points[0])
-    posterior = replace(posterior, counts=SolveCounts())  # those of the search say nothing of the draws
-    posterior, run, fell_back = sample_posterior(posterior, modes, effort, random)
+    return with_paths(sample_posterior(posterior.with_new_counts(), modes, effort, random))
 
+
+def with_paths(sampled: Sampled[SomeLikelihood]) -> PosteriorDraws[SomeLikelihood]:
+    """A sampler's draws, with the paths of some of them and a report on the run."""
+    posterior, run, fell_back = sampled
     some = _evenly_spaced(run.values.flatten(1), _PATHS_KEPT)
     initial, theta = posterior.unpack(some)
     tries = posterior.solver.solve(initial[..., ::_PATHS_PER_COUNT], theta[:, ::_PATHS_PER_COUNT]).tries

@@ -52,8 +52,12 @@ class Nudges:
 
     def linearise(self, posterior: Posterior, points: torch.Tensor) -> Linearised:
         """About points [coordinates, starts]."""
+        return self.linearise_function(posterior.residuals, points)
+
+    def linearise_function(self, function: Callable[[torch.Tensor], torch.Tensor], points: torch.Tensor) -> Linearised:
+        """The same for another function of the points, whose values are laid out as residuals are."""
         nudged = (points[:, None] + self._moves).flatten(1)
-        residuals = posterior.residuals(nudged).unflatten(-1, (-1, points.shape[1]))
+        residuals = function(nudged).unflatten(-1, (-1, points.shape[1]))
         if self._central:
             ahead, behind = residuals[..., 1:, :].chunk(2, -2)
             return Linearised(residuals[..., 0, :], (ahead - behind) / (2 * _NUDGE))

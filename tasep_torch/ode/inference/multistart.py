@@ -86,7 +86,7 @@ def polish(
 ) -> tuple[Posterior[SomeLikelihood], Modes]:
     """The distinct modes that matter, from points near them, and the posterior that suits them.
 
-    Each round minimises over all coordinates, and then fits the solver's tolerance and any surrogate to the best point.
+    Each round minimises over all coordinates, and then fits the solver's tolerance to the best point.
     The `deadline` is the whole fit's.
     """
     with within_budget("polishing modes", deadline, POLISH_SHARE) as goes_on:
@@ -100,9 +100,9 @@ def polish(
             points = modes.points
             if not modes.energies[0].isfinite():
                 break
-            posterior = refine_solver(posterior, points[:1].T, _POLISH_ACCURACY).recentred(points[:1].T)
+            posterior = refine_solver(posterior, points[:1].T, _POLISH_ACCURACY)
             was_tight_enough = tolerance < posterior.solver.tolerance / 2
-            if (was_tight_enough and posterior.surrogate is None) or not goes_on():
+            if was_tight_enough or not goes_on():
                 break
     return posterior, _that_matter(modes)
 

@@ -8,13 +8,13 @@ import torch
 
 from ...core.devices import slices
 from ...mcmc.base import Target, infinite_unless_finite
-from ...mcmc.chains import Chains, concatenate
+from ...mcmc.chains import Chains
 from ..dynamics import Dynamics
 from ..likelihoods import Likelihood
 from ..priors import Prior
 from ..solving.schedule import Solution
 from ..solving.solver import Solver
-from .surrogate import Surrogate, SurrogateTerms
+from .surrogate import Surrogate
 
 SomeLikelihood = TypeVar("SomeLikelihood", bound=Likelihood)
 
@@ -52,13 +52,6 @@ class Layout(NamedTuple):
             noise=slice(initial_end, noise_end),
             other_nuisance=slice(noise_end, end),
         )
-
-
-class _DataEnergy(NamedTuple):
-    """The data's part of the energy, [chains]."""
-
-    energy: torch.Tensor
-    terms: SurrogateTerms | None
 
 
 @dataclass
@@ -123,11 +116,15 @@ class Posterior(Target, Generic[SomeLikelihood]):
     def with_most_steps(self, most_steps: int) -> Self:
         return replace(self, solver=replace(self.solver, most_steps=most_steps))
 
+    def with_new_counts(self) -> Self:
+        """Those of a search say nothing of the draws."""
+        return replace(self, counts=SolveCounts())
+
     def recentred(self, points: torch.Tensor) -> Self:
         """With its surrogate made best near these points. An exact likelihood stays as it is."""
         if not isinstance(self.likelihood, Surrogate):
             return self
-        likelihood = self.likelihood.recentred(self.residuals(points), points[self.layout.nuisance])
+        likelihood = self.likelihood.recentred(self.path(points), points[self.layout.nuisance])
         return replace(self, likelihood=likelihood)
 
     def unpack(self, points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -142,21 +139,25 @@ class Posterior(Target, Generic[SomeLikelihood]):
         initial, _ = self.unpack(points.flatten(1))
         return initial.permute(2, 1, 0).reshape(*points.shape[1:], -1)
 
+    def path(self, points: torch.Tensor) -> torch.Tensor:
+        """[times, states, series, chains], at the solver's times."""
+        return self.solver.solve(*self.unpack(points)).states
+
     def residuals(self, points: torch.Tensor) -> torch.Tensor:
         """[times, columns, series, chains], at the solver's times."""
         initial, theta = self.unpack(points)
         path = self.solver.solve(initial, theta).states
         return self.likelihood.residuals(path, theta, points[self.layout.nuisance])
 
-    def evaluate(self, points: torch.Tensor) -> Chains[SurrogateTerms | None]:
+    def evaluate(self, points: torch.Tensor) -> Chains[None]:
         """The energy that samplers use. It is infinite where the path blows up, and where it cannot be solved."""
         prior_energy = self.prior.energy(points)
         parts = slices(points.shape[1], self.numbers_per_path, points.device, fewest=_FEWEST_CHAINS_PER_SLICE)
-        pieces = concatenate([self._evaluate_slice(points[:, some], prior_energy[some]) for some in parts])
+        energy = torch.cat([self._evaluate_slice(points[:, some], prior_energy[some]) for some in parts])
         self.counts.points += points.shape[1]
-        return Chains(points, infinite_unless_finite(pieces.energy + prior_energy), pieces.terms)
+        return Chains(points, infinite_unless_finite(energy + prior_energy), None)
 
-    def _evaluate_slice(self, points: torch.Tensor, prior_energy: torch.Tensor) -> _DataEnergy:
+    def _evaluate_slice(self, points: torch.Tensor, prior_energy: torch.Tensor) -> torch.Tensor:
         """A path that takes many steps is finished only if its first part leaves it a chance."""
         initial, theta = self.unpack(points)
         nuisance = points[self.layout.nuisance]
@@ -171,16 +172,7 @@ class Posterior(Target, Generic[SomeLikelihood]):
             finished = self.solver.solve(initial[..., slow], theta[:, slow])
             solution.put(slow, finished)
             self.counts.unsolved += int(_only_unsolved(finished).sum())
-        return self._data_energy(solution.states, theta, nuisance)
-
-    def _data_energy(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> _DataEnergy:
-        surrogate = self.surrogate
-        if surrogate is None:
-            return _DataEnergy(self.likelihood.energy_of(path, theta, nuisance), terms=None)
-        residuals = surrogate.residuals(path, theta, nuisance)
-        energy = surrogate.energy(residuals, nuisance)
-        refinement = surrogate.refinement(residuals, nuisance)
-        return _DataEnergy(energy - refinement, SurrogateTerms(residuals, nuisance, refinement))
+        return self.likelihood.energy_of(solution.states, theta, nuisance)
 
 
 def _only_unsolved(solution: Solution) -> torch.Tensor:

@@ -212,7 +212,7 @@ class _Sampler(Generic[SomeLikelihood]):
         if steps_per_draw > 1:
             kernel = Thinned(kernel, steps_per_draw)
         if self.posterior.surrogate is not None:
-            kernel = DelayedAcceptance(kernel, self.posterior.surrogate.correction())
+            kernel = DelayedAcceptance(kernel, self.posterior.surrogate.correction(self.posterior))
         return kernel
 
 

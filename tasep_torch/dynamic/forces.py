@@ -1,0 +1,78 @@
+"""The exact density as a target for HMC, for a path that is nearly linear in its unknowns over the posterior.
+
+The force takes the path's Jacobian at the mode for that at every point, so no gradient passes through the solver. Any
+force that depends on the point alone leaves HMC exact, and a wrong one costs only rejections.
+"""
+
+from dataclasses import dataclass
+
+import torch
+
+from ..core.random import Random
+from ..mcmc.chains import Chains, concatenate
+from ..mcmc.profile_map import ProfileMap
+from ..mcmc.watch import Watch
+from ..ode.inference.accuracy import sum_of_squares
+from ..ode.inference.jacobian import Nudges
+from ..ode.inference.multistart import Modes
+from ..ode.inference.posterior import Posterior
+from .exact import ExactDensity, Latent
+from .likelihood import LaplaceSurrogate
+
+_DIFFERENCING_TOLERANCE = 1e-9  # differences of paths err far more than paths do
+_DRAWS_FOR_BENDS = 9
+_LARGEST_BEND = 2.0  # in units of the noise, as the root of a sum of squares over all the data
+
+
+def is_nearly_linear(posterior: Posterior[LaplaceSurrogate], modes: Modes, random: Random) -> bool:
+    """By the second differences of the residuals, between the best mode and opposite draws about it."""
+    mode = modes.points[:1].T
+    steps = modes.laplace_approximation().roots[0] @ random.normal(len(mode), _DRAWS_FOR_BENDS)
+    steps[posterior.layout.nuisance] = 0
+    bends = (posterior.residuals(mode + steps) + posterior.residuals(mode - steps)) / 2 - posterior.residuals(mode)
+    squares = sum_of_squares(posterior.likelihood, bends, mode[posterior.layout.nuisance].expand(-1, _DRAWS_FOR_BENDS))
+    return bool(squares.nan_to_num(nan=torch.inf).median() < _LARGEST_BEND**2)
+
+
+class ScoresJacobian:
+    """That of a path's scores by θ and the initial states, at one point."""
+
+    def __init__(self, posterior: Posterior[LaplaceSurrogate], point: torch.Tensor) -> None:
+        precise = posterior.with_tolerance(min(posterior.solver.tolerance, _DIFFERENCING_TOLERANCE))
+        self._nudges = Nudges(posterior, posterior.layout.ode.stop, central=True)
+        linear = self._nudges.linearise_function(ExactDensity(precise).path_scores, point[:, None])
+        self._linear = linear._replace(slopes=linear.slopes.nan_to_num(nan=0, posinf=0, neginf=0))
+
+    def pull_back(self, by_scores: torch.Tensor) -> torch.Tensor:
+        """[coordinates of the ODE, chains], from derivatives [times, components, series, chains]."""
+        return self._nudges.pull_back(self._linear, by_scores[..., None])[0]
+
+
+@dataclass(frozen=True)
+class GivenLatent:
+    """A `Target` in the reference coordinates of a map. Its by-products are a `Latent`'s energies."""
+
+    density: ExactDensity
+    jacobian: ScoresJacobian
+    transport: ProfileMap
+    latent: Latent
+    watch: Watch
+
+    def evaluate(self, reference: torch.Tensor) -> Chains[torch.Tensor]:
+        points, log_volume = self.transport.from_reference(reference)
+        held = points.detach()
+        parts = [self._with_gradient(some, own) for some, own in self.density.batches(held, self.latent)]
+        energies = concatenate([energies for energies, _ in parts])
+        gradient = concatenate([gradient for _, gradient in parts])
+        zero_with_that_gradient = ((points - held) * gradient).sum(0)
+        return Chains(reference, energies.sum(0) + zero_with_that_gradient - log_volume, energies)
+
+    def _with_gradient(self, points: torch.Tensor, latent: Latent) -> tuple[torch.Tensor, torch.Tensor]:
+        self.watch.count(points.shape[1])
+        with torch.no_grad():
+            scores = self.density.path_scores(points)
+        inputs = (points.clone().requires_grad_(), scores.requires_grad_())
+        energies = self.density.energies(*inputs, latent)
+        by_points, by_scores = torch.autograd.grad(energies.sum(), inputs)
+        by_points[self.density.posterior.layout.ode] += self.jacobian.pull_back(by_scores)
+        return energies.detach(), by_points

@@ -1,0 +1,163 @@
+"""The sampler of mixtures with many unknowns: Hamiltonian Monte Carlo within Gibbs, on the exact density.
+
+A surrogate's error over a whole move grows with the number of unknowns, until delayed acceptance rejects every one.
+Here the items' own gradient steers each move.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import torch
+
+from ..core.devices import slices
+from ..core.random import Random
+from ..mcmc.base import Info, Kernel, Target
+from ..mcmc.chains import Chains, take, without_strays
+from ..mcmc.hmc import HMC, HMCState
+from ..mcmc.profile_map import ProfileMap
+from ..mcmc.run import SUPERCHAINS, Draws, Schedule, rough_draws, run, superchains
+from ..mcmc.watch import STOPS, Watch, watching
+from ..ode.inference.accuracy import without_bias
+from ..ode.inference.arguments import Effort
+from ..ode.inference.multistart import Modes
+from ..ode.inference.posterior import Posterior
+from ..ode.inference.sample import Sampled
+from .exact import ExactDensity, Latent
+from .forces import GivenLatent, ScoresJacobian
+from .likelihood import LaplaceSurrogate
+
+# Enough chains to hide the cost of a call to torch. Each more has its burn-in to pay.
+_NUMBERS_IN_ALL_CHAINS = {"cpu": 2**19, "cuda": 2**25}
+_MOST_CHAINS = {"cpu": 256, "cuda": 1024}
+_NUMBERS_IN_SNAPSHOTS = 2**24
+_SNAPSHOTS = (128, 1024)  # the fewest and the most
+
+_POINTS = 5120  # of a first run, which is enough if every other one is as good as new
+_FEWEST_DRAWS = 24
+_BURN_IN = 4  # draws, after the warm-up
+_PROBES = 64  # points by which the solver is checked, and from which the chains start
+_START_SD = 0.7  # in reference coordinates, whose tails may be too steep to start in
+_BIAS_BEFORE_A_RUN = 0.004  # the solver's, in sds
+_BIAS_AFTER_A_RUN = 0.01
+
+_QUARTER_TURN = math.pi / 2  # gives an independent draw of N(0, I)
+_FIRST_STEP_SIZE = 0.8
+_LARGEST_STEP_SIZE = 2.0
+_WARM_UP_STEPS = 12
+_MOST_WARM_UP_STEPS = 40
+_TARGET_ACCEPTANCE = 0.75
+_TUNING_GAIN = 1.5  # the change of the log step size for a whole unit of acceptance
+_LONGEST_DURATION = 12.0
+
+
+class _State(NamedTuple):
+    chains: Chains[Latent]  # in standard coordinates
+    reference: torch.Tensor
+    moving: HMCState | None  # in reference coordinates. None while its force is yet to be found.
+
+
+@dataclass(frozen=True)
+class HMCWithinGibbs(Kernel[_State]):
+    """The kernel. It samples its own density, whatever target it is given."""
+
+    density: ExactDensity
+    jacobian: ScoresJacobian
+    transport: ProfileMap
+    hmc: HMC
+    watch: Watch
+
+    @property
+    def name(self) -> str:
+        return f"{self.hmc.name} within Gibbs"
+
+    def init(self, target: Target, points: torch.Tensor) -> _State:
+        latent = self.density.start(points, Random(0, points.device))
+        return _State(Chains(points, self.density.energy(latent), latent), self.transport.to_reference(points), None)
+
+    def step(self, target: Target, state: _State, random: Random) -> tuple[_State, Info]:
+        given = GivenLatent(self.density, self.jacobian, self.transport, state.chains.by_products, self.watch)
+        moving, info = self.hmc.step(given, state.moving or self.hmc.init(given, state.reference), random)
+        points, _ = self.transport.from_reference(moving.chains.points)
+        held = given.latent._replace(energies=moving.chains.by_products)
+        latent = self.density.update(points, held, random)
+        chains = Chains(points, self.density.energy(latent), latent)
+        return _State(chains, moving.chains.points, moving if latent is held else None), info
+
+    def resume(self, target: Target, state: _State, chains: Chains) -> _State:
+        return state if chains is state.chains else _State(chains, self.transport.to_reference(chains.points), None)
+
+    def adapt(self, points: torch.Tensor, random: Random) -> Self:
+        """Trajectories are made to cross the widest direction, as far as it is wider than chance would show it."""
+        widest = torch.linalg.eigvalsh(self.transport.to_reference(points).cov().view(len(points), -1))[-1].sqrt()
+        by_chance = 1 + math.sqrt(len(points) / points.shape[1])
+        duration = min(_QUARTER_TURN * max(float(widest) / by_chance, 1), _LONGEST_DURATION)
+        return replace(self, hmc=replace(self.hmc, duration=duration))
+
+
+def sample_by_hmc_within_gibbs(
+    posterior: Posterior[LaplaceSurrogate], modes: Modes, effort: Effort, random: Random
+) -> Sampled[LaplaceSurrogate]:
+    """About the best mode. At the deadline or on Ctrl-C it gives the draws that it has, marked as stopped."""
+    mode = modes.points[0]
+    root = modes.laplace_approximation().roots[0]
+    transport = ProfileMap.of(lambda points: _refined_energy(posterior, points), mode, root)
+    jacobian = ScoresJacobian(posterior, mode)
+    trials, _ = transport.from_reference(_START_SD * random.normal(len(mode), _PROBES))
+    starts = trials[:, without_strays(Chains(trials, _refined_energy(posterior, trials), None), random)]
+    posterior = without_bias(posterior, starts, _BIAS_BEFORE_A_RUN)
+    with watching(effort.deadline, starts) as watch:
+        while True:
+            hmc = HMC(_FIRST_STEP_SIZE, _QUARTER_TURN)
+            kernel = HMCWithinGibbs(ExactDensity(posterior), jacobian, transport, hmc, watch)
+            try:
+                draws = _warm_up_and_run(kernel, effort, random)
+            except STOPS:
+                kernel = replace(kernel, hmc=HMC.with_one_step(), watch=Watch(watch.points))
+                draws = rough_draws(kernel, posterior, watch.points, effort.chains or SUPERCHAINS, random)
+            probes = draws.snapshots.points[:, -_PROBES:]
+            finer = without_bias(posterior, probes, _BIAS_AFTER_A_RUN) if draws.converged else posterior
+            if finer.solver.tolerance == posterior.solver.tolerance:
+                return Sampled(posterior, draws, fell_back=False)
+            posterior = finer
+
+
+def _warm_up_and_run(kernel: HMCWithinGibbs, effort: Effort, random: Random) -> Draws:
+    posterior = kernel.density.posterior
+    numbers = kernel.density.numbers_per_chain
+    affordable = min(_NUMBERS_IN_ALL_CHAINS[random.device.type] // numbers, _MOST_CHAINS[random.device.type])
+    chains = effort.chains or max(affordable // SUPERCHAINS, 1) * SUPERCHAINS
+    fewest_snapshots, most_snapshots = _SNAPSHOTS
+    schedule = Schedule(
+        burn_in=_BURN_IN,
+        draws=max(_POINTS // chains, _FEWEST_DRAWS),
+        extensions=effort.extensions,
+        snapshots=min(max(_NUMBERS_IN_SNAPSHOTS // numbers, fewest_snapshots), most_snapshots),
+    )
+    kernel, state = _warm_up(kernel, kernel.init(posterior, kernel.watch.points[:, :SUPERCHAINS]), random)
+    return run(kernel, posterior, take(state, superchains(chains, random.device)), schedule, random, kernel.watch)
+
+
+def _warm_up(kernel: HMCWithinGibbs, state: _State, random: Random) -> tuple[HMCWithinGibbs, _State]:
+    """The step size is tuned by ever smaller changes, whose size falls each time that they turn round."""
+    turns = 0
+    last_excess = 0.0
+    for step in range(1, _MOST_WARM_UP_STEPS + 1):
+        state, info = kernel.step(kernel.density.posterior, state, random)
+        kernel.watch.note(f"warm-up step {step}", state.chains.points)
+        excess = float(info.accepted.double().mean()) - _TARGET_ACCEPTANCE
+        turns += excess * last_excess < 0
+        last_excess = excess
+        step_size = kernel.hmc.step_size * math.exp(_TUNING_GAIN * excess / math.sqrt(1 + turns))
+        kernel = replace(kernel, hmc=replace(kernel.hmc, step_size=min(step_size, _LARGEST_STEP_SIZE)))
+        if step >= _WARM_UP_STEPS and (turns > 1 or excess > 0):
+            break
+    return kernel, state
+
+
+def _refined_energy(posterior: Posterior[LaplaceSurrogate], points: torch.Tensor) -> torch.Tensor:
+    of_data = [
+        posterior.likelihood.refined_energy(posterior.path(points[:, some]), points[posterior.layout.nuisance, some])
+        for some in slices(points.shape[1], posterior.numbers_per_path, points.device, SUPERCHAINS)
+    ]
+    return torch.cat(of_data) + posterior.prior.energy(points)
