@@ -32,9 +32,8 @@ class Tally(NamedTuple):
         counts = grid.groups.sum_rows(row_counts).clamp(min=_TINY)
         shares = counts / counts.sum(1, keepdim=True)
 
-        # The variance of the labels is the information that is missing.
-        is_doubtful = row_counts.frac() != 0
-        doubt = grid.groups.sum_rows(is_doubtful * row_counts * (1 - row_counts / sizes))
+        # The variance of the labels is the information that is missing. Whole counts have none.
+        doubt = grid.groups.sum_rows((row_counts * (1 - row_counts)).clamp(min=0))
         missing = doubt / (counts * (1 - shares)).clamp(min=_TINY)
         information = (1 - missing).clamp(min=_LEAST_INFORMATION)
 
@@ -47,6 +46,9 @@ class Tally(NamedTuple):
 
         by_group = (counts, counts * (1 / information - 1), dispersion)
         return Tally._make(grid.by_time(values).mT[..., None].contiguous() for values in by_group)
+
+    def with_counts(self, counts: torch.Tensor) -> "Tally":
+        return self._replace(counts=counts.clamp(min=_TINY))
 
     def in_order(self, order: tuple[int, ...]) -> "Tally":
         return Tally._make(values[:, order] for values in self)
@@ -66,13 +68,13 @@ class Deviance(Likelihood):
         self._log_background = (tally.background / seen).log() if tally.background.any() else None
         self._scale = (2 * seen / tally.dispersion).sqrt()
 
-    def log_weights(self, path: torch.Tensor) -> torch.Tensor:
-        """In the shape of the path, [times, states, series, chains]."""
-        return self._scores(path).log_softmax(1)
-
     def residuals(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
+        return self.residuals_of(path)
+
+    def residuals_of(self, path: torch.Tensor) -> torch.Tensor:
+        """In the shape of the path, [times, states, series, chains]."""
         reached = slice(len(path))
-        log_ratio = self.log_weights(path).add_(self._log_sizes[reached])  # of the predicted count to the seen one
+        log_ratio = self._scores(path).log_softmax(1).add_(self._log_sizes[reached])  # of predicted to seen
         if self._log_background is not None:
             log_ratio = log_ratio.logaddexp(self._log_background[reached])
         root = log_ratio.expm1().sub_(log_ratio).clamp_(min=0).sqrt_()

@@ -7,19 +7,18 @@ import torch
 from ...core.random import Random
 from ...ode.inference.budget import SEARCH_SHARE, within_budget
 from ...ode.inference.driver import build_posterior
-from ...ode.inference.multistart import multistart
+from ...ode.inference.posterior import Posterior
 from ...ode.priors import Prior
+from ..components.counts import LabelledItems
 from ..items import Parameters
-from ..late_arrivals import first_log_shares, weak_initial_prior
 from ..problem import Problem
 from ..windows import Windows
-from .assignment import Candidate, Order, best_order
+from .assignment import best_order
 from .deviance import Deviance, Tally
 from .free_weights import fit_free_weights
-
-_WINDOWS = 48
-_STARTS = 24
-_MOST_POINTS = 4
+from .initial_prior import InitialPrior
+from .paths import PathSearch
+from .pooling import FEWEST_WINDOWS, windows_for_prior
 
 
 class Start(NamedTuple):
@@ -32,44 +31,41 @@ class Start(NamedTuple):
 
 
 def find_start(problem: Problem, deadline: float, random: Random) -> Start:
-    """It also checks f against the priors. The `deadline` is the whole fit's."""
+    """It first checks f against the priors. The `deadline` is the whole fit's."""
     items = problem.mixture.items
-    windows = Windows.of(problem.grid, items.row_sizes, _WINDOWS)
-    grid = windows.pooled
-    pooled = problem.mixture.regrouped(grid.groups)
-    free_fit = fit_free_weights(pooled, random)
-    one_chain = {name: values[None] for name, values in free_fit.parameters.items()}
-    row_counts = pooled.items.expected_counts(free_fit.scores.log_softmax(1).T[None], one_chain)
-    tally = Tally.of(problem, windows, row_counts)
-    log_shares = first_log_shares(pooled.items, grid, free_fit.parameters)
-
-    def prior_for(order: Order) -> Prior:
-        weak = weak_initial_prior(problem.dynamics.f, problem.logarithmic, log_shares[:, order])
-        return problem.initial_prior or weak
+    posterior = _checked_posterior(problem, random)
+    windows = windows_for_prior(problem, posterior, random)
+    parameters: Parameters = {}
+    row_counts = items.rows
+    if not isinstance(items, LabelledItems):
+        pooled = problem.mixture.regrouped(windows.pooled.groups)
+        free_fit = fit_free_weights(pooled, random)
+        parameters = free_fit.parameters
+        one_chain = {name: values[None] for name, values in parameters.items()}
+        row_counts = pooled.items.expected_counts(free_fit.scores.log_softmax(1).T[None], one_chain)
 
     with within_budget("searching for modes", deadline, SEARCH_SHARE) as goes_on:
+        paths = PathSearch(problem, posterior, windows, row_counts, goes_on, random)
+        order = tuple(range(items.component_count))
+        warm_start = None
+        if parameters:
+            order, candidate = best_order(paths.candidate, windows.pooled.groups.sum_rows(row_counts))
+            warm_start = candidate.points
+        estimate, windows = paths.final(order, warm_start)
+    in_order = {name: values[list(order)] for name, values in parameters.items()}
+    return Start(estimate.posterior.initial_prior, in_order, estimate.points, windows)
 
-        def search(order: Order, warm: torch.Tensor | None) -> Candidate:
-            likelihood = Deviance(problem, grid.times, tally.in_order(order))
-            posterior = build_posterior(
-                problem.dynamics,
-                theta_prior=problem.theta_prior,
-                initial_prior=prior_for(order),
-                series=grid.series_count,
-                likelihood=likelihood,
-                random=random,
-            )
-            guesses = grid.times.new_full((_STARTS + len(problem.guesses), posterior.prior.size), torch.nan)
-            guesses[::2, posterior.layout.initial] = 0
-            guesses[_STARTS:, posterior.layout.theta] = problem.guesses
-            points = multistart(posterior, guesses if warm is None else warm, random, goes_on)[:_MOST_POINTS]
-            path = posterior.solver.solve(*posterior.unpack(points[:1].T)).states
-            log_weights = likelihood.log_weights(path)[..., 0].mT.flatten(0, 1)
-            return Candidate(float(posterior.evaluate(points.T).energy.min()), points, log_weights)
 
-        if free_fit.parameters:
-            order, best = best_order(search, grid.groups.sum_rows(row_counts))
-        else:
-            order = tuple(range(items.component_count))
-            best = search(order, None)
-    return Start(prior_for(order), free_fit.in_order(list(order)).parameters, best.points, windows)
+def _checked_posterior(problem: Problem, random: Random) -> Posterior[Deviance]:
+    """With equal counts of all the components, since f is to be checked before any work is spent on the items."""
+    items = problem.mixture.items
+    windows = Windows.of(problem.grid, items.row_sizes, FEWEST_WINDOWS)
+    equal_counts = items.row_sizes[:, None].expand(-1, items.component_count)
+    return build_posterior(
+        problem.dynamics,
+        theta_prior=problem.theta_prior,
+        initial_prior=problem.initial_prior or InitialPrior.usual(problem).built(),
+        series=problem.grid.series_count,
+        likelihood=Deviance(problem, windows.means, Tally.of(problem, windows, equal_counts)),
+        random=random,
+    )

@@ -6,7 +6,7 @@ The search ends once many starts agree on the modes that matter, and the best of
 Points here are θ and the initial states alone, [starts, their coordinates], with NaN for what is yet to be drawn.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -96,14 +96,21 @@ class _Found(NamedTuple):
 
 
 def search(
-    posterior: Posterior[SomeLikelihood], leads: Leads, goes_on: Callable[[], bool], random: Random
+    posterior: Posterior[SomeLikelihood],
+    leads: Leads,
+    goes_on: Callable[[], bool],
+    random: Random,
+    affordable_starts: int = _ROUNDS[-1].starts,
 ) -> tuple[Posterior[SomeLikelihood], torch.Tensor]:
-    """Whole points near distinct modes, [starts, coordinates], best first, and the posterior with their solver."""
+    """Whole points near distinct modes, [starts, coordinates], best first, and the posterior with their solver.
+
+    A round that would take more than the `affordable_starts` from the prior takes that many, and is the last.
+    """
     nuisance = leads.template.new_zeros(posterior.likelihood.prior.size)
     nuisance[: posterior.likelihood.noise.size] = _LOW_NOISE
     found = _Found.nothing(leads.template)
     is_unexplained = False
-    for round_ in _ROUNDS:
+    for round_ in _rounds_within(affordable_starts):
         best = found.modes.points[:1]
         plan = with_enough_steps(round_.plan, posterior, leads.guessed.nan_to_num(0).T)
         plan = with_enough_steps(plan, posterior, best.T)
@@ -130,6 +137,14 @@ def search(
     if goes_on() and len(points := swapped(landscape.whole, found.modes.points[0])):
         found = _settle(landscape, points, points.new_zeros(len(points)), found, goes_on)
     return posterior, _with_fitted_noise(posterior, landscape.whole.whole_points(found.modes.points)).T
+
+
+def _rounds_within(starts: int) -> Iterator[_Round]:
+    for round_ in _ROUNDS:
+        if round_.starts >= starts:
+            yield round_._replace(starts=starts, hops=round_.hops * starts // round_.starts)
+            return
+        yield round_
 
 
 def _starts(

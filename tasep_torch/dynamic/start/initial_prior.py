@@ -1,0 +1,176 @@
+"""The default prior of the initial states, which must not move any θ that the data determine.
+
+A variant that takes over after 630 days, growing by 0.1 a day, had a log-share of −63 on the first. A prior of fixed
+width would pull that up, and the growth rate down with it. So each state whose usual prior pulls on θ is *freed*: the
+ODE is fitted again with that prior made far looser, and the state's prior is then centred where this fit puts it.
+
+The items cannot see a common level of the scores. So each series has an *anchor*, the component that leads its first
+items, which is freed only if it still pulls once all the others have been.
+
+Centres and widths here are of the states, or of their logarithms if the prior is log-normal.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch.distributions import LogNormal, Normal
+
+from ...core.devices import like
+from ...ode.priors import Prior, prior_of
+from ...ode.systems import has_positive_states
+from ..problem import Problem
+from .estimate import Estimate
+
+# The usual sds.
+_SCORE_WIDTH = 5  # of a state under the link "softmax"
+_LOG_ABUNDANCE_WIDTH = 3  # of a state's logarithm under the link "proportional"
+_POSITIVE_SCORE_WIDTH = 1.5  # of a state's logarithm, for a ready-made positive system under "softmax"
+
+# The items hardly tell a positive score of 0.1 from one of 0.001, and a loose prior would put its mass on the latter.
+# So such a state is freed only if the fit puts it this many widths out.
+_REACH_OF_POSITIVE_SCORES = 2
+
+_MOST_PULL = 0.05  # in posterior sds, of all the usual priors together on any combination of θ
+_MOST_COUPLING = 0.2  # of one state. Its prior then narrows no sd of θ by more than 2%.
+_DETERMINED_VARIANCE = 0.25  # as a share of the prior's, below which the data determine a combination of θ
+_NEARLY_FLAT = 1e-4  # the share of its curvature that is left to the initial prior, to see what the data alone say
+
+# A component that is never seen has its posterior against a wall, which moves with θ. This many of the wall's sds keep
+# the pull of that under `_MOST_PULL`.
+_INDUCED_SDS = 20
+_DISTANCES = 10  # from the usual centre, in a loose width. The anchor then sets the level by itself.
+_LOOSE_ENOUGH = 0.5  # of the width that a fit asks for
+_MOST_ROUNDS = 12
+_FIRST_ITEMS = 20  # of a series, enough to show a component that is common among them
+
+_LARGEST_LOGARITHM = 700  # whose exponential, and that of its negative, a float64 holds
+_WIDTHS_IN_RANGE = 5  # of a log-normal lie within that
+
+
+class InitialPrior(NamedTuple):
+    """Independent normals or log-normals."""
+
+    centre: torch.Tensor  # [series, states]
+    width: torch.Tensor  # [series, states]
+    is_logarithmic: bool
+    is_of_scores: bool  # whether it is the scores that are normal
+
+    @staticmethod
+    def usual(problem: Problem) -> "InitialPrior":
+        states = problem.mixture.items.component_count
+        ones = problem.grid.times.new_ones(problem.grid.series_count, states)
+        if problem.logarithmic:
+            return InitialPrior(
+                -math.log(states) * ones, _LOG_ABUNDANCE_WIDTH * ones, is_logarithmic=True, is_of_scores=True
+            )
+        if has_positive_states(problem.dynamics.f):
+            return InitialPrior(0 * ones, _POSITIVE_SCORE_WIDTH * ones, is_logarithmic=True, is_of_scores=False)
+        return InitialPrior(0 * ones, _SCORE_WIDTH * ones, is_logarithmic=False, is_of_scores=True)
+
+    def built(self) -> Prior:
+        family = LogNormal if self.is_logarithmic else Normal
+        return prior_of("initial_prior", family(self.centre, self.width), self.centre.shape, self.centre.device)
+
+    def offsets(self, initial: torch.Tensor) -> torch.Tensor:
+        """How far these states, [series, states], lie above the centre."""
+        return (initial.log() if self.is_logarithmic else initial) - self.centre
+
+    def is_far(self, offsets: torch.Tensor) -> torch.Tensor:
+        """Whether states at these offsets lie outside its usual range."""
+        reach = 1 if self.is_of_scores else _REACH_OF_POSITIVE_SCORES
+        return offsets.abs() > reach * self.width
+
+    def widened(self, width: torch.Tensor) -> "InitialPrior":
+        """To these widths where they are greater, as far as floats allow."""
+        if self.is_logarithmic:
+            width = width.minimum((_LARGEST_LOGARITHM - self.centre.abs()) / _WIDTHS_IN_RANGE)
+        return self._replace(width=self.width.maximum(width))
+
+
+class _Coupling(NamedTuple):
+    """How far each initial state moves, in widths of its prior, as θ moves by one posterior sd."""
+
+    to_determined: torch.Tensor  # [series, states, combinations of θ that the data determine]
+    to_any: torch.Tensor  # [series, states], for the combination that moves it most
+
+    @staticmethod
+    def of(estimate: Estimate) -> "_Coupling":
+        """By Laplace's approximation at the best point."""
+        theta = estimate.posterior.layout.theta
+        initial = estimate.posterior.layout.initial
+        hessian = estimate.fit.expand(estimate.points[:1]).shared[0]
+        covariance = _inverse(hessian)
+        identity = torch.eye(len(hessian), **like(hessian))
+
+        nearly_flat = hessian.clone()
+        nearly_flat[initial] -= (1 - _NEARLY_FLAT) * identity[initial]
+        variances, axes = torch.linalg.eigh(_inverse(nearly_flat)[theta, theta])
+
+        def along(combinations: torch.Tensor) -> torch.Tensor:
+            variances, axes = torch.linalg.eigh(combinations.T @ covariance[theta, theta] @ combinations)
+            per_sd = covariance[initial, theta] @ combinations @ axes * variances.rsqrt()
+            return per_sd.nan_to_num(0, 0, 0).unflatten(0, estimate.initial.shape)
+
+        return _Coupling(along(axes[:, variances < _DETERMINED_VARIANCE]), to_any=along(axes).norm(dim=2))
+
+
+def with_weak_prior(estimate: Estimate, usual: InitialPrior, goes_on: Callable[[], bool]) -> Estimate:
+    """From an estimate under the usual prior, whose points need only be near modes."""
+    is_anchor = _anchors(estimate.posterior.likelihood.tally.counts)
+    offsets = usual.offsets(estimate.initial)
+    is_freed = usual.is_far(offsets) & ~is_anchor
+    loose = usual.widened(is_freed * _DISTANCES * offsets.abs())
+    for _ in range(_MOST_ROUNDS):
+        if is_freed.any():
+            estimate = estimate.with_initial_prior(loose.built())
+        estimate = estimate.descended(goes_on)
+        offsets = usual.offsets(estimate.initial)
+        coupling = _Coupling.of(estimate)
+        weak_width = _INDUCED_SDS * coupling.to_any * loose.width
+        loose_width = weak_width.maximum(_DISTANCES * offsets.abs())
+
+        # A prior that is far off bends the whole fit, so the subtler pulls are judged only once there is none.
+        pulls = usual.is_far(offsets) & ~is_freed & ~is_anchor
+        is_loose_enough = (loose.width >= _LOOSE_ENOUGH * loose.widened(is_freed * loose_width).width).all()
+        if is_loose_enough and not pulls.any():
+            pulls = _pulls(usual, offsets, coupling.to_determined, is_freed)
+            if not pulls.any():
+                break
+            if (pulls & ~is_anchor).any():
+                pulls &= ~is_anchor
+        if not goes_on():
+            break
+        is_freed = is_freed | pulls
+        loose = loose.widened(is_freed * loose_width)
+    if not is_freed.any():
+        return estimate
+    weak = usual._replace(centre=usual.centre + is_freed * offsets).widened(is_freed * weak_width)
+    return estimate.with_initial_prior(weak.built())
+
+
+def _pulls(usual: InitialPrior, offsets: torch.Tensor, coupling: torch.Tensor, is_freed: torch.Tensor) -> torch.Tensor:
+    """[series, states]: those whose usual prior is far off, or narrows θ, or has a part in moving it."""
+    pulls = usual.is_far(offsets)
+    if usual.is_of_scores:
+        pulls |= coupling.norm(dim=2) > _MOST_COUPLING
+        shifts = coupling * (~is_freed * offsets / usual.width)[..., None]
+        if shifts.sum((0, 1)).norm() > _MOST_PULL:
+            pulls |= shifts.norm(dim=2) > _MOST_PULL / (~is_freed).sum()
+    return pulls & ~is_freed
+
+
+def _anchors(counts: torch.Tensor) -> torch.Tensor:
+    """[series, states], from counts [times, states, series, 1]."""
+    so_far = counts[..., 0].cumsum(0)
+    totals = so_far.sum(1, keepdim=True)
+    has_enough = totals >= totals[-1].clamp(max=_FIRST_ITEMS)
+    first_counts = so_far.take_along_dim(has_enough.long().argmax(0, keepdim=True), 0)[0].T
+    return torch.nn.functional.one_hot(first_counts.argmax(1), first_counts.shape[1]).bool()
+
+
+def _inverse(hessian: torch.Tensor) -> torch.Tensor:
+    """Rounding may have left it a curvature that is too small."""
+    curvatures, axes = torch.linalg.eigh(hessian)
+    return axes / curvatures.clamp(min=_NEARLY_FLAT) @ axes.T
