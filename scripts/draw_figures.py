@@ -1,4 +1,5 @@
 """Draw the manual's pictures again. Run it as `python scripts/draw_figures.py`, and look at what changed.
+With the names of pages, such as `variants.md`, it draws only theirs.
 
 A picture that a page's own Python blocks save is taken from there, so it shows what the reader will get. The README's
 is that of `tasep-torch demo`. The two that explain the rules and the trials are drawn here.
@@ -97,14 +98,16 @@ def keep(drawn: str, destination: Path) -> None:
 
 
 def main() -> None:
+    chosen = [DOCS / name for name in sys.argv[1:]]
     matplotlib.rcParams["savefig.dpi"] = DOTS_PER_INCH
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        subprocess.run([sys.executable, "-m", "tasep_torch", "demo", "--out", "demo.png"], check=True)
-        keep("demo.png", DOCS / "demo.png")
+        if not chosen:
+            subprocess.run([sys.executable, "-m", "tasep_torch", "demo", "--out", "demo.png"], check=True)
+            keep("demo.png", DOCS / "demo.png")
 
         draw_rules().savefig("rules.png")
         draw_trials().savefig("trials.png")
-        for page in sorted(DOCS.glob("*.md")):
+        for page in chosen or sorted(DOCS.glob("*.md")):
             pictures = pictures_of(page)
             if pictures:
                 run_python_blocks(page)

@@ -8,6 +8,7 @@ from .dynamic.draw import draw_ode_mixture as draw_ode_mixture
 from .dynamic.fit import fit_ode_mixture as fit_ode_mixture
 from .dynamic.result import ODEMixtureFit as ODEMixtureFit
 from .dynamic.topics.family import Topics as Topics
+from .dynamic.variants.fit import fit_variants as fit_variants
 from .lattice.diagrams.counting import count_hops as count_hops
 from .lattice.diagrams.counting import count_trials as count_trials
 from .lattice.measure import measure as measure

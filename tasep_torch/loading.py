@@ -29,6 +29,7 @@ _HOMES = {
     "Conditions": "ode.result.paths",
     "Curves": "ode.result.timeline",
     "ODEMixtureFit": "dynamic.result",
+    "Calendar": "dynamic.dates",
 }
 
 

@@ -1,24 +1,19 @@
-"""How much faster than the first each variant of a virus grows.
+"""How fast each variant of a virus grows, and what shares the variants will have in four weeks.
 
-Usage: python virus_variants.py FILE, for a CSV with the columns date, variant and sequences.
+Usage: python virus_variants.py FILE, for a CSV with columns such as date, region, variant and count.
 """
 
 import sys
 
 import pandas as pd
-from torch.distributions import Normal
 
 import tasep_torch as tt
 
-table = pd.read_csv(sys.argv[1], parse_dates=["date"])
-counts = table.pivot_table(values="sequences", index="date", columns="variant", aggfunc="sum", fill_value=0)
-days = (counts.index - counts.index[0]).days
-first, *others = counts.columns
+fit = tt.fit_variants(pd.read_csv(sys.argv[1]), seed=0)
+print(f"Growth per day against {fit.reference}")
+print(fit.summary().loc[list(fit.parameters)])
 
-prior = {variant: Normal(0, 0.5) for variant in others}
-fit = tt.fit_ode_mixture(tt.constant_growth, days, counts, components=tt.Counts(), prior=prior, seed=0)
-print(f"Growth per day against {first}")
-print(fit.summary().loc[others])
-
-forecast = fit.weight_paths([days[-1] + 14])
-print("Shares in two weeks:", forecast.mean[0].cpu().numpy().round(3))
+in_four_weeks = fit.times.max() + 28
+print(fit.shares(in_four_weeks).to_string(index=False, float_format="{:.3f}".format))
+fit.plot(until=in_four_weeks).savefig("variants.png")
+print("The shares over the data are in variants.png.")

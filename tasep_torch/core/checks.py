@@ -26,7 +26,7 @@ def as_tensor(name: str, data: Data) -> torch.Tensor:
         if data.is_complex():
             raise TypeError(f"{name} is complex; pass real numbers.")
         return _dense(name, data.detach())
-    if is_table(data) or _is_instance(data, "pandas", "Series"):
+    if is_table(data) or is_instance(data, "pandas", "Series"):
         data = _from_pandas(name, data)
     elif is_scipy_sparse(data):
         data = _from_scipy(name, data)
@@ -46,14 +46,14 @@ def as_tensor(name: str, data: Data) -> torch.Tensor:
 
 def is_table(data: object) -> bool:
     """Whether it is a pandas DataFrame."""
-    return _is_instance(data, "pandas", "DataFrame")
+    return is_instance(data, "pandas", "DataFrame")
 
 
 def is_scipy_sparse(data: object) -> bool:
-    return _is_instance(data, "scipy.sparse", "sparray") or _is_instance(data, "scipy.sparse", "spmatrix")
+    return is_instance(data, "scipy.sparse", "sparray") or is_instance(data, "scipy.sparse", "spmatrix")
 
 
-def _is_instance(data: object, module: str, kind: str) -> bool:
+def is_instance(data: object, module: str, kind: str) -> bool:
     """Without importing the module, which is slow: nothing can be of its kind until someone has."""
     return isinstance(data, getattr(sys.modules.get(module), kind, ()))
 

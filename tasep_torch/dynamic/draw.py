@@ -10,6 +10,7 @@ from ..core.random import Random, choose_seed
 from ..ode.solve import solve_ode
 from ..ode.systems import RightHandSide
 from .components.base import Family, MixtureSample, require_family
+from .dates import Calendar, Dates, on_clock
 from .groups import number_series
 from .links import Link, is_logarithmic
 
@@ -19,7 +20,7 @@ _LARGEST_SIGMA = 1e3  # by then the noise alone picks the component
 @torch.no_grad()
 def draw_ode_mixture(
     f: RightHandSide,
-    times: Data,
+    times: Data | Dates,
     initial: Data,
     theta: Data,
     *,
@@ -37,7 +38,8 @@ def draw_ode_mixture(
 
     Args:
         f: As for `fit_ode`, with one state for each component.
-        times: [rows], in any order. Rows of one time and series share their y.
+        times: [rows], in any order: numbers, or dates, for a clock of days since the first.
+            Rows of one time and series share their y.
         initial: [states] or [series, states], at the earliest time.
         theta: [parameters]
         components: `Counts(total)`, `Gaussians(k)`, `Topics(k)`, `Species(k, hops)`, or your own `Components`, which
@@ -70,7 +72,8 @@ def draw_ode_mixture(
     device = choose_device(device)
     random = Random(choose_seed(seed), device)
     sigma = number("sigma", sigma, 0, _LARGEST_SIGMA)
-    distinct_times, time_of_row = as_tensor("times", times).to(device).unique(return_inverse=True)
+    row_times = on_clock("times", times, Calendar.of("times", times))
+    distinct_times, time_of_row = as_tensor("times", row_times).to(device).unique(return_inverse=True)
     if time_of_row.ndim != 1:
         raise ValueError(f"times has shape {list(time_of_row.shape)}; pass one time for each row, as a flat list.")
     series_of_row = number_series(series, len(time_of_row), device)

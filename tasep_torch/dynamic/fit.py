@@ -1,6 +1,7 @@
 """Infer an ODE from a mixture whose weights it drives. This file reads the arguments, and `inference` fits."""
 
 import math
+from dataclasses import replace
 
 import torch
 
@@ -15,10 +16,13 @@ from ..ode.inference.report import as_fit
 from ..ode.priors import PriorLike, limit_unknowns, prior_of
 from ..ode.systems import RightHandSide, names_of_states
 from .components.base import Family, require_family
+from .components.counts import Counts
+from .dates import Calendar, Dates, on_clock
 from .groups import Grid, number_series
 from .inference import infer_mixture
 from .links import Link, is_logarithmic
 from .mixture import Mixture
+from .names import in_order_of, names_of_columns, names_of_components, names_of_series, plain_doses, require_order_of
 from .noise import read_noise_prior
 from .problem import Problem
 from .result import ODEMixtureFit
@@ -28,7 +32,7 @@ from .result import ODEMixtureFit
 @torch.no_grad()
 def fit_ode_mixture(
     f: RightHandSide,
-    times: Data,
+    times: Data | Dates,
     data: Data,
     *,
     components: Family,
@@ -38,7 +42,7 @@ def fit_ode_mixture(
     link: Link = "softmax",
     sigma: PriorLike | None = None,
     doses: DosesLike | None = None,
-    switches: Data | None = None,
+    switches: Data | Dates | None = None,
     guess: Guess | None = None,
     chains: int | None = None,
     extensions: int = 10,
@@ -53,17 +57,19 @@ def fit_ode_mixture(
 
     Args:
         f: As for `fit_ode`, with one state for each component.
-        times: [rows], in any order. Rows of one time and series share their y. If most items have a time to
+        times: [rows], in any order: numbers, or dates, for a clock of days since the first.
+            Rows of one time and series share their y. If most items have a time to
             themselves, neighbouring times are pooled into windows, which is an approximation.
-        data: [rows, ...], as the components take it.
+        data: [rows, ...], as the components take it. A DataFrame of counts names them by its columns.
         components: `Counts()`, `Gaussians(k)`, `Topics(k)`, `Species(k, hops)`, or your own `Components`.
         prior: Of θ, as for `fit_ode`.
         series: [rows], names or numbers. Series share θ, and are numbered in the sorted order of their names.
         initial_prior: Of the states at the first time, [states] or [series, states]. Weak if left out.
+            A dict goes by the components' names, or else gives them theirs.
         link: "softmax", or "proportional" for weights in proportion to the states, with the noise on their logarithms.
         sigma: The noise's sd: a number or a prior. LogNormal(−2, 1) if left out.
-        doses: Amounts that are added to the states, as for `fit_ode`.
-        switches: The times at which `f` jumps, as for `fit_ode`.
+        doses: Amounts that are added to the states, as for `fit_ode`. Their times may be dates.
+        switches: The times at which `f` jumps, as for `fit_ode`, or the dates.
         guess: Values of θ to start from, as for `fit_ode`. They are tried once each component has its state.
         chains: A multiple of 32. Chosen for the sampler and the device if left out.
         extensions: How often a run that has not converged is lengthened, by about a third each time. At most 30.
@@ -95,7 +101,8 @@ def fit_ode_mixture(
     require_family(components)
     logarithmic = is_logarithmic(link)
     rows = components.read(data).to(device)
-    row_times = read_times(times, len(rows), "data", device)
+    calendar = Calendar.of("times", times)
+    row_times = read_times(on_clock("times", times, calendar), len(rows), "data", device)
     origin = row_times.min()
     grid = Grid.of(row_times - origin, number_series(series, len(rows), device))
     items = components.bind(rows, grid.groups)
@@ -103,6 +110,12 @@ def fit_ode_mixture(
     theta_prior, names = read_prior(f, prior, device)
     guesses = read_guess(guess, theta_prior, names)
     state_names = names_of_states(f, items.component_count)
+    columns = names_of_columns(data) if isinstance(components, Counts) else None
+    require_order_of(f, columns)
+    given_names = names_of_components(columns, initial_prior, state_names)
+    initial_prior = in_order_of(given_names or state_names, state_names, initial_prior)
+    doses = plain_doses(doses, calendar, given_names or ())
+    switches = on_clock("switches", switches, calendar)
     dynamics = Dynamics.starting_at(f, row_times).with_events(doses, switches, state_names, grid.series_count)
     noise = read_noise_prior(sigma, items)
     initial_shape = (grid.series_count, items.component_count)
@@ -132,10 +145,14 @@ def fit_ode_mixture(
         seed=seed,
     )
     return ODEMixtureFit(
-        **vars(ode_fit),
+        **vars(replace(ode_fit, states=given_names or state_names)),
+        series=names_of_series(series),
         weights=report.weights,
         probabilities=report.probabilities,
         labels=report.probabilities.argmax(1),
         components=report.components,
         _logarithmic=logarithmic,
+        _calendar=calendar,
+        _states_are_named=given_names is not None,
+        _sizes=report.observed_sizes,
     ).checked()

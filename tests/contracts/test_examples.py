@@ -51,6 +51,9 @@ def test_virus_variants(example):
     table = pd.DataFrame(counts, pd.date_range("2022-04-17", periods=len(days), name="date"), list("ABC"))
     table.melt(var_name="variant", value_name="sequences", ignore_index=False).to_csv("counts.csv")
     fit = example("virus_variants")["fit"]
-    assert_covers(fit, rates)
+    order = ["ABC".index(name) for name in fit.states]
+    counts = counts[:, order]
+    growth = np.array([0, *rates])[order]
+    assert_covers(fit, growth[1:] - growth[0])
     # The regression has no σ, which widens the posterior a little.
     assert_mean_and_sd(fit.theta, *logistic_regression(days, counts), within=0.4)

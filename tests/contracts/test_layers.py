@@ -46,14 +46,15 @@ IMPORTS = [found for found in imports_within_the_package() if found.importer[0] 
 
 
 def test_each_subpackage_imports_only_those_below_it():
-    assert {found.importer[0] for found in IMPORTS} >= MAY_IMPORT.keys() - {"plots"}
+    assert {found.importer[0] for found in IMPORTS} >= MAY_IMPORT.keys()
     for found in IMPORTS:
         own = found.importer[0]
         assert found.imported[0] in MAY_IMPORT[own] | {own}, found
 
 
 def test_matplotlib_is_imported_only_to_plot():
-    assert not [found for found in IMPORTS if found.imported[0] == "plots" and found.at_top_level]
+    from_outside = [found for found in IMPORTS if found.imported[0] == "plots" and found.importer[0] != "plots"]
+    assert not [found for found in from_outside if found.at_top_level]
 
 
 def test_no_test_imports_another():

@@ -1,6 +1,7 @@
 """What a fit of an ODE returns: its draws, with the paths and predictions that follow from them."""
 
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
@@ -107,8 +108,7 @@ class ODEFit(NamedDraws):
         Raises:
             ValueError: If a time is before the start, or if a forecast has no `f`.
         """
-        wanted = self.times if times is None else as_tensor("times", times).to(self.times).reshape(-1)
-        by_draw = self._timeline(f).states_at(wanted).permute(3, 2, 0, 1)
+        by_draw = self._timeline(f).states_at(self._read_times("times", times)).permute(3, 2, 0, 1)
         return by_draw if self._series_given else by_draw[:, 0]
 
     def paths(self, times: Data | None = None, level: float = 0.9, f: RightHandSide | None = None) -> Band:
@@ -123,7 +123,7 @@ class ODEFit(NamedDraws):
             A named tuple of `mean`, `lower` and `upper`, each [times, states] or [series, times, states].
             They leave out the paths that have blown up, which a `FitWarning` counts.
         """
-        return Band.of(self.path_draws(times, f), level)
+        return self._as_given(self._timeline(f).band_at(self._read_times("times", times), level))
 
     def to_arviz(self, f: RightHandSide | None = None, observe: Observe | None = None) -> Any:
         """The draws as an `InferenceData` under ArviZ 0.x, and a `DataTree` under 1.x. ArviZ must be installed.
@@ -145,11 +145,11 @@ class ODEFit(NamedDraws):
             groups["posterior"] = {name: thinned(draws, points) for name, draws in groups["posterior"].items()}
             theta, initial, sigma = (thinned(draws, points) for draws in (self.theta, self.initial, self.sigma))
             groups |= predictor.groups(theta, initial, sigma, Random(self.seed, theta.device))
-        return as_inference_data(groups)
+        return as_inference_data(groups, self._axes())
 
     def plot(
         self,
-        until: float | None = None,
+        until: float | date | str | None = None,
         level: float = 0.9,
         f: RightHandSide | None = None,
         observe: Observe | None = None,
@@ -157,18 +157,12 @@ class ODEFit(NamedDraws):
         """A Matplotlib figure of each series' data, with the posterior's mean and band for each column.
 
         Args:
-            until: The last time to show. One after the data adds a forecast.
+            until: The last time to show. One after the data adds a forecast. A fit to dates takes a date.
             level: The share of the posterior that the band holds.
             f: The ODE, which a fit loaded from a file needs for a forecast.
             observe: The fit's own, which a loaded fit then needs too.
         """
-        from ... import plots
-
-        last = float(self.times.max() if until is None else until)
-        curves = self._curves(self._timeline(f), last, observe)
-        band = [curve.cpu().numpy() for curve in Band.of(curves.draws.double(), level)]
-        data = self._data.cpu().numpy()
-        return plots.bands(curves.times.cpu().numpy(), band, self.times.cpu().numpy(), data, self.columns)
+        return self._figure(self._timeline(f), float(self._read_times("until", until).max()), level, observe)
 
     def save(self, path: PathLike) -> None:
         """Write the fit to a new file, which `tasep_torch.load` reads. It holds the paths, but no code.
@@ -204,6 +198,14 @@ class ODEFit(NamedDraws):
     def _some_paths(self) -> PathDraws:
         return PathDraws(self._nodes, self._paths, self._paths_theta, self._paths_sigma, self._is_rough, self._solver)
 
+    def _read_times(self, name: str, times: Any) -> torch.Tensor:
+        """[times], on the fit's clock. The data's for None."""
+        return self.times if times is None else as_tensor(name, times).to(self.times).reshape(-1)
+
+    def _as_given(self, band: Band) -> Band:
+        """Without the dimension for the series, unless the data had one."""
+        return band if self._series_given else Band(*(curves[0] for curves in band))
+
     def _without_solver(self) -> Self:
         return replace(self, **fields_of(self._some_paths.tabulated()))
 
@@ -215,8 +217,15 @@ class ODEFit(NamedDraws):
             solver = conditions.solver_of(f_to_trace, self._some_paths)
         return Timeline(self._some_paths, conditions, self.times, solver)
 
+    def _figure(self, timeline: Timeline, last: float, level: float, observe: Observe | None) -> "Figure":
+        from ... import plots
+
+        curves = self._curves(timeline, last, observe)
+        band = [curve.cpu().numpy() for curve in Band.of(curves.draws.double(), level)]
+        data = self._data.cpu().numpy()
+        return plots.bands(curves.times.cpu().numpy(), band, self.times.cpu().numpy(), data, self.columns)
+
     def _curves(self, timeline: Timeline, last: float, observe: Observe | None) -> Curves:
-        """What `plot` shows."""
         if not self._has_observe:
             times = timeline.plotted_times(last)
             return Curves(times, timeline.states_at(times).permute(3, 2, 0, 1))

@@ -9,6 +9,7 @@ from ...core.devices import require_memory, slices
 from ...core.random import Random
 from ..observation import Observations, Observer
 from ..solving.solver import Solver
+from .named_draws import Axes
 from .paths import solve
 
 # The draws are thinned to keep a group within this many numbers, but no further than PSIS and the ESS need.
@@ -69,12 +70,17 @@ def data_groups(data: torch.Tensor, times: torch.Tensor) -> Groups:
     }
 
 
-def as_inference_data(groups: Groups) -> Any:
+def as_inference_data(groups: Groups, axes: Axes) -> Any:
+    """`axes` are the posterior's."""
     import arviz
 
     arrays = {group: {name: values.cpu().numpy() for name, values in own.items()} for group, own in groups.items()}
     dims = {name: ["point"] for group, own in groups.items() for name in own if group != "posterior"}
+    coords = {axis.name: list(axis.entries) for own in axes.values() for axis in own.values()}
+    for name, draws in groups["posterior"].items():
+        if own := axes.get(name):
+            dims[name] = [own[axis].name if axis in own else f"{name}_dim_{axis}" for axis in range(draws.ndim - 2)]
     # Each release misreads the other's form without complaint.
     if arviz.__version__.startswith("0."):
-        return arviz.from_dict(**arrays, dims=dims)
-    return arviz.from_dict(arrays, dims=dims)
+        return arviz.from_dict(**arrays, coords=coords, dims=dims)
+    return arviz.from_dict(arrays, coords=coords, dims=dims)

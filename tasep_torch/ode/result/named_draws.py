@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,17 @@ if TYPE_CHECKING:
 
 _BARELY_NARROWED = 0.8  # of the prior's width
 _MOST_NAMED = 12  # unknowns in the message of a ConvergenceError
+
+
+class Axis(NamedTuple):
+    """A dimension of a quantity, whose entries have names."""
+
+    name: str
+    entries: tuple[str, ...]
+
+
+Axes = dict[str, dict[int, Axis]]
+"""By quantity, and then by dimension, counted after the chains and the draws."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -91,7 +102,7 @@ class NamedDraws(Result):
 
     def __repr__(self) -> str:
         chains, draws, _ = self.theta.shape
-        lines = [f"{type(self).__name__}: {chains} chains of {draws} draws, with 90% intervals"]
+        lines = [f"{type(self).__name__}: {chains} chains of {draws} draws, with 90% intervals", *self._description()]
         if not self.converged:
             lines.append(f"NOT CONVERGED. {self._failure}" if self._failure else "NOT CONVERGED")
         table = self.summary()
@@ -104,21 +115,38 @@ class NamedDraws(Result):
             lines.append(f"Sampler: {self.sampler}")
         return "\n".join(lines)
 
+    def _description(self) -> list[str]:
+        """Lines to print above the table."""
+        return []
+
+    def _axes(self) -> Axes:
+        return {}
+
+    def _free_name(self, name: str) -> str:
+        """One that no parameter has taken."""
+        return self._free_name(f"{name}_") if name in self.parameters else name
+
     def _variables(self) -> dict[str, torch.Tensor]:
         """Every quantity's draws, [chains, draws, ...]."""
         theta = dict(zip(self.parameters, self.theta.unbind(-1), strict=True))
-        return theta | {"initial": self.initial, "sigma": self.sigma}
+        return theta | {self._free_name("initial"): self.initial, self._free_name("sigma"): self.sigma}
 
     def _unknowns(self) -> tuple[list[str], torch.Tensor]:
         """The names and draws, [chains, draws, names], of the single numbers that were sampled."""
         names = []
         columns = []
+        axes = self._axes()
         for name, draws in self._variables().items():
             may_be_stuck = not self.converged and name in self.parameters
             for index in np.ndindex(draws.shape[2:]):
                 column = draws[(..., *index)]
                 varies = (column != column[0, 0]).any()
                 if varies or may_be_stuck:
-                    names.append(f"{name}[{','.join(map(str, index))}]" if index else name)
+                    names.append(_name_of_entry(name, index, axes.get(name, {})))
                     columns.append(column)
         return names, torch.stack(columns, -1)
+
+
+def _name_of_entry(name: str, index: tuple[int, ...], axes: dict[int, Axis]) -> str:
+    places = [axes[axis].entries[place] if axis in axes else str(place) for axis, place in enumerate(index)]
+    return f"{name}[{','.join(places)}]" if places else name

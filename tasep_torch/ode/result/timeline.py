@@ -1,6 +1,7 @@
 """A fit's paths at any times on the user's clock, and the columns that `observe` makes of them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from ...core.devices import like
 from ..dynamics import CALL_ERRORS
 from ..observation import Observe, Observer
 from ..solving.solver import Solver
+from .band import Band
 from .paths import Conditions, PathDraws
 from .warning import warn
 
@@ -17,6 +19,7 @@ _PLOTTED_TIMES = 300
 _JUST_AFTER = 1e-6  # of the plot's width
 _MOST_FORECAST_ROWS = 10_000  # each holds every draw's states
 _NUMBERS_FOR_CURVES = 2**23  # `observe` needs every time of the data, so many times leave room for fewer draws
+_NUMBERS_FOR_BANDS = 2**22  # of the paths at a time, whose summary takes a few copies
 _FEWEST_DRAWS = 250  # for a band
 _MOST_SAVED_TIMES = 1000  # about the width of a plot, in pixels
 _SAME_COLUMNS = 1e-9  # relative, which leaves room for rounding alone
@@ -47,6 +50,28 @@ class Timeline(NamedTuple):
 
     def states_at(self, times: torch.Tensor) -> torch.Tensor:
         """[times, states, series, draws]. It warns of paths that are lost."""
+        states = self._states_at(times)
+        _warn_of_lost_paths(_is_lost(states), times)
+        return states
+
+    def band_at(
+        self, times: torch.Tensor, level: float, curves_of: Callable[[torch.Tensor], torch.Tensor] | None = None
+    ) -> Band:
+        """[series, times, states], of the states or of a function that keeps the shape that `states_at` gives.
+
+        It takes a few times at once, since every draw's states at every time could fill the memory.
+        """
+        bands = []
+        losses = []
+        for some in times.split(max(_NUMBERS_FOR_BANDS // self.paths.states[0].numel(), 1)):
+            states = self._states_at(some)
+            losses.append(_is_lost(states))
+            curves = states if curves_of is None else curves_of(states)
+            bands.append(Band.of(curves.movedim(-1, 0), level))
+        _warn_of_lost_paths(torch.cat(losses), times)
+        return Band(*(torch.cat(parts).permute(2, 0, 1).contiguous() for parts in zip(*bands, strict=True)))
+
+    def _states_at(self, times: torch.Tensor) -> torch.Tensor:
         origin = self.conditions.origin
         if not (times.isfinite() & (times >= origin)).all():
             raise ValueError(f"times holds NaN or a time before the data's start; pass times from {origin} on.")
@@ -58,8 +83,22 @@ class Timeline(NamedTuple):
             if self.solver is None:
                 raise ValueError("A saved fit holds no code; to forecast, pass the ODE as f.")
             states[is_later] = self.paths.onward(self.end, times[is_later], self.solver)
-        _warn_of_lost_paths(states, times)
         return states
+
+    def spaced_times(self, last: float) -> torch.Tensor:
+        """All of the data's, and then others at their median spacing, until `last`."""
+        times = self.data_times.unique()
+        spacing = float(times.diff().median())
+        rows = max(math.floor((last - self.end) / spacing + _JUST_AFTER), 0)
+        if rows > _MOST_FORECAST_ROWS:
+            raise ValueError(f"until is over {_MOST_FORECAST_ROWS:,} intervals after the data; pass an earlier time.")
+        return torch.cat([times, times[-1] + spacing * torch.arange(1, rows + 1, **like(times))])
+
+    def times_until(self, last: float) -> torch.Tensor:
+        """As `spaced_times`, but ending at `last` itself."""
+        times = self.spaced_times(last)
+        is_earlier = times < last - _JUST_AFTER * float(times.diff().min())
+        return torch.cat([times[is_earlier], times.new_tensor([last])])
 
     def plotted_times(self, last: float) -> torch.Tensor:
         """Regular ones, some of the data's, and both sides of each dose."""
@@ -77,7 +116,7 @@ class Timeline(NamedTuple):
         times, and a forecast keeps the data's usual spacing.
         """
         own_times = self.data_times.unique()
-        spaced = torch.cat([own_times, _continued(own_times, last)])
+        spaced = self.spaced_times(last)
         dense = torch.cat([own_times.new_tensor([self.conditions.origin]), spaced, self.plotted_times(last)]).unique()
         affordable = _NUMBERS_FOR_CURVES // (len(dense) * self.paths.states[0, ..., 0].numel())
         some = self._replace(paths=self.paths.thinned(max(affordable, _FEWEST_DRAWS)))
@@ -106,20 +145,15 @@ class Timeline(NamedTuple):
         return Curves(curves.times[::stride], curves.draws[:, :, ::stride].float())
 
 
-def _continued(times: torch.Tensor, last: float) -> torch.Tensor:
-    """The times that would follow these, at their median spacing."""
-    spacing = float(times.diff().median())
-    rows = max(math.floor((last - float(times[-1])) / spacing + _JUST_AFTER), 0)
-    if rows > _MOST_FORECAST_ROWS:
-        raise ValueError(f"until is over {_MOST_FORECAST_ROWS:,} intervals after the data; pass an earlier time.")
-    return times[-1] + spacing * torch.arange(1, rows + 1, **like(times))
+def _is_lost(states: torch.Tensor) -> torch.Tensor:
+    """[times, draws]"""
+    return states.sum((1, 2)).isnan()
 
 
-def _warn_of_lost_paths(states: torch.Tensor, times: torch.Tensor) -> None:
-    is_lost = states.isnan().any(1).any(1)  # [times, draws]
+def _warn_of_lost_paths(is_lost: torch.Tensor, times: torch.Tensor) -> None:
     if is_lost.any():
         warn(
-            f"{int(is_lost.any(0).sum()):,} of {states.shape[-1]:,} paths blow up or cannot be solved, the first by "
+            f"{int(is_lost.any(0).sum()):,} of {is_lost.shape[1]:,} paths blow up or cannot be solved, the first by "
             f"time {float(times[is_lost.any(1)].min()):g}. They are NaN from then on, and a band is of the others "
             "alone; ask for earlier times, or see them in path_draws."
         )

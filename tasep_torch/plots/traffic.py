@@ -1,32 +1,17 @@
-"""The figures that the results' `plot` methods return, drawn from plain arrays.
+"""Figures of lattices, of their species, and of trajectories."""
 
-Nothing here touches pyplot, so a figure needs no screen and leaves no global state.
-"""
-
-import math
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import TABLEAU_COLORS, ListedColormap
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from .core.files import new_file
+from .style import COLOURS, colour_of, shade
 
-_SPECIES_COLOURS = list(TABLEAU_COLORS)  # more species than these share colours, and get no legend
-_BAND_OPACITY = 0.25  # so that bands which overlap all show
 _STANDARD_ERRORS = 2  # the half-width of an error bar or band, which then covers about 95%
 _HISTOGRAM_BARS = 80  # more would show more detail, and more noise
-_PANELS_IN_A_ROW = 3
-_DOTS_PER_INCH = 150
-
-
-def save(figure: Figure, path: Path) -> None:
-    """Write a new file, in the format that its suffix names."""
-    with new_file(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=_DOTS_PER_INCH)
 
 
 def space_time(diagrams: Mapping[str, np.ndarray], interval: float = 1) -> Figure:
@@ -37,7 +22,7 @@ def space_time(diagrams: Mapping[str, np.ndarray], interval: float = 1) -> Figur
         interval: The time between two rows of a diagram.
     """
     species = max(int(diagram.max()) for diagram in diagrams.values())
-    colours = [_colour(k) for k in range(species)]
+    colours = [colour_of(k) for k in range(species)]
     figure = Figure(figsize=(11, 0.6 + 1.9 * len(diagrams)), layout="constrained")
     panels = figure.subplots(len(diagrams), sharex=True, squeeze=False)[:, 0]
     for panel, (title, diagram) in zip(panels, diagrams.items(), strict=True):
@@ -56,7 +41,7 @@ def space_time(diagrams: Mapping[str, np.ndarray], interval: float = 1) -> Figur
         panel.set_ylabel("cell")
         panel.yaxis.get_major_locator().set_params(integer=True)
     panels[-1].set_xlabel("time")
-    if species <= len(_SPECIES_COLOURS):
+    if species <= len(COLOURS):
         key = [Patch(color=colour, label=f"species {k}") for k, colour in enumerate(colours)]
         figure.legend(handles=key, loc="outside upper right", ncols=species, frameon=False)
     return figure
@@ -71,15 +56,15 @@ def profile(densities: np.ndarray, errors: np.ndarray) -> Figure:
     """
     figure, panel = _one_panel(xlabel="cell", ylabel="density")
     species = len(densities) - 1
-    colours = ["black"] + [_colour(k) for k in range(species)]
+    colours = ["black"] + [colour_of(k) for k in range(species)]
     names = ["all"] + [f"species {k}" for k in range(species)]
     cells = np.arange(densities.shape[1])
     for density, error, colour, name in zip(densities, errors, colours, names, strict=True):
         margin = _STANDARD_ERRORS * error
-        _shade(panel, cells, density - margin, density + margin, colour)
+        shade(panel, cells, density - margin, density + margin, colour)
         panel.plot(density, color=colour, label=name)
     panel.set_ylim(bottom=0)
-    if 0 < species <= len(_SPECIES_COLOURS):
+    if 0 < species <= len(COLOURS):
         panel.legend(frameon=False)
     return figure
 
@@ -138,7 +123,7 @@ def trials(values: np.ndarray, counts: np.ndarray, grid: np.ndarray, laws: np.nd
         edges = np.linspace(0, values.max(), _HISTOGRAM_BARS + 1)
     panel.hist(values, edges.tolist(), weights=counts, density=True, color="0.85")
     for k, law in enumerate(laws):
-        panel.plot(grid, law, color=_colour(k), label=f"species {k}")
+        panel.plot(grid, law, color=colour_of(k), label=f"species {k}")
     if len(laws):
         panel.legend(frameon=False)
     return figure
@@ -155,7 +140,7 @@ def tracks(times: np.ndarray, places: np.ndarray, species: np.ndarray) -> Figure
     figure = Figure(figsize=(11, 4.5), layout="constrained")
     panel = figure.add_subplot(xlabel="time", ylabel="position")
     for k in np.unique(species):
-        colour = _colour(k) if k >= 0 else "0.7"
+        colour = colour_of(k) if k >= 0 else "0.7"
         name = f"species {k}" if k >= 0 else "undetermined"
         chosen = species == k
         panel.plot(times[chosen], places[chosen], ".", color=colour, markersize=1.5, label=name, rasterized=True)
@@ -163,48 +148,6 @@ def tracks(times: np.ndarray, places: np.ndarray, species: np.ndarray) -> Figure
     return figure
 
 
-def bands(
-    times: np.ndarray, band: Sequence[np.ndarray], data_times: np.ndarray, data: np.ndarray, names: Sequence[str]
-) -> Figure:
-    """A panel for each series, with its data as dots and its fitted curves in their credible bands.
-
-    Args:
-        times: [times], of the curves.
-        band: The curves' mean, lower end and upper end, each [series, times, curves].
-        data_times: [observations]
-        data: [series, observations, curves]
-        names: One for each curve.
-    """
-    mean, lower, upper = band
-    columns = min(len(data), _PANELS_IN_A_ROW)
-    rows = math.ceil(len(data) / columns)
-    figure = Figure(figsize=(max(4.2 * columns, 7), 0.5 + 3.2 * rows), layout="constrained")
-    for series in range(len(data)):
-        title = f"series {series}" if len(data) > 1 else ""
-        panel = figure.add_subplot(rows, columns, series + 1, xlabel="time", title=title)
-        for k, name in enumerate(names):
-            colour = _colour(k)
-            _shade(panel, times, lower[series, :, k], upper[series, :, k], colour)
-            panel.plot(times, mean[series, :, k], color=colour, label=_escaped(name))
-            panel.plot(data_times, data[series, :, k], ".", color=colour, markersize=4)
-    handles, labels = panel.get_legend_handles_labels()  # every panel has the same
-    figure.legend(handles, labels, loc="outside upper right", ncols=6, frameon=False)
-    return figure
-
-
 def _one_panel(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(7, 4), layout="constrained")
     return figure, figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
-
-
-def _shade(panel: Axes, x: np.ndarray, lower: np.ndarray, upper: np.ndarray, colour: str) -> None:
-    panel.fill_between(x, lower, upper, color=colour, alpha=_BAND_OPACITY, linewidth=0)
-
-
-def _colour(species: int) -> str:
-    return _SPECIES_COLOURS[species % len(_SPECIES_COLOURS)]
-
-
-def _escaped(text: str) -> str:
-    """Matplotlib would read what lies between two dollar signs in a user's text as mathematics."""
-    return text.replace("$", r"\$")
