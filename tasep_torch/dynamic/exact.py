@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from ..ode.inference.posterior import Posterior
     from .likelihood import LaplaceSurrogate
 
-_Z_UPDATE_SHARE = 0.35  # of the steps. An update meets every item once more, and z need not move often.
 _FIRST_Z_UPDATES = 2
 # Some proposals of z are wide, for groups whose likelihood has long tails. Some are short, for groups that the
 # surrogate fits poorly.
@@ -32,7 +31,7 @@ _WIDE_VARIANCE = 3.0  # is added for a single axis, and is shared out among seve
 _SHORT_SHARE = 0.2
 _SHORT_STEP = 0.5
 
-_CHAINS_PER_BATCH = 32  # at least, so that products over the axes are quick...
+_CHAINS_PER_BATCH = 16  # at least, so that products over the axes are quick...
 _NUMBERS_PER_BATCH = 2**22  # ... unless the weights of so many chains would be more than this
 
 
@@ -50,11 +49,12 @@ class ExactDensity:
     """It is also a `Correction` for `mcmc.delayed_acceptance`. Points are [coordinates, chains]."""
 
     posterior: "Posterior[LaplaceSurrogate]"
+    z_update_share: float = 0.35  # of the steps. An update meets every item once more, and z need not move often.
 
     def start(self, points: torch.Tensor, random: Random) -> Latent:
         surrogate = self.posterior.likelihood
         chains = points.shape[1]
-        z = random.normal(surrogate.model.pooling.shared_count, surrogate.onto_axes.shape[1], chains)
+        z = _normal_z(random, *surrogate.noise_map.shape, chains)
         starts = surrogate.model.mixture.conjugate
         conjugate = {name: values[..., None].expand(*values.shape, chains) for name, values in starts.items()}
         tilt = torch.zeros_like(z) if conjugate and len(z) else None
@@ -72,7 +72,7 @@ class ExactDensity:
 
     def update(self, points: torch.Tensor, latent: Latent, random: Random) -> Latent:
         """It gives the very same record back if it has changed nothing."""
-        if len(latent.z) and random.host.random() < _Z_UPDATE_SHARE:
+        if len(latent.z) and random.host.random() < self.z_update_share:
             latent = self._with_new_z(points, latent, random)
         if latent.conjugate:
             batches = self.batches(points, latent)
@@ -124,10 +124,10 @@ class ExactDensity:
 
     def _with_new_z(self, points: torch.Tensor, latent: Latent, random: Random) -> Latent:
         """By Crank-Nicolson proposals. The groups are independent given the rest, so each accepts for itself."""
-        kind = random.uniform(points.shape[1])
-        variance = 1 + (kind < _WIDE_SHARE).double() * _WIDE_VARIANCE / latent.z.shape[1]
+        kind = random.uniform(points.shape[1]).float()
+        variance = 1 + (kind < _WIDE_SHARE) * _WIDE_VARIANCE / latent.z.shape[1]
         step = torch.ones_like(kind).masked_fill(kind > 1 - _SHORT_SHARE, _SHORT_STEP)
-        fresh = random.normal(*latent.z.shape).mul_(step * variance.sqrt())
+        fresh = _normal_z(random, *latent.z.shape).mul_(step * variance.sqrt())
         proposed = self.carry_to(points, latent._replace(z=fresh.addcmul_(latent.z, (1 - step**2).sqrt())))
 
         log_proposal_ratio = (proposed.z.square().sum(1) - latent.z.square().sum(1)) / (2 * variance)
@@ -148,7 +148,8 @@ class ExactDensity:
         if latent.tilt is not None:
             first = surrogate.model.mixture.parameters(surrogate.centre_point[:, None])
             tilt = self._slopes_at_the_centre(drawn) - self._slopes_at_the_centre(first)
-            z = latent.z - surrogate.sds_of_y(points[self.posterior.layout.nuisance]) * (tilt - latent.tilt)
+            sigma = surrogate.sigma(points[self.posterior.layout.nuisance])
+            z = latent.z - sigma.float() * surrogate.noise_map.sds(sigma) * (tilt - latent.tilt)
             latent = latent._replace(z=z, tilt=tilt)
         return latent._replace(energies=self.energies(points, path_scores, latent))
 
@@ -161,4 +162,8 @@ class ExactDensity:
         scores = pooling.in_true_groups(surrogate.centre_scores[..., None]).repeat(1, 1, chains).requires_grad_()
         log_likelihood = surrogate.model.mixture.items.log_likelihood(as_log_weights(scores), parameters)
         (slopes,) = torch.autograd.grad(log_likelihood.sum(), scores)
-        return surrogate.onto_axes[: pooling.shared_count] @ slopes[: pooling.shared_count]
+        return surrogate.noise_map.onto_axes @ slopes[: pooling.shared_count].float()
+
+
+def _normal_z(random: Random, *shape: int) -> torch.Tensor:
+    return torch.randn(shape, dtype=torch.float32, device=random.device, generator=random.generator)

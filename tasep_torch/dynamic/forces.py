@@ -1,7 +1,8 @@
 """The exact density as a target for HMC, for a path that is nearly linear in its unknowns over the posterior.
 
 The force takes the path's Jacobian at the mode for that at every point, so no gradient passes through the solver. Any
-force that depends on the point alone leaves HMC exact, and a wrong one costs only rejections.
+force that depends on the point alone leaves HMC exact, and a wrong one costs only rejections. Where the posterior
+is nearly normal, even a steady force serves, and no gradient is needed at all.
 """
 
 from dataclasses import dataclass
@@ -57,15 +58,20 @@ class GivenLatent:
     transport: ProfileMap
     latent: Latent
     watch: Watch
+    steady_force: torch.Tensor | None  # [coordinates, 1], beside the force of N(0, I), in place of the true one
 
     def evaluate(self, reference: torch.Tensor) -> Chains[torch.Tensor]:
         points, log_volume = self.transport.from_reference(reference)
         held = points.detach()
+        if self.steady_force is not None:
+            self.watch.count(held.shape[1])
+            energies = self.density.carry_to(held, self.latent).energies
+            steering = _zero_with_gradient(reference, reference.detach() - self.steady_force)
+            return Chains(reference, energies.sum(0) - log_volume.detach() + steering, energies)
         parts = [self._with_gradient(some, own) for some, own in self.density.batches(held, self.latent)]
         energies = concatenate([energies for energies, _ in parts])
         gradient = concatenate([gradient for _, gradient in parts])
-        zero_with_that_gradient = ((points - held) * gradient).sum(0)
-        return Chains(reference, energies.sum(0) + zero_with_that_gradient - log_volume, energies)
+        return Chains(reference, energies.sum(0) - log_volume + _zero_with_gradient(points, gradient), energies)
 
     def _with_gradient(self, points: torch.Tensor, latent: Latent) -> tuple[torch.Tensor, torch.Tensor]:
         self.watch.count(points.shape[1])
@@ -76,3 +82,8 @@ class GivenLatent:
         by_points, by_scores = torch.autograd.grad(energies.sum(), inputs)
         by_points[self.density.posterior.layout.ode] += self.jacobian.pull_back(by_scores)
         return energies.detach(), by_points
+
+
+def _zero_with_gradient(points: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+    """[chains]"""
+    return ((points - points.detach()) * gradient).sum(0)

@@ -33,7 +33,8 @@ _MOST_CHAINS = {"cpu": 256, "cuda": 1024}
 _NUMBERS_IN_SNAPSHOTS = 2**24
 _SNAPSHOTS = (128, 1024)  # the fewest and the most
 
-_POINTS = 5120  # of a first run, which is enough if every other one is as good as new
+_POINTS = 6144  # of a first run, which is enough if every other one is as good as new
+_STEADY_POINTS = 12_288  # for about the same time
 _FEWEST_DRAWS = 24
 _BURN_IN = 4  # draws, after the warm-up
 _PROBES = 64  # points by which the solver is checked, and from which the chains start
@@ -43,12 +44,18 @@ _BIAS_AFTER_A_RUN = 0.01
 
 _QUARTER_TURN = math.pi / 2  # gives an independent draw of N(0, I)
 _FIRST_STEP_SIZE = 0.8
-_LARGEST_STEP_SIZE = 2.0
-_WARM_UP_STEPS = 12
+_LARGEST_STEP_SIZE = 2.4
+_WARM_UP_STEPS = 8
 _MOST_WARM_UP_STEPS = 40
 _TARGET_ACCEPTANCE = 0.75
 _TUNING_GAIN = 1.5  # the change of the log step size for a whole unit of acceptance
 _LONGEST_DURATION = 12.0
+
+# Under a steady force one step is exact, and costs half as much. Past a quarter turn it makes up for some rejections.
+_EXACT_FLOW = HMC(step_size=math.pi, duration=1.8)
+_STEADY_TRIALS = 3  # steps
+_LEAST_STEADY_ACCEPTANCE = 0.5
+_STEADY_Z_UPDATE_SHARE = 0.08  # such an acceptance shows that z hardly sways the point
 
 
 class _State(NamedTuple):
@@ -66,6 +73,7 @@ class HMCWithinGibbs(Kernel[_State]):
     transport: ProfileMap
     hmc: HMC
     watch: Watch
+    steady_force: torch.Tensor | None = None  # as for `GivenLatent`
 
     @property
     def name(self) -> str:
@@ -76,8 +84,9 @@ class HMCWithinGibbs(Kernel[_State]):
         return _State(Chains(points, self.density.energy(latent), latent), self.transport.to_reference(points), None)
 
     def step(self, target: Target, state: _State, random: Random) -> tuple[_State, Info]:
-        given = GivenLatent(self.density, self.jacobian, self.transport, state.chains.by_products, self.watch)
-        moving, info = self.hmc.step(given, state.moving or self.hmc.init(given, state.reference), random)
+        given = self.given(state)
+        hmc = self.hmc if self.steady_force is None else _EXACT_FLOW
+        moving, info = hmc.step(given, state.moving or hmc.init(given, state.reference), random)
         points, _ = self.transport.from_reference(moving.chains.points)
         held = given.latent._replace(energies=moving.chains.by_products)
         latent = self.density.update(points, held, random)
@@ -85,14 +94,19 @@ class HMCWithinGibbs(Kernel[_State]):
         return _State(chains, moving.chains.points, moving if latent is held else None), info
 
     def resume(self, target: Target, state: _State, chains: Chains) -> _State:
-        return state if chains is state.chains else _State(chains, self.transport.to_reference(chains.points), None)
+        return _State(chains, self.transport.to_reference(chains.points), moving=None)
+
+    def given(self, state: _State) -> GivenLatent:
+        latent = state.chains.by_products
+        return GivenLatent(self.density, self.jacobian, self.transport, latent, self.watch, self.steady_force)
 
     def adapt(self, points: torch.Tensor, random: Random) -> Self:
-        """Trajectories are made to cross the widest direction, as far as it is wider than chance would show it."""
+        """With the true force, and trajectories that cross the widest direction, beyond what chance would show."""
         widest = torch.linalg.eigvalsh(self.transport.to_reference(points).cov().view(len(points), -1))[-1].sqrt()
         by_chance = 1 + math.sqrt(len(points) / points.shape[1])
         duration = min(_QUARTER_TURN * max(float(widest) / by_chance, 1), _LONGEST_DURATION)
-        return replace(self, hmc=replace(self.hmc, duration=duration))
+        hmc = replace(self.hmc, duration=duration)
+        return replace(self, density=ExactDensity(self.density.posterior), hmc=hmc, steady_force=None)
 
 
 def sample_by_hmc_within_gibbs(
@@ -124,17 +138,18 @@ def sample_by_hmc_within_gibbs(
 
 def _warm_up_and_run(kernel: HMCWithinGibbs, effort: Effort, random: Random) -> Draws:
     posterior = kernel.density.posterior
+    kernel, state = _warm_up(kernel, kernel.init(posterior, kernel.watch.points[:, :SUPERCHAINS]), random)
+    kernel, state = _steady_if_it_serves(kernel, state, random)
     numbers = kernel.density.numbers_per_chain
     affordable = min(_NUMBERS_IN_ALL_CHAINS[random.device.type] // numbers, _MOST_CHAINS[random.device.type])
     chains = effort.chains or max(affordable // SUPERCHAINS, 1) * SUPERCHAINS
     fewest_snapshots, most_snapshots = _SNAPSHOTS
     schedule = Schedule(
         burn_in=_BURN_IN,
-        draws=max(_POINTS // chains, _FEWEST_DRAWS),
+        draws=max((_POINTS if kernel.steady_force is None else _STEADY_POINTS) // chains, _FEWEST_DRAWS),
         extensions=effort.extensions,
         snapshots=min(max(_NUMBERS_IN_SNAPSHOTS // numbers, fewest_snapshots), most_snapshots),
     )
-    kernel, state = _warm_up(kernel, kernel.init(posterior, kernel.watch.points[:, :SUPERCHAINS]), random)
     return run(kernel, posterior, take(state, superchains(chains, random.device)), schedule, random, kernel.watch)
 
 
@@ -153,6 +168,20 @@ def _warm_up(kernel: HMCWithinGibbs, state: _State, random: Random) -> tuple[HMC
         if step >= _WARM_UP_STEPS and (turns > 1 or excess > 0):
             break
     return kernel, state
+
+
+def _steady_if_it_serves(kernel: HMCWithinGibbs, state: _State, random: Random) -> tuple[HMCWithinGibbs, _State]:
+    """The steady force is the chains' mean."""
+    force = kernel.hmc.init(kernel.given(state), state.reference).force.mean(1, keepdim=True)
+    steady = replace(kernel, steady_force=force)
+    state = state._replace(moving=None)
+    infos = []
+    for _ in range(_STEADY_TRIALS):
+        state, info = steady.step(kernel.density.posterior, state, random)
+        infos.append(info)
+    if Info.join(infos).accepted.double().mean() < _LEAST_STEADY_ACCEPTANCE:
+        return kernel, state._replace(moving=None)
+    return replace(steady, density=replace(steady.density, z_update_share=_STEADY_Z_UPDATE_SHARE)), state
 
 
 def _refined_energy(posterior: Posterior[LaplaceSurrogate], points: torch.Tensor) -> torch.Tensor:

@@ -11,7 +11,7 @@ The expansion has a Hessian for each group, and the *axes* in this file are that
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import torch
 
@@ -22,6 +22,7 @@ from . import laplace
 from .exact import ExactDensity
 from .links import as_log_weights, helmert_basis, scores_of
 from .mixture import Mixture
+from .noise_map import NoiseMap, NoisyScores
 from .pooling import Pooling
 
 if TYPE_CHECKING:
@@ -58,11 +59,6 @@ class MixtureModel:
         return scores_of(path, self.logarithmic)
 
 
-class NoisyScores(NamedTuple):
-    scores: torch.Tensor  # y, [groups, components, chains]
-    energy: torch.Tensor  # [shared groups, chains]: minus the log density of z, if y is normal about x
-
-
 class LaplaceSurrogate(Surrogate):
     """Its residuals are the distances of x's contrasts from the centre of the expansion, along each group's axes.
 
@@ -82,8 +78,9 @@ class LaplaceSurrogate(Surrogate):
 
         basis = helmert_basis(items.component_count, self.times.device)
         expansion = laplace.expand(model.pooled, noisy_scores @ basis.T, centre_point)
-        self.onto_axes = expansion.axes.mT @ basis  # [groups, axes, components]
-        self._centre = self.onto_axes @ self.centre_scores[..., None]
+        self._onto_axes = expansion.axes.mT @ basis  # [groups, axes, components]
+        self.noise_map = NoiseMap(expansion, self._onto_axes, self.centre_scores, model.pooling.shared_count)
+        self._centre = self._onto_axes @ self.centre_scores[..., None]
         self._slope = expansion.slope[..., None]
         self._curvature = expansion.curvature[..., None]
         self._coupling = expansion.coupling
@@ -100,7 +97,7 @@ class LaplaceSurrogate(Surrogate):
         self.steps_per_correction = min(_FEWEST_STEPS_PER_CORRECTION + extra_steps, _MOST_STEPS_PER_CORRECTION)
 
     def residuals(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
-        along_axes = torch.baddbmm(self._centre, self.onto_axes, self.scores(path, nuisance), beta=-1)
+        along_axes = torch.baddbmm(self._centre, self._onto_axes, self.scores(path, nuisance), beta=-1)
         return self.model.pooling.grid.by_time(along_axes).transpose(1, 2)
 
     def energy(self, residuals: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
@@ -110,7 +107,7 @@ class LaplaceSurrogate(Surrogate):
         """
         residuals = residuals.transpose(1, 2).flatten(0, 1)
         shift = self._shift(nuisance)
-        slope = self._slope_at(shift)
+        slope = self._slope - self._coupling @ shift if len(shift) else self._slope
         variance = self._is_shared * self.sigma(nuisance).square()  # at a node the noise is in the scores already
         widening = (self._curvature * variance).add_(1)
         parabola = torch.addcmul(-2 * slope, self._curvature, residuals) * residuals
@@ -142,8 +139,9 @@ class LaplaceSurrogate(Surrogate):
         likeliest = self.add_noise(self.scores(path, nuisance), nuisance, z=0 * self._corner).scores
         centre = self._towards(likeliest.log_softmax(1).nanmean(2))
         shared = self.model.pooling.shared_count
-        onto_axes = self.onto_axes[:shared]
-        sds = self.sds_of_y(nuisance.mean(1, keepdim=True))
+        onto_axes = self.noise_map.onto_axes
+        sigma = self.sigma(nuisance.mean(1, keepdim=True))
+        sds = sigma.float() * self.noise_map.sds(sigma)
         # The same signs serve every expansion, so that the centre can come to rest.
         signs = _fixed_signs(centre.device, shared, centre.shape[1], _PAIRS_TO_EXPAND_OVER)
         offsets = centre.new_zeros(_PAIRS_TO_EXPAND_OVER, *centre.shape)
@@ -166,44 +164,19 @@ class LaplaceSurrogate(Surrogate):
         """x, [groups, components, chains]."""
         return self.model.pooling.by_group(self.model.scores(path), self.sigma(nuisance))
 
-    def sds_of_y(self, nuisance: torch.Tensor) -> torch.Tensor:
-        """[shared groups, axes, chains], given x."""
-        return (self._curvature[: self.model.pooling.shared_count] + self.sigma(nuisance) ** -2).rsqrt()
-
     def add_noise(
         self, scores: torch.Tensor, nuisance: torch.Tensor, z: torch.Tensor, tilt: torch.Tensor | None = None
     ) -> NoisyScores:
-        """At the y that is z sds from its mean under the surrogate.
-
-        Both z and `tilt` are [shared groups, axes, chains]. `tilt` is added to the slopes of the expansion.
-        """
-        shared = len(z)
-        if not shared:
-            return NoisyScores(scores, scores[:0, 0])
-        onto_axes = self.onto_axes[:shared]
-        residuals = torch.baddbmm(self._centre[:shared], onto_axes, scores[:shared], beta=-1)
-        slope = self._slope_at(self._shift(nuisance))[:shared]
-        if tilt is not None:
-            slope = slope + tilt
-        slope_at_x = torch.addcmul(slope, self._curvature[:shared], residuals, value=-1)
-        sds = self.sds_of_y(nuisance)
-        noise = sds * torch.addcmul(z, sds, slope_at_x)
-        noisy = torch.baddbmm(scores[:shared], onto_axes.mT, noise)
-        sigma = self.sigma(nuisance)
-        energy = noise.square().sum(1) / (2 * sigma.square()) - sds.log().sum(1) + z.shape[1] * sigma.log()
-        return NoisyScores(noisy if shared == len(scores) else torch.cat([noisy, scores[shared:]]), energy)
+        """At the y that is z sds from its mean under the surrogate, as `NoiseMap` has it."""
+        return self.noise_map(scores, self.sigma(nuisance), self._shift(nuisance), z, tilt)
 
     @cached_property
     def _corner(self) -> torch.Tensor:
         """A z of ±1, [shared groups, axes, 1]. With its opposite it is a rule of quadrature."""
-        return _fixed_signs(self.times.device, self.model.pooling.shared_count, self.onto_axes.shape[1], 1)
+        return _fixed_signs(self.times.device, *self.noise_map.shape, 1)
 
     def _shift(self, nuisance: torch.Tensor) -> torch.Tensor:
         return self.component_points(nuisance) - self.centre_point[:, None]
-
-    def _slope_at(self, shift: torch.Tensor) -> torch.Tensor:
-        """[groups, axes, chains or 1]. It moves with the components' parameters."""
-        return self._slope - self._coupling @ shift if len(shift) else self._slope
 
     def _towards(self, log_weights: torch.Tensor) -> torch.Tensor:
         """A centre on the way to these, [groups, components]. A parabola cannot see how steeply a rare share rises."""
@@ -215,4 +188,4 @@ class LaplaceSurrogate(Surrogate):
 
 
 def _fixed_signs(device: torch.device, *shape: int) -> torch.Tensor:
-    return Random(0, device).normal(*shape).sign()
+    return Random(0, device).normal(*shape).sign().float()
