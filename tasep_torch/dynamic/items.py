@@ -106,10 +106,6 @@ class Items(ABC):
         """Enough of the items for a rough fit, in the same groups."""
 
     @abstractmethod
-    def starts(self, random: Random) -> Iterator[Parameters | None]:
-        """Rough parameters to try, each [components, ...]. None stands for a draw from the prior."""
-
-    @abstractmethod
     def default_order(self, parameters: Parameters) -> torch.Tensor:
         """[components], the order in which they take the states where the model does not tell them apart."""
 

@@ -150,7 +150,7 @@ class Components(Family):
             random: The `Random` to draw from.
 
         Returns:
-            Each parameter, [components, ...]. None, the default, starts from a draw from the priors.
+            Each parameter, [components, ...]. None, the default, starts from the clusters of k-means.
         """
         return None
 

@@ -1,6 +1,6 @@
 """Items whose components are known, and so are only counted. Their likelihood is multinomial."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Self
 
@@ -99,9 +99,6 @@ class LabelledItems(Items):
     def subsample(self, generator: np.random.Generator) -> Self:
         """All of them, since counts cost nothing for each item."""
         return self
-
-    def starts(self, random: Random) -> Iterator[Parameters | None]:
-        yield {}
 
     def default_order(self, parameters: Parameters) -> torch.Tensor:
         return torch.arange(self.component_count, device=self.rows.device)

@@ -1,7 +1,5 @@
 """Gaussian components: clusters whose sizes change in time."""
 
-from typing import NamedTuple
-
 import torch
 from torch.distributions import Distribution, LKJCholesky, LogNormal, Normal
 
@@ -14,9 +12,6 @@ from .base import Components, given_parameter
 # The default priors, which are weak on the scale of the data.
 _MEAN_PRIOR_WIDTH = 2  # in the data's sds
 _SD_PRIOR_WIDTH = 1.5  # of its logarithm
-
-_K_MEANS_ITERATIONS = 12  # a rough start is enough, since the fit refines it
-_EXTRA_VARIANCE = 0.1  # as a share of the data's, so that a cluster of one point starts with some width
 
 
 class Gaussians(Components):
@@ -88,19 +83,6 @@ class Gaussians(Components):
             log_density = torch.addcmul(log_density, coordinate, coordinate, value=-0.5)
         return log_density
 
-    def start(self, items: torch.Tensor, random: Random) -> Parameters:
-        """Uncorrelated clusters by k-means++, with each dimension scaled to an sd of one."""
-        data_sd = items.std(0)
-        points = (items / data_sd).reshape(len(items), -1)
-        clusters = _k_means(points, _spread_out_centres(points, self.count, random))
-        shape = (self.count, *items.shape[1:])
-        dimensions = points.shape[1]
-        return {
-            "mean": clusters.centres.view(shape) * data_sd,
-            "sd": clusters.sds.view(shape) * data_sd,
-            "correlation": torch.eye(dimensions, **like(points)).expand(self.count, dimensions, dimensions),
-        }
-
     def draw(self, labels: torch.Tensor, parameters: Parameters, random: Random) -> torch.Tensor:
         """One point for each label. `correlation` may be left out, and one `sd` may serve all dimensions."""
         mean = given_parameter(parameters, "mean", self.count)[labels]
@@ -112,28 +94,3 @@ class Gaussians(Components):
             root = given_parameter(parameters, "correlation", self.count)[labels]
             noise = (root @ noise[..., None])[..., 0]
         return mean + sd * noise
-
-
-class _Clusters(NamedTuple):
-    centres: torch.Tensor  # [clusters, dimensions]
-    sds: torch.Tensor  # [clusters, dimensions]
-
-
-def _spread_out_centres(points: torch.Tensor, count: int, random: Random) -> torch.Tensor:
-    """The seeding of k-means++: each centre is a point, drawn by its squared distance from the nearest earlier one."""
-    centres = points[random.choice(torch.ones_like(points[:, 0]), 1)]
-    while len(centres) < count:
-        distance = torch.cdist(points, centres).amin(1)
-        centres = torch.cat([centres, points[random.choice(distance.square(), 1)]])
-    return centres
-
-
-def _k_means(points: torch.Tensor, centres: torch.Tensor) -> _Clusters:
-    """Lloyd's iterations. Each old centre counts as one more point of its cluster, so that none is ever empty."""
-    for _ in range(_K_MEANS_ITERATIONS):
-        nearest = torch.cdist(points, centres).argmin(1)
-        membership = torch.nn.functional.one_hot(nearest, len(centres)).T.double()
-        sizes = membership.sum(1, keepdim=True) + 1
-        centres = (membership @ points + centres) / sizes
-    squares = (membership[..., None] * (points - centres[:, None]).square()).sum(1)
-    return _Clusters(centres, sds=((squares + _EXTRA_VARIANCE) / sizes).sqrt())

@@ -6,14 +6,10 @@ from torch.distributions import Beta, Distribution, LogNormal
 from ...core.checks import Data, Update, whole_number
 from ...core.ragged import as_flat
 from ...core.random import Random
-from ...species.em.fit import fit_em
 from ...species.laws import law_of
 from ...species.reading import require_enough, require_times, whole_trials
 from ..items import Parameters
 from .base import Components, given_parameter
-
-_HIGHEST_START = 0.999  # of a hop probability, whose log-odds must be finite
-_EM_ITERATIONS = 30  # a rough start is enough, since the fit refines it
 
 
 class Species(Components):
@@ -74,14 +70,6 @@ class Species(Components):
         failures = self.law.failures(hops, items)
         log_mix = items.new_zeros(())  # the weights come from the ODE, and are added later
         return self.law.log_weights(hops, failures, log_mix, self.law.log_odds(parameters["hop"]))
-
-    def start(self, items: torch.Tensor, random: Random) -> Parameters:
-        """By `fit_em`, which ignores time."""
-        seed = int(random.host.integers(2**63))
-        fit = fit_em(
-            items, self.hops, self.count, update=self.update, iterations=_EM_ITERATIONS, seed=seed, device=items.device
-        )
-        return {"hop": fit.hop.clamp(max=_HIGHEST_START * self.law.highest_hop)}
 
     def rank(self, parameters: Parameters) -> torch.Tensor:
         """The fastest species comes first."""

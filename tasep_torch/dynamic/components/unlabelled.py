@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from ...core.devices import slices
-from ...core.random import Random
 from ...ode.priors import SinglePrior
 from ..groups import Groups
 from ..items import Densities, EStep, Expectation, Items, Parameters
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from .base import Components
 
 _ITEMS_FOR_A_ROUGH_FIT = 20_000  # more would only slow the search for a start
-_START_COUNT = 4  # each costs a rough fit, and lowers the risk of a false optimum
 _ROWS_TO_LABEL_AT_ONCE = 4096  # bounds the memory
 
 ComponentsT = TypeVar("ComponentsT", bound="Components")
@@ -86,14 +84,10 @@ class UnlabelledItems(Items, Generic[ComponentsT]):
     def density_count(self) -> int:
         return sum(chunk.multiplicity.numel() for chunk in self._chunks) * self.component_count
 
-    def subsample(self, generator: np.random.Generator) -> Self:
+    def subsample(self, generator: np.random.Generator, count: int = _ITEMS_FOR_A_ROUGH_FIT) -> Self:
         shuffled = generator.permutation(len(self.rows))
-        chosen = torch.from_numpy(shuffled[:_ITEMS_FOR_A_ROUGH_FIT]).to(self.rows.device)
+        chosen = torch.from_numpy(shuffled[:count]).to(self.rows.device)
         return type(self)(self.components, take_rows(self.rows, chosen), self.groups.for_rows(chosen))
-
-    def starts(self, random: Random) -> Iterator[Parameters | None]:
-        for _ in range(_START_COUNT):
-            yield self.components.start(self.rows, random)
 
     def default_order(self, parameters: Parameters) -> torch.Tensor:
         return self.components.rank(parameters).argsort()
