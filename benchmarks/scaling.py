@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch.distributions import LogNormal, Normal
+from torch.distributions import LogNormal
 
 import tasep_torch as tt
 from tasep_torch.cli.bench.timing import peak_memory, time_median, time_once
@@ -64,17 +64,6 @@ def _fit_competition(times, series):
     return partial(tt.fit_ode, system, grid, observed, prior=prior, sigma=sigma, seed=0, device="cpu")
 
 
-def _fit_clusters(items, times):
-    """Two Gaussian clusters, of which one takes over."""
-    item_times = np.linspace(0, 10, times).repeat(items // times)
-    shared = {"components": tt.Gaussians(2), "seed": 0, "device": "cpu"}
-    clusters = {"mean": [0, 3], "sd": [1, 1]}
-    sample = tt.draw_ode_mixture(
-        tt.constant_growth, item_times, initial=[0, -2], theta=[0.4], parameters=clusters, sigma=0.1, **shared
-    )
-    return partial(tt.fit_ode_mixture, tt.constant_growth, item_times, sample.data, prior=Normal(0, 1), **shared)
-
-
 # From a factor on the size, each of these makes its input and returns the call to time.
 QUICK_JOBS = {
     "simulate, 20,000 lattices": lambda factor: _simulate(20_000 * factor),
@@ -85,8 +74,6 @@ QUICK_JOBS = {
 SLOW_JOBS = {
     "fit_ode, 41 times": lambda factor: _fit_competition(times=41 * factor, series=3),
     "fit_ode, 3 series": lambda factor: _fit_competition(times=41, series=3 * factor),
-    "fit_ode_mixture, 100,000 items at 20 times": lambda factor: _fit_clusters(items=10**5 * factor, times=20),
-    "fit_ode_mixture, 10,000 items at their own times": lambda factor: _fit_clusters(10**4 * factor, 10**4 * factor),
 }
 
 
@@ -94,16 +81,23 @@ def ten_times_the_size():
     for name, prepare in QUICK_JOBS.items():
         warm_up = prepare(1)
         warm_up()  # loading its kernels would take longer than the job
-        yield _growth(name, prepare)
+        yield growth(name, prepare)
     for name, prepare in SLOW_JOBS.items():
-        yield _growth(name, prepare)
+        yield growth(name, prepare)
 
 
-def _growth(name, prepare):
+def growth(name, prepare, most_ratio=None):
+    """A job's time and memory, and those at ten times its size. `most_ratio` is the target for the two times."""
+    seconds = []
     figures = []
     for factor in 1, 10:
         timed_call = partial(time_once, prepare(factor))
         with threads(1):
             peak = peak_memory(timed_call, torch.device("cpu"))
+        seconds.append(peak.answer.seconds)
         figures.append(f"{peak.answer.seconds:.3g} s, {peak.bytes / 2**20:.0f} MiB")
-    return Note(f"{name}, and ten times that", "; ".join(figures))
+    ratio = seconds[1] / seconds[0]
+    target = ""
+    if most_ratio is not None:
+        target = f"{most_ratio:g}x, missed" if ratio > most_ratio else f"{most_ratio:g}x"
+    return Note(f"{name}, and ten times that", f"{'; '.join(figures)}; {ratio:.1f}x the time", target)

@@ -4,7 +4,7 @@ The noise is not centred, and the paths are written in closed form. The chain st
 given the mass matrix that a long warm-up would learn, dense for all but the noise, and so only tunes its step.
 
 Usage: python -m benchmarks.baselines.numpyro_variants [DRAWS]. It prints, as JSON, the least bulk effective sample
-size, the CPU seconds without compilation, and each unknown's posterior mean and sd.
+size, the CPU seconds without compilation, and the posterior means and sds of θ and σ.
 """
 
 import json
@@ -72,7 +72,7 @@ def run_chain(data, draws, key):
         init_strategy=init_to_value(values=start),
     )
     sampler = MCMC(kernel, num_warmup=WARM_UP, num_samples=draws, progress_bar=False)
-    sampler.run(key, data, extra_fields=("diverging", "num_steps", "~z.noise"))
+    sampler.run(key, data, extra_fields=("diverging", "~z.noise"))
     return sampler.get_samples(), sampler.get_extra_fields()
 
 
@@ -85,15 +85,14 @@ def main(draws):
     samples, extra = jax.device_get(compiled(key))
     seconds = time.process_time() - start
 
-    ess = {name: array_stats.ess(samples[name][None], chain_axis=0, draw_axis=1, method="bulk") for name in UNKNOWNS}
+    ess = [array_stats.ess(samples[name][None], chain_axis=0, draw_axis=1, method="bulk") for name in UNKNOWNS]
+    reported = np.column_stack([samples["theta"], samples["sigma"]])
     report = {
-        "ess": min(float(np.min(each)) for each in ess.values()),
-        "least_ess": {name: float(np.min(each)) for name, each in ess.items()},
+        "ess": min(float(np.min(each)) for each in ess),
         "seconds": seconds,
         "divergences": int(extra["diverging"].sum()),
-        "leapfrogs_per_draw": float(extra["num_steps"].mean()),
-        "means": {name: samples[name].mean(0).tolist() for name in UNKNOWNS},
-        "sds": {name: samples[name].std(0).tolist() for name in UNKNOWNS},
+        "means": dict(zip(problem.POSTERIOR, reported.mean(0), strict=True)),
+        "sds": dict(zip(problem.POSTERIOR, reported.std(0), strict=True)),
     }
     print(json.dumps(report))
 

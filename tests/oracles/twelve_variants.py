@@ -7,6 +7,7 @@ from scipy import special
 from torch.distributions import LogNormal, Normal
 
 import tasep_torch as tt
+from tests.oracles.reference_problems import worst_errors
 
 VARIANTS = 12
 DAYS = 600
@@ -18,6 +19,23 @@ RATE_SD = 1.0
 INITIAL_SD = 500.0  # the last variant starts some 250 below the first
 MEAN_LOG_SIGMA = -2.0
 SD_LOG_SIGMA = 1.0
+
+# Under those priors, by benchmarks/baselines/numpyro_variants.py.
+REFERENCE_ESS = 2341
+POSTERIOR = {
+    "theta[0]": {"mean": 0.088675, "sd": 0.001227},
+    "theta[1]": {"mean": 0.149790, "sd": 0.001473},
+    "theta[2]": {"mean": 0.193823, "sd": 0.001579},
+    "theta[3]": {"mean": 0.236569, "sd": 0.001694},
+    "theta[4]": {"mean": 0.341728, "sd": 0.002196},
+    "theta[5]": {"mean": 0.456004, "sd": 0.002701},
+    "theta[6]": {"mean": 0.544876, "sd": 0.003032},
+    "theta[7]": {"mean": 0.644826, "sd": 0.003309},
+    "theta[8]": {"mean": 0.728058, "sd": 0.003512},
+    "theta[9]": {"mean": 0.841026, "sd": 0.003857},
+    "theta[10]": {"mean": 0.947624, "sd": 0.004128},
+    "sigma": {"mean": 0.139172, "sd": 0.005523},
+}
 
 
 class Region(NamedTuple):
@@ -41,8 +59,8 @@ class Surveillance(NamedTuple):
     initial: np.ndarray  # [regions, variants], the true states on day 0
 
 
-def simulate(seed=0):
-    random = np.random.default_rng(seed)
+def simulate():
+    random = np.random.default_rng(0)
     advantages = random.uniform(*ADVANTAGES, VARIANTS - 1)
     usual_takeovers = DAYS / VARIANTS * np.arange(1, VARIANTS) + random.uniform(-20, 0, VARIANTS - 1)
     takeovers = np.array([usual_takeovers + region.lag + random.normal(0, 4, VARIANTS - 1) for region in REGIONS])
@@ -72,3 +90,8 @@ def fit(surveillance, explicit_priors, **options):
         prior=[Normal(0, RATE_SD)] * (VARIANTS - 1),
         **options,
     )
+
+
+def errors(fit):
+    """How far a fit's θ and σ are from the reference posterior."""
+    return worst_errors(dict(zip(POSTERIOR, [*fit.theta.unbind(-1), fit.sigma], strict=True)), POSTERIOR)
