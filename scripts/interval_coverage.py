@@ -1,4 +1,4 @@
-"""Do 90% intervals cover the truth 90% of the time, over data sets drawn from the prior?"""
+"""Do the 90% intervals of `fit_ode` cover the truth 90% of the time, over data sets drawn from the prior?"""
 
 import argparse
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.distributions import LogNormal, Normal
+from torch.distributions import LogNormal
 
 import tasep_torch as tt
 
@@ -39,37 +39,6 @@ def predators_and_prey(seed, hidden_states):
     return theta, fit
 
 
-def mixture(seed, labelled):
-    """The true θ, and its fit to three kinds under constant growth: as counts, or as overlapping Gaussians."""
-    prior = Normal(torch.zeros(2), 0.2)
-    initial_prior = Normal(torch.zeros(3), 0.7)
-    sigma_prior = LogNormal(-1.5, 0.5)
-    mean_prior = Normal(torch.tensor([-3.0, 0, 3]), 0.3)
-    sd_prior = LogNormal(torch.zeros(3), 0.15)
-    components = tt.Counts(50) if labelled else tt.Gaussians(3, mean_prior, sd_prior)
-    times = TIMES if labelled else np.repeat(TIMES[::2], 40)
-
-    theta = prior.sample()
-    clusters = {"mean": mean_prior.sample(), "sd": sd_prior.sample()}
-    sigma = sigma_prior.sample()
-    initial = initial_prior.sample()
-    sample = tt.draw_ode_mixture(
-        tt.constant_growth, times, initial, theta, components=components, parameters=clusters, sigma=sigma, seed=seed
-    )
-
-    fit = tt.fit_ode_mixture(
-        tt.constant_growth,
-        times,
-        sample.data,
-        components=components,
-        prior=prior,
-        initial_prior=initial_prior,
-        sigma=sigma_prior,
-        seed=seed,
-    )
-    return theta, fit
-
-
 class Experiment(NamedTuple):
     title: str
     draw_and_fit: Callable  # from a seed
@@ -78,8 +47,6 @@ class Experiment(NamedTuple):
 EXPERIMENTS = {
     "seen": Experiment("Predators and prey", partial(predators_and_prey, hidden_states=[])),
     "hidden": Experiment("Predators never seen", partial(predators_and_prey, hidden_states=[1])),
-    "counts": Experiment("A mixture, as counts", partial(mixture, labelled=True)),
-    "gaussians": Experiment("A mixture of Gaussians", partial(mixture, labelled=False)),
 }
 
 
