@@ -1,34 +1,45 @@
-"""An ODE drives the mix of the traffic, and its rate comes back from the unlabelled diagram alone."""
+"""An ODE drives the mix of the traffic, and its rate comes back from the unlabelled diagram, in both kinds of time."""
 
 import numpy as np
 from torch.distributions import Normal
 
 import tasep_torch as tt
 
-RATE = 4e-4  # at which the log-odds of a slow vehicle grow, in each time step
-MIX_STEP = 10  # the time steps for which each row of the mix holds
+RATE = 4e-4  # at which the log-odds of a slow vehicle grow, in each unit of time
+MIX_STEP = 10  # the time for which each row of the mix holds
+MIX_END = 40_000  # after the last entry, since the last row of the mix holds for ever
+LENGTH = 20
+# The time between the diagram's rows. In continuous time they are snapshots, several to a fast vehicle's mean wait.
+INTERVALS = {"parallel": 1, "continuous": 0.2}
 
-# Simulate traffic in which slow vehicles take over, and keep only which cells are occupied.
-steps = np.arange(0, 15_000, MIX_STEP)
-log_odds = tt.solve_ode(tt.constant_growth, steps, initial=[0, -2.5], theta=[RATE])
-mix = log_odds.softmax(-1)
-model = tt.TASEP(length=20, alpha=0.8, hop=[0.9, 0.6], mix=mix, mix_step=MIX_STEP)
-occupied = tt.simulate(model, particles=3000, seed=0).diagram() > 0
 
-# Each vehicle's trials hint at its species. It entered at the step in which the first cell filled.
-trials = tt.count_trials(occupied)
-first_cell = occupied[:, 0]
-fills = first_cell[1:] & ~first_cell[:-1]
-entry_times = fills.nonzero()[:, 0] + 1
+def simulate_traffic(update, seed=0, alpha=0.8):
+    """A lane in which slow vehicles take over."""
+    times = np.arange(0, MIX_END, MIX_STEP)
+    log_odds = tt.solve_ode(tt.constant_growth, times, initial=[0, -2.5], theta=[RATE])
+    hop = [0.9, 0.6] if update == "parallel" else [1.2, 0.5]  # probabilities, or rates
+    model = tt.TASEP(LENGTH, alpha, hop, log_odds.softmax(-1), mix_step=MIX_STEP, update=update)
+    return tt.simulate(model, particles=3000, seed=seed)
 
-fit = tt.fit_ode_mixture(
-    tt.constant_growth,
-    entry_times,
-    trials,
-    components=tt.Species(2, hops=20),
-    prior={"rate": Normal(0, 1e-3)},
-    initial_prior=[0, Normal(0, 3)],
-    seed=0,
-)
-print(fit)
-print(f"The true rate is {RATE}")
+
+def learn_rate(occupied, update):
+    """Fit the ODE to a diagram that shows only which cells are occupied."""
+    # A vehicle's trials hint at its species, which it drew from the mix of the moment when it entered.
+    trials = tt.count_trials(occupied, update=update, interval=INTERVALS[update])
+    times = tt.entry_times(occupied, update=update, interval=INTERVALS[update])
+    return tt.fit_ode_mixture(
+        tt.constant_growth,
+        times,
+        trials,
+        components=tt.Species(2, hops=LENGTH, update=update),
+        prior={"rate": Normal(0, 1e-3)},
+        initial_prior=[0, Normal(0, 3)],
+        seed=0,
+    )
+
+
+if __name__ == "__main__":
+    for update, interval in INTERVALS.items():
+        occupied = simulate_traffic(update).diagram(interval=interval) > 0
+        print(f"In {update} time, where the true rate is {RATE}:")
+        print(learn_rate(occupied, update))

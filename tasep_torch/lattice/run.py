@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from ..core.checks import Data, as_tensor, number, whole_number
+from ..core.checks import Data, as_tensor, whole_number
 from ..core.results import Result, frame_of
+from .diagrams.interval import check_interval
 from .models import Model
 from .space_time import LatticeOfRun, draw_diagram
 
@@ -17,9 +18,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FIELDS = "trials", "species", "entry_time", "exit_time"
-
-_SHORTEST_INTERVAL = 1e-30  # far beyond any use; the bounds keep a diagram's steps finite
-_LONGEST_INTERVAL = 1e30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,7 +140,7 @@ class Run(Result):
             [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
         """
         position = self._position_of(lattice)
-        interval = 1 if interval is None else number("interval", interval, _SHORTEST_INTERVAL, _LONGEST_INTERVAL)
+        interval = 1 if interval is None else check_interval(interval)
         species = self._flat("species")[position].cpu()
         shown = species if labels is None else _check_labels(labels, exists=species >= 0)
         exit_times = self._flat("exit_time")[position]

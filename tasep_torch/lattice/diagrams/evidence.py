@@ -8,7 +8,7 @@ import torch
 from .following import Violation, entries, exits, follow_particles
 
 # A diagram is read as a ring's, or as one of long particles, where it would otherwise be less likely than this.
-_BEYOND_DOUBT = 1e-4
+BEYOND_DOUBT = 1e-4
 # One that runs from empty to empty is most likely of a whole lattice, and need only be likelier so than as a window.
 _LIKELIER = 0.5
 _SHORTEST_JAM = 3  # particles that show the start of a ring's run
@@ -34,7 +34,7 @@ def shows_the_exit(rears: np.ndarray, size: int) -> bool:
     trials = counts.trials[:exited]
     log_chance = np.log((hops + 1) / (trials + 2)).sum()
     is_cut_in_time = rears[0].any() or rears[-1].any()
-    threshold = _BEYOND_DOUBT if is_cut_in_time else _LIKELIER
+    threshold = BEYOND_DOUBT if is_cut_in_time else _LIKELIER
     return bool(log_chance < math.log(threshold))
 
 
@@ -55,7 +55,7 @@ def shows_a_ring(rears: np.ndarray) -> bool:
     # The ways to place that many entries, no two in successive steps.
     free_steps = len(rears) - crossings
     log_ways = math.lgamma(free_steps + 1) - math.lgamma(crossings + 1) - math.lgamma(free_steps - crossings + 1)
-    return log_ways > -math.log(_BEYOND_DOUBT) or starts_as_a_jam(rears[0])
+    return log_ways > -math.log(BEYOND_DOUBT) or starts_as_a_jam(rears[0])
 
 
 def starts_as_a_jam(row: np.ndarray) -> bool:
@@ -80,4 +80,4 @@ def shows_size(rears: np.ndarray, closest: int, ring: bool) -> bool:
     # The chance that each particle fails so many more times, given its other trials and a uniform prior on its hop.
     log_chance = (failures + 1 + waits).lgamma() - (failures + 1).lgamma()
     log_chance -= (trials + 2 + waits).lgamma() - (trials + 2).lgamma()
-    return float(log_chance.sum()) < math.log(_BEYOND_DOUBT)
+    return float(log_chance.sum()) < math.log(BEYOND_DOUBT)

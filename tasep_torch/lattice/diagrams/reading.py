@@ -10,7 +10,7 @@ from .following import Violation, describe_violation, follow_particles
 from .rear_cells import common_width, least_distance, rears_of
 
 LAYOUT = "pass one row for each step and one column for each cell, with traffic moving to higher columns"
-CONTINUOUS_HINT = 'A run in continuous time has no steps to count: fit its run.trials with update="continuous".'
+CONTINUOUS_HINT = 'For a diagram in continuous time, pass update="continuous" and its interval.'
 
 
 class Diagram(NamedTuple):
@@ -33,7 +33,7 @@ def read_diagram(
     diagram: Data, particle_size: int | None = None, ring: bool | None = None, ends_at_exit: bool = False
 ) -> Diagram:
     """As `count_hops`, with what it found the diagram to be. `ends_at_exit` takes its last cell for the exit."""
-    occupied = _occupied(diagram)
+    occupied = occupied_cells(diagram)
     size = None if particle_size is None else whole_number("particle_size", particle_size)
     if ring not in (None, True, False):
         raise TypeError(f"ring is {ring!r}; pass True or False.")
@@ -54,7 +54,8 @@ def read_diagram(
     raise ValueError(as_rear_cells.message)
 
 
-def _occupied(diagram: Data) -> np.ndarray:
+def occupied_cells(diagram: Data) -> np.ndarray:
+    """The diagram, checked, as booleans on the host."""
     cells = as_tensor("diagram", diagram)
     if cells.ndim != 2 or cells.shape[0] < 1 or cells.shape[1] < 2:
         raise ValueError(f"diagram has shape {list(cells.shape)}; {LAYOUT}, and at least two cells.")
