@@ -9,17 +9,17 @@ RATE = 4e-4  # at which the log-odds of a slow vehicle grow, in each unit of tim
 MIX_STEP = 10  # the time for which each row of the mix holds
 MIX_END = 40_000  # after the last entry, since the last row of the mix holds for ever
 LENGTH = 20
+HOPS = {"parallel": [0.9, 0.6], "continuous": [1.2, 0.5]}  # probabilities, and rates
 # The time between the diagram's rows. In continuous time they are snapshots, several to a fast vehicle's mean wait.
 INTERVALS = {"parallel": 1, "continuous": 0.2}
 
 
-def simulate_traffic(update, seed=0, alpha=0.8):
+def simulate_traffic(update):
     """A lane in which slow vehicles take over."""
     times = np.arange(0, MIX_END, MIX_STEP)
     log_odds = tt.solve_ode(tt.constant_growth, times, initial=[0, -2.5], theta=[RATE])
-    hop = [0.9, 0.6] if update == "parallel" else [1.2, 0.5]  # probabilities, or rates
-    model = tt.TASEP(LENGTH, alpha, hop, log_odds.softmax(-1), mix_step=MIX_STEP, update=update)
-    return tt.simulate(model, particles=3000, seed=seed)
+    model = tt.TASEP(LENGTH, alpha=0.8, hop=HOPS[update], mix=log_odds.softmax(-1), mix_step=MIX_STEP, update=update)
+    return tt.simulate(model, particles=3000, seed=0)
 
 
 def learn_rate(occupied, update):

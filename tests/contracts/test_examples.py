@@ -25,10 +25,22 @@ def assert_covers(fit, truth):
     assert (abs(draws.mean(0) - np.asarray(truth)) < 4 * draws.std(0)).all()
 
 
-def test_changing_traffic(example):
+@pytest.mark.parametrize("update", ["parallel", "continuous"])
+def test_changing_traffic(example, update):
     names = example("changing_traffic")
-    assert_covers(names["fit"], names["RATE"])
-    assert names["fit"].theta.std() < 0.1 * names["RATE"]
+    run = names["simulate_traffic"](update)
+    assert run.entry_time.max() < names["MIX_END"]
+    fit = names["learn_rate"](run.diagram(interval=names["INTERVALS"][update]) > 0, update)
+    assert_covers(fit, names["RATE"])
+    hops = fit.summary().loc[["hop[0]", "hop[1]"]]
+    assert (abs(hops["mean"] - run.model.hop) < 4 * hops["sd"]).all()
+
+    # The true labels tell more, though not much. The two estimates differ by the variance that hiding them adds.
+    is_species = np.eye(2)[run.species[0].cpu()]
+    (rate,), (error,) = logistic_regression(run.entry_time[0].cpu().numpy(), is_species)
+    sd = fit.theta.std().item()
+    assert error < sd < 1.5 * error
+    assert abs(fit.theta.mean().item() - rate) < 4 * np.sqrt(sd**2 - error**2)
 
 
 def test_competing_clusters(example):

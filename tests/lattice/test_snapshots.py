@@ -73,6 +73,16 @@ def test_entry_times_in_parallel_time_are_the_runs(size):
     torch.testing.assert_close(tt.entry_times(diagram[first_row:]), expected, equal_nan=True)
 
 
+@pytest.mark.parametrize(("update", "interval"), [("parallel", 1), ("continuous", 0.3)])
+def test_a_changing_mix_is_that_of_the_entry_time_even_in_a_jam(update, interval):
+    mix = [[1, 0], [0, 1]] * 20  # it switches while each particle is still in the lane
+    run = run_of(50, update, alpha=1, beta=0.05, mix=mix, mix_step=60)
+    times = tt.entry_times(run.diagram(interval=interval) > 0, update=update, interval=interval)
+    earliest = times - interval if update == "continuous" else times
+    is_clear = earliest // 60 == times // 60
+    assert torch.equal((times // 60 % 2)[is_clear], run.species[0, is_clear].double())
+
+
 def test_a_window_counts_the_hops_and_the_free_time_that_it_shows():
     rng = np.random.default_rng(0)
     errors = []
