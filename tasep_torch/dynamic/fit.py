@@ -27,6 +27,8 @@ from .noise import read_noise_prior
 from .problem import Problem
 from .result import ODEMixtureFit
 
+_MOST_KEPT_TIMES = 5000  # over 13 years of days. By default a result solves a thousand paths at each.
+
 
 @torch.inference_mode(False)
 @torch.no_grad()
@@ -139,7 +141,7 @@ def fit_ode_mixture(
     ode_fit = as_fit(
         draws,
         parameters=names,
-        times=origin + report.times,
+        times=origin + (grid.times if len(grid.times) <= _MOST_KEPT_TIMES else report.times),
         data=report.observed_shares,
         series_given=series is not None,
         seed=seed,
@@ -154,5 +156,6 @@ def fit_ode_mixture(
         _logarithmic=logarithmic,
         _calendar=calendar,
         _states_are_named=given_names is not None,
+        _observed_times=origin + report.times,
         _sizes=report.observed_sizes,
     ).checked()

@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 class ODEMixtureFit(ODEFit):
     """An `ODEFit` whose states set the weights of a mixture, as `fit_ode_mixture` and `fit_variants` return it.
 
-    Component k belongs to state k, so `states` names the components. `times` holds the distinct times, or the windows'
-    where times were pooled, and `plot` shows the weights in place of the states. If the data had dates, `times` counts
-    days since the first, and every method that takes times also takes dates.
+    Component k belongs to state k, so `states` names the components. `plot` shows their weights in place of the
+    states. `times` holds the distinct times, or those of windows if over 5,000 were pooled. If the data had dates, it
+    counts days since the first, and every method that takes times also takes dates.
 
     Attributes:
         weights: [rows, components], the posterior mean of the weights that each row met.
@@ -48,7 +48,8 @@ class ODEMixtureFit(ODEFit):
     _logarithmic: bool  # whether the link is "proportional"
     _calendar: Calendar | None = None
     _states_are_named: bool = False  # by the user, and not by f
-    _sizes: torch.Tensor | None = None  # [series, times], the numbers of items behind `_data`
+    _observed_times: torch.Tensor | None = None  # of `_data`, which may be in windows
+    _sizes: torch.Tensor | None = None  # [series, observed times], the numbers of items behind `_data`
     _are_variants: bool = False
     _notes: tuple[str, ...] = ()  # on how a table was read
 
@@ -154,7 +155,8 @@ class ODEMixtureFit(ODEFit):
         times = timeline.plotted_times(last)
         band = [curves.cpu().numpy() for curves in self._weight_band(timeline, times, level, noisy=False)]
         sizes = None if self._sizes is None else self._sizes.cpu().numpy()
-        observed = plots.ObservedShares(self._on_axis(self.times), self._data.cpu().numpy(), sizes)
+        observed_times = self.times if self._observed_times is None else self._observed_times
+        observed = plots.ObservedShares(self._on_axis(observed_times), self._data.cpu().numpy(), sizes)
         titles = [name if isinstance(name, str) else f"series {name}" for name in self._series_names]
         return plots.shares(self._on_axis(times), band, observed, self.states, titles if self._series_given else [""])
 

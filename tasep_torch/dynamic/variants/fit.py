@@ -51,7 +51,8 @@ def fit_variants(
         region: The name of the column of regions.
         variant: The name of the column of variants.
         count: The name of the column of counts.
-        reference: The variant against which the others grow. The one with the most sequences if left out.
+        reference: The variant against which the others grow. If left out, the one with the most sequences, of those
+            that `prior` does not name.
         f: The ODE, on a clock of days since the first date. Its states are the variants: `reference` first, and the
             others sorted by name, or in the order of their categories. One of your own has no default reference.
         prior: Of the rates: one distribution for each of them, or a dict for some, by variant. Normal(0, 1) per day
@@ -81,12 +82,12 @@ def fit_variants(
     """
     read = read_table(table, {"date": date, "region": region, "variant": variant, "count": count})
     _require_dates(read)
-    if "initial_prior" not in options:
+    if options.get("initial_prior") is None:
         _limit_regions(read)
 
     has_constant_growth = f is constant_growth
     if has_constant_growth and reference is None:
-        reference = read.counts.sum().idxmax()
+        reference = _default_reference(read.counts, prior)
     variants = _reference_first(list(read.counts.columns), reference)
     if has_constant_growth:
         f = NamedSystem(constant_growth, states=tuple(variants), parameters=tuple(variants[1:]), positive=False)
@@ -130,6 +131,13 @@ def _limit_regions(read: VariantCounts) -> None:
             f"{variants} variants in {regions:,} regions make {unknowns:,} unknowns, and a fit takes {MOST_UNKNOWNS}; "
             f"{LUMP_RARE_VARIANTS}, or fit at most {MOST_UNKNOWNS // variants - 1} regions at once."
         )
+
+
+def _default_reference(counts: pd.DataFrame, prior: PriorLike | None) -> str:
+    """The variant with the most sequences, of those to which the user has given no rate."""
+    by_sequences = counts.sum().sort_values(ascending=False, kind="stable").index
+    with_rates = prior if isinstance(prior, Mapping) else {}
+    return next((name for name in by_sequences if name not in with_rates), by_sequences[0])
 
 
 def _reference_first(variants: list[str], reference: str | None) -> list[str]:

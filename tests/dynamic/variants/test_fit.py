@@ -58,7 +58,7 @@ def test_the_default_prior_follows_a_fast_clock():
 
 def test_priors_go_by_name():
     initial = {"_C": Normal(0, 10), "sigma": 0, "$B_$": Normal(0, 10)}
-    fit = tt.fit_variants(TABLE, reference="sigma", prior={"_C": 0.13}, initial_prior=initial, **OPTIONS)
+    fit = tt.fit_variants(TABLE, prior={"_C": 0.13, "$B_$": Normal(0, 1)}, initial_prior=initial, **OPTIONS)
     assert list(fit.summary().index) == ["$B_$", "initial[0,$B_$]", "initial[0,_C]"]
     assert abs(fit.theta[..., 0].mean() - 0.08) < 4 * fit.theta[..., 0].std() < 0.02
 
@@ -71,6 +71,15 @@ def test_an_ode_of_ones_own_has_the_variants_in_sorted_order():
     assert fit.states == tuple(sorted(VARIANTS))
     assert fit.reference is None
     assert abs(fit.theta.mean() - 1) < 4 * fit.theta.std() < 0.3
+
+
+def test_a_sparse_line_list_keeps_its_own_dates():
+    dates = pd.date_range("2022-01-01", periods=200)
+    is_new = np.random.default_rng(0).logistic(100, 20, len(dates)) < np.arange(len(dates))
+    fit = tt.fit_variants(pd.DataFrame({"date": dates, "clade": np.where(is_new, "new", "old")}), **OPTIONS)
+    assert list(fit.dates) == list(dates)
+    assert fit.plot().axes[0].get_title("right") == ""
+    assert "Each row was read as one sequence." in repr(fit)
 
 
 def test_the_names_are_kept(fit):
@@ -133,7 +142,7 @@ def test_a_fit_that_did_not_converge_is_described_too(fit, monkeypatch):
 
     monkeypatch.setattr("tasep_torch.dynamic.variants.fit.fit_ode_mixture", failing)
     with pytest.raises(tt.ConvergenceError) as caught:
-        tt.fit_variants(TABLE, reference="sigma")
+        tt.fit_variants(TABLE, reference="sigma", prior={"_C": Normal(0, 1)})
     assert caught.value.fit.reference == "sigma"
 
 
