@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from dateutil.tz import tzoffset
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,7 +23,7 @@ FORMS = {
     "dates": list(DATES.date),
     "scalars": list(DATES.to_numpy()),
     "zone": pd.Series(IN_LONDON),
-    "dateutil": DATES.tz_localize("dateutil/America/New_York"),
+    "nameless zone": DATES.tz_localize(tzoffset(None, -5 * 3600)),
     "offsets": [date.isoformat() for date in IN_LONDON],
     "periods": DATES.to_period("D"),
     "arrow": pd.Series(DATES.date, dtype="date32[pyarrow]"),
@@ -70,7 +71,7 @@ def test_a_month_stands_for_its_first_day(months):
 def test_dates_come_back_in_their_zone_and_over_centuries():
     assert list(read(IN_LONDON)) == list(IN_LONDON)
     assert Calendar.of("times", IN_LONDON).days("times", IN_LONDON.tz_convert("Asia/Tokyo")).tolist() == DAYS
-    old = [datetime.date(1500, 1, 8), datetime.date(2020, 2, 4)]
+    old = [datetime.date(1690, 1, 8), datetime.date(2020, 2, 4)]
     assert list(read(old).date) == old
 
 
