@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 
@@ -23,9 +24,14 @@ class Estimate:
     posterior: Posterior[Deviance]
     points: torch.Tensor  # [starts, coordinates of θ and then of the initial states], best first
 
-    @property
+    @cached_property
     def fit(self) -> TemperedFit:
         return TemperedFit(self.posterior, nuisance=self.points.new_zeros(0))
+
+    @property
+    def energy(self) -> float:
+        """Of the best point."""
+        return float(self.fit.energy(self.points[:1]))
 
     @property
     def initial(self) -> torch.Tensor:

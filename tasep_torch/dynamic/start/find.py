@@ -14,11 +14,12 @@ from ..items import Parameters
 from ..problem import Problem
 from ..windows import Windows
 from .assignment import best_order
-from .deviance import Deviance, Tally
+from .deviance import Deviance
 from .free_weights import fit_free_weights
 from .initial_prior import InitialPrior
 from .paths import PathSearch
 from .pooling import FEWEST_WINDOWS, windows_for_prior
+from .tally import Labels, Tally
 
 
 class Start(NamedTuple):
@@ -35,25 +36,22 @@ def find_start(problem: Problem, deadline: float, random: Random) -> Start:
     items = problem.mixture.items
     posterior = _checked_posterior(problem, random)
     windows = windows_for_prior(problem, posterior, random)
-    parameters: Parameters = {}
-    row_counts = items.rows
-    if not isinstance(items, LabelledItems):
+    if isinstance(items, LabelledItems):
+        labels = Labels.known(items.rows)
+    else:
         pooled = problem.mixture.regrouped(windows.pooled.groups)
         free_fit = fit_free_weights(pooled, random)
-        parameters = free_fit.parameters
-        one_chain = {name: values[None] for name, values in parameters.items()}
-        row_counts = pooled.items.expected_counts(free_fit.scores.log_softmax(1).T[None], one_chain)
+        labels = Labels.inferred(pooled.items, free_fit.scores, free_fit.parameters)
 
     with within_budget("searching for modes", deadline, SEARCH_SHARE) as goes_on:
-        paths = PathSearch(problem, posterior, windows, row_counts, goes_on, random)
+        paths = PathSearch(problem, posterior, windows, labels, goes_on, random)
         order = tuple(range(items.component_count))
         warm_start = None
-        if parameters:
-            order, candidate = best_order(paths.candidate, windows.pooled.groups.sum_rows(row_counts))
+        if labels.parameters:
+            order, candidate = best_order(paths.candidate, windows.pooled.groups.sum_rows(labels.counts))
             warm_start = candidate.points
         estimate, windows = paths.final(order, warm_start)
-    in_order = {name: values[list(order)] for name, values in parameters.items()}
-    return Start(estimate.posterior.initial_prior, in_order, estimate.points, windows)
+    return Start(estimate.posterior.initial_prior, labels.in_order(order).parameters, estimate.points, windows)
 
 
 def _checked_posterior(problem: Problem, random: Random) -> Posterior[Deviance]:
@@ -66,6 +64,6 @@ def _checked_posterior(problem: Problem, random: Random) -> Posterior[Deviance]:
         theta_prior=problem.theta_prior,
         initial_prior=problem.initial_prior or InitialPrior.usual(problem).built(),
         series=problem.grid.series_count,
-        likelihood=Deviance(problem, windows.means, Tally.of(problem, windows, equal_counts)),
+        likelihood=Deviance(problem.scores, windows.means, Tally.of(problem, windows, Labels.known(equal_counts))),
         random=random,
     )

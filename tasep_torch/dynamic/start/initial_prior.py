@@ -4,8 +4,9 @@ A variant that takes over after 630 days, growing by 0.1 a day, had a log-share 
 width would pull that up, and the growth rate down with it. So each state whose usual prior pulls on θ is *freed*: the
 ODE is fitted again with that prior made far looser, and the state's prior is then centred where this fit puts it.
 
-The items cannot see a common level of the scores. So each series has an *anchor*, the component that leads its first
-items, which is freed only if it still pulls once all the others have been.
+The items cannot see a common level of the scores, so to set that is the prior's own job. Each series has an *anchor*,
+the component that leads its first items. The other states are judged by their differences from it, and it is freed
+only if it stays far outside the usual range once they have been.
 
 Centres and widths here are of the states, or of their logarithms if the prior is log-normal.
 """
@@ -17,10 +18,10 @@ from typing import NamedTuple
 import torch
 from torch.distributions import LogNormal, Normal
 
-from ...core.devices import like
 from ...ode.priors import Prior, prior_of
 from ...ode.systems import has_positive_states
 from ..problem import Problem
+from .coupling import Coupling
 from .estimate import Estimate
 
 # The usual sds.
@@ -34,8 +35,6 @@ _REACH_OF_POSITIVE_SCORES = 2
 
 _MOST_PULL = 0.05  # in posterior sds, of all the usual priors together on any combination of θ
 _MOST_COUPLING = 0.2  # of one state. Its prior then narrows no sd of θ by more than 2%.
-_DETERMINED_VARIANCE = 0.25  # as a share of the prior's, below which the data determine a combination of θ
-_NEARLY_FLAT = 1e-4  # the share of its curvature that is left to the initial prior, to see what the data alone say
 
 # A component that is never seen has its posterior against a wall, which moves with θ. This many of the wall's sds keep
 # the pull of that under `_MOST_PULL`.
@@ -43,6 +42,7 @@ _INDUCED_SDS = 20
 _DISTANCES = 10  # from the usual centre, in a loose width. The anchor then sets the level by itself.
 _LOOSE_ENOUGH = 0.5  # of the width that a fit asks for
 _MOST_ROUNDS = 12
+_BROADENING = 10  # of the usual widths, for a search
 _FIRST_ITEMS = 20  # of a series, enough to show a component that is common among them
 
 _LARGEST_LOGARITHM = 700  # whose exponential, and that of its negative, a float64 holds
@@ -89,33 +89,6 @@ class InitialPrior(NamedTuple):
         return self._replace(width=self.width.maximum(width))
 
 
-class _Coupling(NamedTuple):
-    """How far each initial state moves, in widths of its prior, as θ moves by one posterior sd."""
-
-    to_determined: torch.Tensor  # [series, states, combinations of θ that the data determine]
-    to_any: torch.Tensor  # [series, states], for the combination that moves it most
-
-    @staticmethod
-    def of(estimate: Estimate) -> "_Coupling":
-        """By Laplace's approximation at the best point."""
-        theta = estimate.posterior.layout.theta
-        initial = estimate.posterior.layout.initial
-        hessian = estimate.fit.expand(estimate.points[:1]).shared[0]
-        covariance = _inverse(hessian)
-        identity = torch.eye(len(hessian), **like(hessian))
-
-        nearly_flat = hessian.clone()
-        nearly_flat[initial] -= (1 - _NEARLY_FLAT) * identity[initial]
-        variances, axes = torch.linalg.eigh(_inverse(nearly_flat)[theta, theta])
-
-        def along(combinations: torch.Tensor) -> torch.Tensor:
-            variances, axes = torch.linalg.eigh(combinations.T @ covariance[theta, theta] @ combinations)
-            per_sd = covariance[initial, theta] @ combinations @ axes * variances.rsqrt()
-            return per_sd.nan_to_num(0, 0, 0).unflatten(0, estimate.initial.shape)
-
-        return _Coupling(along(axes[:, variances < _DETERMINED_VARIANCE]), to_any=along(axes).norm(dim=2))
-
-
 def with_weak_prior(estimate: Estimate, usual: InitialPrior, goes_on: Callable[[], bool]) -> Estimate:
     """From an estimate under the usual prior, whose points need only be near modes."""
     is_anchor = _anchors(estimate.posterior.likelihood.tally.counts)
@@ -127,15 +100,17 @@ def with_weak_prior(estimate: Estimate, usual: InitialPrior, goes_on: Callable[[
             estimate = estimate.with_initial_prior(loose.built())
         estimate = estimate.descended(goes_on)
         offsets = usual.offsets(estimate.initial)
-        coupling = _Coupling.of(estimate)
-        weak_width = _INDUCED_SDS * coupling.to_any * loose.width
+        coupling = Coupling.of(estimate, loose.width)
+        if usual.is_of_scores:
+            coupling = coupling.relative_to(is_anchor & ~is_freed)
+        weak_width = _INDUCED_SDS * coupling.to_all.norm(dim=2)
         loose_width = weak_width.maximum(_DISTANCES * offsets.abs())
 
         # A prior that is far off bends the whole fit, so the subtler pulls are judged only once there is none.
         pulls = usual.is_far(offsets) & ~is_freed & ~is_anchor
         is_loose_enough = (loose.width >= _LOOSE_ENOUGH * loose.widened(is_freed * loose_width).width).all()
         if is_loose_enough and not pulls.any():
-            pulls = _pulls(usual, offsets, coupling.to_determined, is_freed)
+            pulls = _pulls(usual, offsets, coupling.to_determined / usual.width[..., None], is_freed)
             if not pulls.any():
                 break
             if (pulls & ~is_anchor).any():
@@ -150,8 +125,17 @@ def with_weak_prior(estimate: Estimate, usual: InitialPrior, goes_on: Callable[[
     return estimate.with_initial_prior(weak.built())
 
 
+def broad_prior(estimate: Estimate, usual: InitialPrior) -> Prior:
+    """One under which a search can find a late arrival that the usual prior would hide."""
+    is_anchor = _anchors(estimate.posterior.likelihood.tally.counts)
+    return usual.widened(~is_anchor * _BROADENING * usual.width).built()
+
+
 def _pulls(usual: InitialPrior, offsets: torch.Tensor, coupling: torch.Tensor, is_freed: torch.Tensor) -> torch.Tensor:
-    """[series, states]: those whose usual prior is far off, or narrows θ, or has a part in moving it."""
+    """[series, states]: those whose usual prior is far off, or narrows θ, or has a part in moving it.
+
+    The coupling is in usual widths.
+    """
     pulls = usual.is_far(offsets)
     if usual.is_of_scores:
         pulls |= coupling.norm(dim=2) > _MOST_COUPLING
@@ -168,9 +152,3 @@ def _anchors(counts: torch.Tensor) -> torch.Tensor:
     has_enough = totals >= totals[-1].clamp(max=_FIRST_ITEMS)
     first_counts = so_far.take_along_dim(has_enough.long().argmax(0, keepdim=True), 0)[0].T
     return torch.nn.functional.one_hot(first_counts.argmax(1), first_counts.shape[1]).bool()
-
-
-def _inverse(hessian: torch.Tensor) -> torch.Tensor:
-    """Rounding may have left it a curvature that is too small."""
-    curvatures, axes = torch.linalg.eigh(hessian)
-    return axes / curvatures.clamp(min=_NEARLY_FLAT) @ axes.T

@@ -14,10 +14,11 @@ from ...ode.inference.search import Leads, search
 from ..problem import Problem
 from ..windows import Windows
 from .assignment import Candidate, Order
-from .deviance import Deviance, Tally
+from .deviance import Deviance
 from .estimate import Estimate
-from .initial_prior import InitialPrior, with_weak_prior
+from .initial_prior import InitialPrior, broad_prior, with_weak_prior
 from .pooling import too_coarse
+from .tally import Labels, Tally
 
 _QUICK_STARTS = 16  # for each order
 _NUMBERS_IN_JACOBIANS = 2**19  # of all the starts of a round, which then takes about a second
@@ -29,7 +30,9 @@ _TEMPLATE_ITERATIONS = 8
 _TEMPLATE_TOLERANCE = 1.0  # nats
 
 _ACCURACY = Accuracy(absolute=1, relative=0.01, share=1)  # the solver then moves the mode by about one sd at the most
-_MOST_HALVINGS = 12  # of a window
+_MOST_REFINEMENTS = 12
+_SMALL_GAIN = 0.5  # nats, for a move of one sd
+_CLEAR_GAIN = 5  # nats, which is more than a broader prior gains by chance
 
 
 class PathSearch:
@@ -40,7 +43,7 @@ class PathSearch:
         problem: Problem,
         posterior: Posterior[Deviance],
         windows: Windows,
-        row_counts: torch.Tensor,
+        labels: Labels,
         goes_on: Callable[[], bool],
         random: Random,
     ) -> None:
@@ -48,58 +51,78 @@ class PathSearch:
         self._problem = problem
         self._blank = Estimate(posterior, points=windows.sizes.new_zeros(1, posterior.prior.size))
         self._windows = windows
-        self._row_counts = row_counts
-        self._tally = Tally.of(problem, windows, row_counts)
+        self._labels = labels
+        self._tally = Tally.of(problem, windows, labels)
         self._goes_on = goes_on
         self._random = random
         nudges = problem.theta_prior.size + posterior.initial_prior.size // posterior.series + 1
-        self._affordable_starts = max(_NUMBERS_IN_JACOBIANS // (nudges * self._tally.counts.numel()), _FEWEST_STARTS)
+        self._affordable_starts = max(_NUMBERS_IN_JACOBIANS // (nudges * self._tally.seen.numel()), _FEWEST_STARTS)
 
     def candidate(self, order: Order, warm_start: torch.Tensor | None) -> Candidate:
         """A descent from the warm start, or else from a few draws of the prior."""
-        estimate = self._middle(order)
-        if warm_start is None:
-            template = self._template(estimate)
-            guesses = template.repeat(min(_QUICK_STARTS, self._affordable_starts), 1)
-            guesses = torch.cat([self._guessed(template), guesses])
-            warm_start = multistart(estimate.posterior, guesses, self._random, self._goes_on)
-        estimate = self._settled(replace(estimate, points=warm_start))
-        scores = self._problem.scores(estimate.path(self._windows.means))
-        return Candidate(
-            energy=float(estimate.fit.energy(estimate.points[:1])),
-            points=estimate.with_initial_prior(self._blank.posterior.initial_prior).points,
-            log_weights=scores.log_softmax(1)[..., 0].mT.flatten(0, 1),
-        )
+        middle = self._middle(order)
+        estimate = self._explored(middle) if warm_start is None else replace(middle, points=warm_start)
+        estimate = self._settled(estimate)
+        points = estimate.with_initial_prior(middle.posterior.initial_prior).points
+        return Candidate(estimate.energy, points, self._scores(estimate, self._windows.means).log_softmax(1))
 
     def final(self, order: Order, warm_start: torch.Tensor | None) -> tuple[Estimate, Windows]:
         """By the search of `fit_ode`, and then on windows that are fine enough for what it finds."""
-        estimate = self._middle(order)
-        template = self._template(estimate)
+        middle = self._middle(order)
+        template = self._template(middle)
         if warm_start is None:
             warm_start = torch.cat([template[None], self._guessed(template)]).nan_to_num(0)
-        estimate = self._settled(replace(estimate, points=warm_start))
-        if estimate.posterior.initial_prior is not self._blank.posterior.initial_prior:
-            template[estimate.posterior.layout.initial] = estimate.points[0, estimate.posterior.layout.initial]
-        leads = Leads(template, matched=estimate.points[:1], guessed=self._guessed(template))
-        posterior, points = search(estimate.posterior, leads, self._goes_on, self._random, self._affordable_starts)
-        estimate, windows = self._on_finer_windows(Estimate(posterior, points), order)
+        estimate = self._searched(self._settled(replace(middle, points=warm_start)), template)
+        if self._problem.initial_prior is None and self._goes_on():
+            broad = broad_prior(middle, InitialPrior.usual(self._problem))
+            rival = self._settled(self._explored(middle.with_initial_prior(broad)))
+            if rival.energy < self._settled(estimate).energy - _CLEAR_GAIN:
+                estimate = self._searched(rival, template)
+        estimate, windows = self._refined(estimate, self._labels.in_order(order))
         return self._settled(estimate), windows
 
-    def _on_finer_windows(self, estimate: Estimate, order: Order) -> tuple[Estimate, Windows]:
+    def _explored(self, middle: Estimate) -> Estimate:
+        template = self._template(middle)
+        guesses = torch.cat([self._guessed(template), template.repeat(min(_QUICK_STARTS, self._affordable_starts), 1)])
+        return replace(middle, points=multistart(middle.posterior, guesses, self._random, self._goes_on))
+
+    def _searched(self, estimate: Estimate, template: torch.Tensor) -> Estimate:
+        """The template is for the first prior. Under another, the estimate's own initial states serve."""
+        if estimate.posterior.initial_prior is not self._blank.posterior.initial_prior:
+            template = torch.where(template.isnan(), torch.nan, estimate.points[0])
+        leads = Leads(template, matched=estimate.points[:1], guessed=self._guessed(template))
+        return Estimate(*search(estimate.posterior, leads, self._goes_on, self._random, self._affordable_starts))
+
+    def _refined(self, estimate: Estimate, labels: Labels) -> tuple[Estimate, Windows]:
+        """With the solver, the windows and the labels all made to suit the best path."""
+        problem = self._problem
         windows = self._windows
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(_MOST_REFINEMENTS):
             estimate = replace(estimate, posterior=refine_solver(estimate.posterior, estimate.points[:1].T, _ACCURACY))
-            is_coarse = too_coarse(self._problem, windows, estimate)
-            if not is_coarse.any() or not self._goes_on():
+            scores = self._scores(estimate, problem.grid.times)
+            if not (scores.isfinite().all() and self._goes_on()):
                 break
+            is_coarse = too_coarse(problem, windows, estimate, scores)
             windows = windows.halved(is_coarse)
-            tally = Tally.of(self._problem, windows, self._row_counts).in_order(order)
-            estimate = estimate.with_likelihood(Deviance(self._problem, windows.means, tally)).descended(self._goes_on)
+            if labels.parameters:
+                labels = Labels.inferred(problem.mixture.items, scores, labels.parameters)
+            before = estimate.with_likelihood(
+                Deviance(problem.scores, windows.means, Tally.of(problem, windows, labels))
+            )
+            estimate = before.descended(self._goes_on)
+            if not is_coarse.any() and estimate.energy > before.energy - _SMALL_GAIN:
+                break
         return estimate, windows
+
+    def _scores(self, estimate: Estimate, times: torch.Tensor) -> torch.Tensor:
+        """[groups, states], on the best path."""
+        return self._problem.scores(estimate.path(times))[..., 0].mT.flatten(0, 1)
 
     def _middle(self, order: Order) -> Estimate:
         """At the middle of the priors."""
-        return self._blank.with_likelihood(Deviance(self._problem, self._windows.means, self._tally.in_order(order)))
+        return self._blank.with_likelihood(
+            Deviance(self._problem.scores, self._windows.means, self._tally.in_order(order))
+        )
 
     def _template(self, middle: Estimate) -> torch.Tensor:
         """[coordinates]: the initial states that suit the first items, with NaN for θ."""

@@ -59,12 +59,14 @@ def _variance_within(weights: torch.Tensor, window: torch.Tensor) -> torch.Tenso
     return (weights - means[window]).square().sum(1).mean((0, 1))
 
 
-def too_coarse(problem: Problem, windows: Windows, estimate: Estimate) -> torch.Tensor:
-    """[windows]: those to halve, for the counts that the best path expects in each to be those of its mean time."""
-    grid = problem.grid
+def too_coarse(problem: Problem, windows: Windows, estimate: Estimate, scores: torch.Tensor) -> torch.Tensor:
+    """[windows]: those to halve, for the counts that the best path expects in each to be those of its mean time.
+
+    The scores are that path's on the problem's own grid, [groups, states].
+    """
     likelihood = estimate.posterior.likelihood
-    sizes = grid.by_time(problem.mixture.items.group_sizes)[:, None, :, None]
-    expected = windows.sum_times(sizes * problem.scores(estimate.path(grid.times)).softmax(1))
-    flawless = Deviance(problem, likelihood.times, likelihood.tally.with_counts(expected))
+    by_group = problem.mixture.items.group_sizes[:, None] * scores.softmax(1)
+    expected = windows.sum_times(problem.grid.by_time(by_group)).mT[..., None]
+    flawless = likelihood.with_tally(likelihood.tally.with_counts(expected))
     errors = flawless.residuals_of(estimate.path(likelihood.times)).square().sum((1, 2, 3))
     return (errors > _MOST_SQUARED_ERROR / windows.count) & (errors.sum() > _MOST_SQUARED_ERROR)
