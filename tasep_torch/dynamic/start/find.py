@@ -18,8 +18,8 @@ from .deviance import Deviance
 from .free_weights import fit_free_weights
 from .initial_prior import InitialPrior
 from .paths import PathSearch
-from .pooling import FEWEST_WINDOWS, windows_for_prior
 from .tally import Labels, Tally
+from .windowing import FEWEST_WINDOWS, windows_for_prior
 
 
 class Start(NamedTuple):

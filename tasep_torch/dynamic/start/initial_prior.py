@@ -41,12 +41,14 @@ _MOST_COUPLING = 0.2  # of one state. Its prior then narrows no sd of θ by more
 _INDUCED_SDS = 20
 _DISTANCES = 10  # from the usual centre, in a loose width. The anchor then sets the level by itself.
 _LOOSE_ENOUGH = 0.5  # of the width that a fit asks for
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 12  # of fitting and loosening. Most fits take one to four.
 _BROADENING = 10  # of the usual widths, for a search
 _FIRST_ITEMS = 20  # of a series, enough to show a component that is common among them
 
 _LARGEST_LOGARITHM = 700  # whose exponential, and that of its negative, a float64 holds
-_WIDTHS_IN_RANGE = 5  # of a log-normal lie within that
+_WIDTHS_IN_RANGE = 4  # of a log-normal lie within that
+_NEAR_THE_LIMIT = 0.5  # of that logarithm
+_BEARABLE_COUPLING = 0.3  # of a prior that can be no wider. It then narrows no sd of θ by more than 5%.
 
 
 class InitialPrior(NamedTuple):
@@ -60,14 +62,13 @@ class InitialPrior(NamedTuple):
     @staticmethod
     def usual(problem: Problem) -> "InitialPrior":
         states = problem.mixture.items.component_count
-        ones = problem.grid.times.new_ones(problem.grid.series_count, states)
+        zeros = problem.grid.times.new_zeros(problem.grid.series_count, states)
         if problem.logarithmic:
-            return InitialPrior(
-                -math.log(states) * ones, _LOG_ABUNDANCE_WIDTH * ones, is_logarithmic=True, is_of_scores=True
-            )
+            equal_shares = zeros - math.log(states)
+            return InitialPrior(equal_shares, zeros + _LOG_ABUNDANCE_WIDTH, is_logarithmic=True, is_of_scores=True)
         if has_positive_states(problem.dynamics.f):
-            return InitialPrior(0 * ones, _POSITIVE_SCORE_WIDTH * ones, is_logarithmic=True, is_of_scores=False)
-        return InitialPrior(0 * ones, _SCORE_WIDTH * ones, is_logarithmic=False, is_of_scores=True)
+            return InitialPrior(zeros, zeros + _POSITIVE_SCORE_WIDTH, is_logarithmic=True, is_of_scores=False)
+        return InitialPrior(zeros, zeros + _SCORE_WIDTH, is_logarithmic=False, is_of_scores=True)
 
     def built(self) -> Prior:
         family = LogNormal if self.is_logarithmic else Normal
@@ -129,6 +130,20 @@ def broad_prior(estimate: Estimate, usual: InitialPrior) -> Prior:
     """One under which a search can find a late arrival that the usual prior would hide."""
     is_anchor = _anchors(estimate.posterior.likelihood.tally.counts)
     return usual.widened(~is_anchor * _BROADENING * usual.width).built()
+
+
+def require_room_in_floats(estimate: Estimate) -> None:
+    """Refuse a fit under the link "proportional" whose default prior could not be made as wide as θ needs."""
+    is_near_limit = estimate.initial.log().abs() > _NEAR_THE_LIMIT * _LARGEST_LOGARITHM
+    if not is_near_limit.any():
+        return
+    width = estimate.posterior.initial_prior.log_scale.view_as(is_near_limit)
+    is_coupled = Coupling.of(estimate, width).to_determined.norm(dim=2) > _BEARABLE_COUPLING * width
+    if (is_near_limit & is_coupled).any():
+        raise ValueError(
+            "A component arrives so late that its first abundance may be too small for a float; write f for the "
+            'logarithms of the abundances, and pass link="softmax".'
+        )
 
 
 def _pulls(usual: InitialPrior, offsets: torch.Tensor, coupling: torch.Tensor, is_freed: torch.Tensor) -> torch.Tensor:

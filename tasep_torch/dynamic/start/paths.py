@@ -16,9 +16,9 @@ from ..windows import Windows
 from .assignment import Candidate, Order
 from .deviance import Deviance
 from .estimate import Estimate
-from .initial_prior import InitialPrior, broad_prior, with_weak_prior
-from .pooling import too_coarse
+from .initial_prior import InitialPrior, broad_prior, require_room_in_floats, with_weak_prior
 from .tally import Labels, Tally
+from .windowing import too_coarse
 
 _QUICK_STARTS = 16  # for each order
 _NUMBERS_IN_JACOBIANS = 2**19  # of all the starts of a round, which then takes about a second
@@ -30,7 +30,7 @@ _TEMPLATE_ITERATIONS = 8
 _TEMPLATE_TOLERANCE = 1.0  # nats
 
 _ACCURACY = Accuracy(absolute=1, relative=0.01, share=1)  # the solver then moves the mode by about one sd at the most
-_MOST_REFINEMENTS = 12
+_MOST_REFINEMENTS = 12  # each may halve a window
 _SMALL_GAIN = 0.5  # nats, for a move of one sd
 _CLEAR_GAIN = 5  # nats, which is more than a broader prior gains by chance
 
@@ -50,6 +50,7 @@ class PathSearch:
         """The posterior has the user's prior of the initial states, or the usual one."""
         self._problem = problem
         self._blank = Estimate(posterior, points=windows.sizes.new_zeros(1, posterior.prior.size))
+        self._usual = InitialPrior.usual(problem)
         self._windows = windows
         self._labels = labels
         self._tally = Tally.of(problem, windows, labels)
@@ -74,14 +75,18 @@ class PathSearch:
             warm_start = torch.cat([template[None], self._guessed(template)]).nan_to_num(0)
         estimate = self._searched(self._settled(replace(middle, points=warm_start)), template)
         if self._problem.initial_prior is None and self._goes_on():
-            broad = broad_prior(middle, InitialPrior.usual(self._problem))
+            broad = broad_prior(middle, self._usual)
             rival = self._settled(self._explored(middle.with_initial_prior(broad)))
             if rival.energy < self._settled(estimate).energy - _CLEAR_GAIN:
                 estimate = self._searched(rival, template)
         estimate, windows = self._refined(estimate, self._labels.in_order(order))
-        return self._settled(estimate), windows
+        estimate = self._settled(estimate)
+        if self._problem.initial_prior is None and self._problem.logarithmic:
+            require_room_in_floats(estimate)
+        return estimate, windows
 
     def _explored(self, middle: Estimate) -> Estimate:
+        """By one quick descent from the user's guesses and a few draws of θ."""
         template = self._template(middle)
         guesses = torch.cat([self._guessed(template), template.repeat(min(_QUICK_STARTS, self._affordable_starts), 1)])
         return replace(middle, points=multistart(middle.posterior, guesses, self._random, self._goes_on))
@@ -141,4 +146,4 @@ class PathSearch:
         if self._problem.initial_prior is not None:
             return estimate.descended(self._goes_on)
         estimate = estimate.with_initial_prior(self._blank.posterior.initial_prior)
-        return with_weak_prior(estimate, InitialPrior.usual(self._problem), self._goes_on)
+        return with_weak_prior(estimate, self._usual, self._goes_on)
