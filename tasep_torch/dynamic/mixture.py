@@ -34,6 +34,13 @@ class Mixture:
             parts.append(part_of(label, prior, shape, device))
         return Mixture(items, Prior(parts, device), names=tuple(priors))
 
+    @property
+    def owners(self) -> torch.Tensor:
+        """[size], the component of each coordinate. Those of each parameter run component by component."""
+        device = self.items.rows.device
+        count = self.items.component_count
+        return torch.cat([torch.arange(size, device=device) * count // size for size in self.prior.sizes])
+
     def regrouped(self, groups: Groups) -> "Mixture":
         return replace(self, items=self.items.regrouped(groups))
 

@@ -1,10 +1,15 @@
+import math
+
 import numpy as np
 import pytest
 import torch
 from scipy import stats
-from torch.distributions import Normal
+from torch.distributions import LogNormal, Normal, Uniform
 
 import tasep_torch as tt
+from tasep_torch.dynamic import fit as fit_module
+from tasep_torch.dynamic.start.assignment.symmetry import Symmetry
+from tasep_torch.dynamic.start.find import check_dynamics, find_start
 from tests.oracles.logistic_regression import logistic_regression
 from tests.oracles.mixture_quadrature import (
     PRIORS,
@@ -62,7 +67,7 @@ def test_swaps_find_the_order_of_five_components():
 
 
 def test_all_items_count_where_the_search_sees_only_some():
-    """The components are found among 20,000 of the items, and then fitted again to all of them."""
+    """The components are first found among 20,000 of the items."""
     hops = 60
     species = tt.Species(2, hops)
     times, sample = draw_growth(species, 10_000, {"hop": [0.9, 0.3]}, sigma=0)
@@ -74,3 +79,119 @@ def test_all_items_count_where_the_search_sees_only_some():
     slow_trials = sample.data[sample.labels == 1].double().numpy()
     conjugate = stats.beta(1.0 + hops * len(slow_trials), 1 + (slow_trials - hops).sum())
     assert_mean_and_sd(fit.components["hop"][..., 1], conjugate.mean(), conjugate.std(), within=0.15)
+
+
+SPACING = 10.0  # between the means of the Gaussians below, whose sds are one
+
+
+class ReadError(Exception):
+    """Ends a fit once its arguments have been read."""
+
+
+@pytest.fixture
+def read_problem(monkeypatch):
+    """The problem that these arguments of `fit_ode_mixture` pose, with no fit."""
+
+    def stop(problem, *_):
+        raise ReadError(problem)
+
+    def read(*arguments, **options):
+        with pytest.raises(ReadError) as raised:
+            tt.fit_ode_mixture(*arguments, **options, device="cpu")
+        return raised.value.args[0]
+
+    monkeypatch.setattr(fit_module, "infer_mixture", stop)
+    return read
+
+
+@pytest.fixture
+def assign(read_problem):
+    """The order that is found, and the findings, for Gaussians in which state k has the order[k]-th lowest mean."""
+
+    def find(f, order, initial, theta, mean=None, link="softmax", **priors):
+        count = len(order)
+        times = np.repeat(np.linspace(0, 10, 12), 25 * count)
+        truth = {"mean": SPACING * np.array(order), "sd": np.ones(count)}
+        shared = {"components": tt.Gaussians(count, mean=mean), "link": link, "sigma": 0.01, "seed": 0}
+        sample = tt.draw_ode_mixture(f, times, initial, theta, parameters=truth, **shared, device="cpu")
+        problem = read_problem(f, times, sample.data, **shared, **priors)
+        start = find_start(problem, math.inf, tt.Random(0, torch.device("cpu")))
+        return (start.parameters["mean"] / SPACING).round().long().tolist(), start.findings
+
+    return find
+
+
+def chain(t, x, theta):
+    """Each state flows into the next, at one rate."""
+    flow = theta * x[..., :-1]
+    none = torch.zeros_like(x[..., :1])
+    return torch.cat([none, flow], -1) - torch.cat([flow, none], -1)
+
+
+def shuffled(count):
+    return np.random.default_rng(count).permutation(count).tolist()
+
+
+ALIKE = LogNormal(0.0, 1.0)
+COMPETITION = tt.competitive_lotka_volterra(3)
+ALL_ALIKE = dict.fromkeys(COMPETITION.parameters, ALIKE)
+
+
+@pytest.mark.parametrize(
+    ("f", "prior", "initial_prior", "classes"),
+    [
+        (COMPETITION, ALL_ALIKE, None, [[0, 1, 2]]),
+        (COMPETITION, ALL_ALIKE | {"r2": LogNormal(0.0, 1.1)}, None, [[0, 2], [1]]),
+        (COMPETITION, ALL_ALIKE | {"a12": 0.5, "a21": 0.5}, None, [[0, 1], [2]]),
+        (COMPETITION, ALL_ALIKE | {"a12": 0.5}, None, [[0], [1], [2]]),
+        (COMPETITION, ALL_ALIKE, [2.0, ALIKE, ALIKE], [[0], [1, 2]]),
+        (tt.constant_growth, Normal(torch.zeros(2), 1), None, [[0], [1, 2]]),
+        (tt.constant_growth, [Normal(0.0, 1.0), Uniform(-1.5, 1.5)], None, [[0], [1], [2]]),
+        (chain, ALIKE, ALIKE, [[0], [1], [2]]),
+    ],
+)
+def test_exchangeable_states(read_problem, f, prior, initial_prior, classes):
+    counts = np.ones((8, 3))
+    options = {"prior": prior, "initial_prior": initial_prior, "series": [0, 1] * 4}
+    problem = read_problem(f, np.repeat(range(4), 2), counts, components=tt.Counts(), **options)
+    random = tt.Random(0, torch.device("cpu"))
+    assert Symmetry.of(check_dynamics(problem, random), random).classes == classes
+
+
+def test_weak_priors_leave_the_default_order_and_no_finding(assign):
+    rates = np.linspace(-0.1, 0.1, 11)
+    found = assign(tt.constant_growth, shuffled(12), np.zeros(12), rates, prior=Normal(torch.zeros(11), 5))
+    assert found == (list(range(12)), ())
+
+
+def test_the_priors_choose_the_reference(assign):
+    """All the rates are positive only against the component that grows least."""
+    order = shuffled(6)
+    rates = np.linspace(0.15, 0.3, 5)
+    found = assign(tt.constant_growth, order, np.append(0, -5 * rates), rates, prior=LogNormal(-torch.ones(5), 1))
+    assert found == ([order[0], *sorted(order[1:])], ())
+
+
+@pytest.mark.parametrize("count", [3, 12])
+@pytest.mark.parametrize("prior_about", [lambda means: Normal(means, 2), lambda means: Uniform(means - 4, means + 4)])
+def test_the_components_own_priors_decide(assign, count, prior_about):
+    order = shuffled(count)
+    mean = prior_about(SPACING * torch.tensor(order))
+    prior = Normal(torch.zeros(count - 1), 1)
+    assert assign(tt.constant_growth, order, np.zeros(count), np.zeros(count - 1), mean, prior=prior) == (order, ())
+
+
+@pytest.mark.parametrize("count", [4, 12])
+def test_the_ode_orders_a_chain(assign, count):
+    order = shuffled(count)
+    initial = [1] + [0.01] * (count - 1)
+    found = assign(chain, order, initial, [count / 8], link="proportional", prior=ALIKE, initial_prior=initial)
+    assert found == (order, ())
+
+
+def test_a_close_rival_is_told(assign):
+    """The priors of the two rates hardly differ, so either component could have either."""
+    prior = Normal(torch.tensor([0.2, 0.22]), 0.05)
+    order, (finding,) = assign(tt.constant_growth, [0, 1, 2], [0, -1, -1], [0.15, 0.25], prior=prior)
+    assert order == [0, 1, 2]
+    assert "states [1, 2] would take components [2, 1]" in finding

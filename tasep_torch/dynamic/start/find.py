@@ -13,7 +13,7 @@ from ..components.counts import LabelledItems
 from ..items import Parameters
 from ..problem import Problem
 from ..windows import Windows
-from .assignment import best_order
+from .assignment.best import assign
 from .deviance import Deviance
 from .free_weights import fit_free_weights
 from .initial_prior import InitialPrior
@@ -29,12 +29,13 @@ class Start(NamedTuple):
     parameters: Parameters  # the components', each [components, ...], in the order of the states
     points: torch.Tensor  # [starts, coordinates of θ and then of the initial states], near distinct modes, best first
     windows: Windows  # over the problem's grid, fine enough for the best path
+    findings: tuple[str, ...] = ()  # sentences for the fit's warnings
 
 
 def find_start(problem: Problem, deadline: float, random: Random) -> Start:
     """It first checks f against the priors. The `deadline` is the whole fit's."""
     items = problem.mixture.items
-    posterior = _checked_posterior(problem, random)
+    posterior = check_dynamics(problem, random)
     windows = windows_for_prior(problem, posterior, random)
     if isinstance(items, LabelledItems):
         labels = Labels.known(items.rows)
@@ -45,16 +46,14 @@ def find_start(problem: Problem, deadline: float, random: Random) -> Start:
 
     with within_budget("searching for modes", deadline, SEARCH_SHARE) as goes_on:
         paths = PathSearch(problem, posterior, windows, labels, goes_on, random)
-        order = tuple(range(items.component_count))
-        warm_start = None
-        if labels.parameters:
-            order, candidate = best_order(paths.candidate, windows.pooled.groups.sum_rows(labels.counts))
-            warm_start = candidate.points
+        order, warm_start, findings = assign(problem, paths, labels.parameters, goes_on, random)
         estimate, windows = paths.final(order, warm_start)
-    return Start(estimate.posterior.initial_prior, labels.in_order(order).parameters, estimate.points, windows)
+    return Start(
+        estimate.posterior.initial_prior, labels.in_order(order).parameters, estimate.points, windows, findings
+    )
 
 
-def _checked_posterior(problem: Problem, random: Random) -> Posterior[Deviance]:
+def check_dynamics(problem: Problem, random: Random) -> Posterior[Deviance]:
     """With equal counts of all the components, since f is to be checked before any work is spent on the items."""
     items = problem.mixture.items
     windows = Windows.of(problem.grid, items.row_sizes, FEWEST_WINDOWS)

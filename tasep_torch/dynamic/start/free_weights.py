@@ -31,7 +31,7 @@ def fit_free_weights(mixture: Mixture, random: Random) -> FreeFit:
     parameters: Parameters = {}
     if isinstance(items, UnlabelledItems) and mixture.names:
         parameters = find_components(mixture, items, random)
-    elif isinstance(items, UnlabelledItems):
+    elif isinstance(items, UnlabelledItems):  # whose parameters have no coordinates to search
         parameters = items.components.start(items.subsample(random.host).rows, random) or {}
     return FreeFit(_log_weights(items, parameters), parameters).in_order(items.default_order(parameters))
 

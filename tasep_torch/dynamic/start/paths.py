@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import torch
 
 from ...core.random import Random
-from ...mcmc.levenberg_marquardt import minimise
+from ...mcmc.levenberg_marquardt import Quadratic, minimise
 from ...ode.inference.accuracy import Accuracy, refine_solver
 from ...ode.inference.multistart import multistart
 from ...ode.inference.posterior import Posterior
 from ...ode.inference.search import Leads, search
 from ..problem import Problem
 from ..windows import Windows
-from .assignment import Candidate, Order
 from .deviance import Deviance
 from .estimate import Estimate
 from .initial_prior import InitialPrior, broad_prior, require_room_in_floats, with_weak_prior
@@ -33,6 +33,19 @@ _ACCURACY = Accuracy(absolute=1, relative=0.01, share=1)  # the solver then move
 _MOST_REFINEMENTS = 12  # each may halve a window
 _SMALL_GAIN = 0.5  # nats, for a move of one sd
 _CLEAR_GAIN = 5  # nats, which is more than a broader prior gains by chance
+
+
+Order: TypeAlias = tuple[int, ...]
+"""The component of each state."""
+
+
+class Candidate(NamedTuple):
+    """One order of the components, after its search."""
+
+    energy: float  # at the best point
+    points: torch.Tensor  # [starts, coordinates of θ and then of the initial states], near its modes, best first
+    log_weights: torch.Tensor  # [groups, states], on the best point's path
+    explains_the_data: bool  # whether that path's residuals are no larger than noise
 
 
 class PathSearch:
@@ -61,15 +74,21 @@ class PathSearch:
 
     def candidate(self, order: Order, warm_start: torch.Tensor | None) -> Candidate:
         """A descent from the warm start, or else from a few draws of the prior."""
-        middle = self._middle(order)
+        middle = self.middle(order)
         estimate = self._explored(middle) if warm_start is None else replace(middle, points=warm_start)
         estimate = self._settled(estimate)
         points = estimate.with_initial_prior(middle.posterior.initial_prior).points
-        return Candidate(estimate.energy, points, self._scores(estimate, self._windows.means).log_softmax(1))
+        log_weights = self._scores(estimate, self._windows.means).log_softmax(1)
+        return Candidate(estimate.energy, points, log_weights, estimate.fit.explains_the_data(estimate.points[0]))
+
+    def first_energy(self, order: Order) -> float:
+        """That of a rough fit to the first windows alone, which is cheap."""
+        _, local = self._fit_first_windows(self.middle(order))
+        return float(local.energy)
 
     def final(self, order: Order, warm_start: torch.Tensor | None) -> tuple[Estimate, Windows]:
         """By the search of `fit_ode`, and then on windows that are fine enough for what it finds."""
-        middle = self._middle(order)
+        middle = self.middle(order)
         template = self._template(middle)
         if warm_start is None:
             warm_start = torch.cat([template[None], self._guessed(template)]).nan_to_num(0)
@@ -123,7 +142,7 @@ class PathSearch:
         """[groups, states], on the best path."""
         return self._problem.scores(estimate.path(times))[..., 0].mT.flatten(0, 1)
 
-    def _middle(self, order: Order) -> Estimate:
+    def middle(self, order: Order) -> Estimate:
         """At the middle of the priors."""
         return self._blank.with_likelihood(
             Deviance(self._problem.scores, self._windows.means, self._tally.in_order(order))
@@ -131,10 +150,13 @@ class PathSearch:
 
     def _template(self, middle: Estimate) -> torch.Tensor:
         """[coordinates]: the initial states that suit the first items, with NaN for θ."""
-        expand = middle.fit.until(_FIRST_WINDOWS).expand
-        (template,), _ = minimise(expand, middle.points, _TEMPLATE_ITERATIONS, _TEMPLATE_TOLERANCE)
+        (template,), _ = self._fit_first_windows(middle)
         template[middle.posterior.layout.theta] = torch.nan
         return template
+
+    def _fit_first_windows(self, middle: Estimate) -> tuple[torch.Tensor, Quadratic]:
+        expand = middle.fit.until(_FIRST_WINDOWS).expand
+        return minimise(expand, middle.points, _TEMPLATE_ITERATIONS, _TEMPLATE_TOLERANCE)
 
     def _guessed(self, template: torch.Tensor) -> torch.Tensor:
         guessed = template.repeat(len(self._problem.guesses), 1)

@@ -125,10 +125,7 @@ class _NewtonSteps(MStep):
         super().__init__(components, rows)
         self._mixture = mixture
         self._distinct_rows, self._distinct_of_row = rows.unique(dim=0, return_inverse=True)
-
-        # Each parameter's coordinates run component by component.
-        owners = [torch.arange(size, device=rows.device) * components.count // size for size in mixture.prior.sizes]
-        self._owner = torch.cat(owners)
+        self._owner = mixture.owners
         self._have_one_owner = self._owner[:, None] == self._owner
         self._place_in_owner = self._have_one_owner.tril(-1).sum(1)
 
