@@ -74,14 +74,22 @@ class PCN(Kernel[PCNState]):
         return self.state_at(chains)
 
     def adapt(self, points: torch.Tensor, random: Random) -> Self:
+        """A matched map is kept, since so few points would only make it worse."""
+        if self.proposal.transport.is_matched:
+            return self.remembering(points)._with_mixture_fitted(points)
         return self.refitted(points, self.proposal.transport.straightening, MOST_CURVED_AXES)
+
+    def remembering(self, points: torch.Tensor) -> Self:
+        return replace(self, history=torch.cat([self.history, points], 1)[:, -_HISTORY:])
 
     def refitted(self, points: torch.Tensor, straightening: Straightening, curved_axes: int) -> Self:
         """With the map fitted to the history, which these points join, and the jumps' mixture to them alone."""
-        history = torch.cat([self.history, points], 1)[:, -_HISTORY:]
-        transport = TriangularMap.fit(history, favouring_tails(history), straightening, curved_axes)
-        proposal = self.proposal.with_map(transport).with_mixture_fitted(points, favouring_tails(points))
-        return replace(self, proposal=proposal, history=history)
+        kernel = self.remembering(points)
+        transport = TriangularMap.fit(kernel.history, favouring_tails(kernel.history), straightening, curved_axes)
+        return replace(kernel, proposal=self.proposal.with_map(transport))._with_mixture_fitted(points)
+
+    def _with_mixture_fitted(self, points: torch.Tensor) -> Self:
+        return replace(self, proposal=self.proposal.with_mixture_fitted(points, favouring_tails(points)))
 
     def state_at(self, chains: Chains) -> PCNState:
         reference, log_volume = self.proposal.transport.to_reference(chains.points)

@@ -29,6 +29,7 @@ _SCOUT_SHARES = (0.25, 0.35, 0.4)  # in the order above
 _HEAVY_DEGREES_OF_FREEDOM = 3
 _PLATEAU_SD = 1.4  # a little wider than the prior, whose tails may be heavier than a normal's
 _EM_STEPS = 3
+_MATCHED_SHARE = 0.75  # of the fit's draws come from a matched map alone
 
 
 class Density(Protocol):
@@ -57,13 +58,13 @@ class Proposal:
     def draw(self, count: int, random: Random) -> torch.Tensor:
         """[dimensions, count], grouped by the part that they come from."""
         fitted_count, *scout_counts = random.host.multinomial(count, self._shares).tolist()
-        fitted = self.transport.from_reference(self.mixture.draw(fitted_count, random)).points
+        fitted = self.transport.from_reference(self._blend.draw(fitted_count, random)).points
         scouts = [scout.draw(some, random) for scout, some in zip(self._scouts, scout_counts, strict=True)]
         return torch.cat([fitted, *scouts], 1)
 
     def log_density(self, points: torch.Tensor) -> torch.Tensor:
         reference, log_volume = self.transport.to_reference(points)
-        fitted = (self.mixture.log_density(reference) - log_volume).nan_to_num(nan=-math.inf)  # a far scout overflows
+        fitted = (self._blend.log_density(reference) - log_volume).nan_to_num(nan=-math.inf)  # a far scout overflows
         parts = torch.stack([fitted, *[scout.log_density(points) for scout in self._scouts]])
         return parts.add_(self._log_shares).logsumexp(0)
 
@@ -97,6 +98,11 @@ class Proposal:
 
     def with_best_tails(self, points: torch.Tensor) -> Self:
         return replace(self, mixture=self.mixture.with_best_tails(self.transport.to_reference(points).points))
+
+    @cached_property
+    def _blend(self) -> StudentMixture:
+        """A matched map is more precise than a mixture that is fitted to points, which is kept for what it misses."""
+        return self.mixture.with_standard(_MATCHED_SHARE) if self.transport.is_matched else self.mixture
 
     @property
     def _shares(self) -> list[float]:

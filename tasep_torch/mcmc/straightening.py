@@ -60,6 +60,7 @@ class Straightening:
     log_scale: torch.Tensor  # [dimensions]: a parameter's logarithm per unit of its coordinate, or zero if it has none
     logits: Logits | None = None
     steps: tuple[_Knees | Logits | Ridge, ...] = ()
+    rates: int = 0  # so many leading coordinates may want knees where the others do not
 
     def straighten(self, points: torch.Tensor) -> Mapped:
         log_volume = torch.zeros_like(points[0])
@@ -106,6 +107,16 @@ class Straightening:
                 options += [self._with_knees(rows, relative_sd, lower) for lower in _LOWER_KNEES]
             straightened = len(rows)
         return options
+
+    def options_for_rates(self, sd: torch.Tensor) -> list["Straightening"]:
+        """The straightest option that leaves all but the rates as they are, if that is one of its own.
+
+        An ODE is often linear in its rates, whereas a state that starts small counts by its logarithm.
+        """
+        is_rate = torch.arange(len(sd), device=sd.device) < self.rates
+        if not self.log_scale[is_rate].any() or not self.log_scale[~is_rate].any():
+            return []
+        return self.options(sd * is_rate)[-1:]
 
     def options_along_ridges(self, points: torch.Tensor) -> list["Straightening"]:
         """The maps for any ridges on which these points lie, with the options of knees for the other coordinates."""

@@ -70,6 +70,16 @@ class StudentMixture:
             roots=torch.cat([self.roots, self.roots[parents] @ stretch]),
         )
 
+    def with_standard(self, share: float) -> "StudentMixture":
+        """With this share of the weight moved to one more component, at the origin and of unit scale."""
+        standard = StudentMixture.standard(self.dimensions, self.means.device)
+        return replace(
+            self,
+            weights=torch.cat([(1 - share) * self.weights, share * standard.weights]),
+            means=torch.cat([self.means, standard.means]),
+            roots=torch.cat([self.roots, standard.roots]),
+        )
+
     def carried(self, move: Callable[[torch.Tensor], torch.Tensor]) -> "StudentMixture":
         """Through a smooth map of points [dimensions, points], which is taken to be linear over each component."""
         means = self.means[..., None]

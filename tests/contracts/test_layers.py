@@ -12,7 +12,7 @@ MAY_IMPORT = {
     "core": set(),
     "kernels": {"core"},
     "plots": {"core"},
-    "mcmc": {"core"},
+    "mcmc": FOUNDATIONS,
     "lattice": FOUNDATIONS | {"plots"},
     "species": FOUNDATIONS | {"plots"},
     "ode": FOUNDATIONS | {"plots", "mcmc"},

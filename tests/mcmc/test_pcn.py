@@ -1,4 +1,4 @@
-from tests.support.targets import Energy, assert_moment, converged_draws, seeded
+from tests.support.targets import Energy, assert_moment, converged_draws, log_gammas, seeded
 
 
 def banana(x):
@@ -10,3 +10,13 @@ def test_a_thin_ridge_is_followed():
     assert_moment(x[0] ** 2, 1)
     assert_moment(x[2], 1)
     assert_moment((x[1] - x[0] ** 2) ** 2, 0.05**2)
+
+
+def test_a_bent_and_skewed_target_in_a_dozen_dimensions():
+    def energy(x):
+        return x[0] ** 2 / 2 + (x[1] - x[0] ** 2 / 8) ** 2 / (2 * 0.05**2) + log_gammas(10 * x[2:])
+
+    x = converged_draws("pcn", Energy(energy), 12, seeded(), first_sd=0.05)
+    assert_moment(x[0] ** 2, 1)
+    assert_moment((x[1] - x[0] ** 2 / 8) ** 2, 0.05**2)
+    assert_moment((5 * x[2:]).exp().mean(0), 1)

@@ -21,9 +21,8 @@ def first_proposal(posterior: Posterior, modes: Modes, random: Random) -> Propos
     mode = modes.points[0]
     log_scale = torch.zeros_like(mode)
     log_scale[posterior.layout.ode] = posterior.prior.log_scale[posterior.layout.ode]  # the rest lie on no ridge
-    straightening = Straightening(
-        mode, log_scale, _logits([*posterior.theta_prior.parts, *posterior.initial_prior.parts])
-    )
+    logits = _logits([*posterior.theta_prior.parts, *posterior.initial_prior.parts])
+    straightening = Straightening(mode, log_scale, logits, rates=posterior.theta_prior.size)
     normal_draws = mode[:, None] + laplace.roots[0] @ random.normal(len(mode), _TRIAL_DRAWS)
     return Proposal.of(laplace, straightening.most_normal(normal_draws, posterior))
 
