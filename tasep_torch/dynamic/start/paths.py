@@ -1,5 +1,6 @@
 """The search for the ODE's path: a quick one for each order of the components, and a thorough one for the best."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -32,6 +33,9 @@ _TEMPLATE_TOLERANCE = 1.0  # nats
 _ACCURACY = Accuracy(absolute=1, relative=0.01, share=1)  # the solver then moves the mode by about one sd at the most
 _MOST_REFINEMENTS = 12  # each may halve a window
 _SMALL_GAIN = 0.5  # nats, for a move of one sd
+
+# A rival search, under a broad prior, looks for late arrivals that the usual prior hides.
+_RIVAL_SHARE = 0.25  # of the starts that can be afforded
 _CLEAR_GAIN = 5  # nats, which is more than a broader prior gains by chance
 
 
@@ -75,8 +79,9 @@ class PathSearch:
     def candidate(self, order: Order, warm_start: torch.Tensor | None) -> Candidate:
         """A descent from the warm start, or else from a few draws of the prior."""
         middle = self.middle(order)
-        estimate = self._explored(middle) if warm_start is None else replace(middle, points=warm_start)
-        estimate = self._settled(estimate)
+        if warm_start is None:
+            warm_start = self._explored(middle, self._affordable_starts).points
+        estimate = self._settled(replace(middle, points=warm_start))
         points = estimate.with_initial_prior(middle.posterior.initial_prior).points
         log_weights = self._scores(estimate, self._windows.means).log_softmax(1)
         return Candidate(estimate.energy, points, log_weights, estimate.fit.explains_the_data(estimate.points[0]))
@@ -94,9 +99,9 @@ class PathSearch:
             warm_start = torch.cat([template[None], self._guessed(template)]).nan_to_num(0)
         estimate = self._searched(self._settled(replace(middle, points=warm_start)), template)
         if self._problem.initial_prior is None and self._goes_on():
-            broad = broad_prior(middle, self._usual)
-            rival = self._settled(self._explored(middle.with_initial_prior(broad)))
-            if rival.energy < self._settled(estimate).energy - _CLEAR_GAIN:
+            broad = middle.with_initial_prior(broad_prior(middle, self._usual))
+            rival = self._settled(self._explored(broad, math.ceil(_RIVAL_SHARE * self._affordable_starts)))
+            if rival.energy < estimate.energy - _CLEAR_GAIN:
                 estimate = self._searched(rival, template)
         estimate, windows = self._refined(estimate, self._labels.in_order(order))
         estimate = self._settled(estimate)
@@ -104,10 +109,10 @@ class PathSearch:
             require_room_in_floats(estimate)
         return estimate, windows
 
-    def _explored(self, middle: Estimate) -> Estimate:
+    def _explored(self, middle: Estimate, most_starts: int) -> Estimate:
         """By one quick descent from the user's guesses and a few draws of θ."""
         template = self._template(middle)
-        guesses = torch.cat([self._guessed(template), template.repeat(min(_QUICK_STARTS, self._affordable_starts), 1)])
+        guesses = torch.cat([self._guessed(template), template.repeat(min(_QUICK_STARTS, most_starts), 1)])
         return replace(middle, points=multistart(middle.posterior, guesses, self._random, self._goes_on))
 
     def _searched(self, estimate: Estimate, template: torch.Tensor) -> Estimate:
