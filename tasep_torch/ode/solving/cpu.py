@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from ...kernels.cpu import simd
 from ...kernels.cpu.jit import inline, kernel
 from ...kernels.cpu.threads import HALT, run_in_chunks
 from .llvm import LANES, MachineCode, compile_step
@@ -62,7 +63,7 @@ def solve(
         may_postpone=may_postpone and paths >= _FEWEST_PATHS_TO_POSTPONE,
         settings=np.array(settings, np.float64),
         stops=schedule.stops.numpy(),
-        doses=schedule.doses.numpy(),
+        doses=schedule.doses.contiguous().numpy(),
         initial=batch.initial.contiguous().numpy(),
         theta=batch.theta.contiguous().numpy(),
         series=batch.series.contiguous().numpy(),
@@ -82,95 +83,78 @@ def _compiled(traced: Trace, mode: Mode) -> MachineCode:
 
 @kernel
 def _solve_groups(job: _Job, start: int, stop: int, signals: np.ndarray) -> None:
-    first_setting = _FIRST_STATE + 2 * len(job.initial) + len(job.theta)
-    rows = _aligned_rows(first_setting + len(job.settings))
+    """The loops over stops and steps pass no array to a function of their own, since Numba would count each use."""
+    simd.align_stack()
+    state_count, path_count = job.initial.shape
+    first_setting = _FIRST_STATE + 2 * state_count + len(job.theta)
+    rows = simd.repeat(_in_all_lanes(0), first_setting + len(job.settings))
+    address = simd.scalars(rows).ctypes.data
     for setting in range(len(job.settings)):
-        for lane in range(LANES):
-            rows[first_setting + setting, lane] = job.settings[setting]
+        rows[first_setting + setting] = _in_all_lanes(job.settings[setting])
 
     for first in range(start, stop, LANES):
-        count = min(LANES, stop - first)
-        _load(job, rows, first, count)
+        paths = min(simd.arange(LANES, np.int64) + first, stop - 1)  # spare lanes repeat the last path
+        _load(job, rows, paths)
         patience = _PATIENCE
         for index in range(len(job.stops)):
-            for lane in range(LANES):
-                rows[first_setting, lane] = job.stops[index]
-            patience = _advance(job, rows, job.stops[index], patience, signals)
-            _record_and_dose(job, rows, index, first, count)
-        for lane in range(count):
-            job.modes[first + lane] = rows[_MODE, lane]
-            job.tries[first + lane] = rows[_TRIES, lane]
+            rows[first_setting] = _in_all_lanes(job.stops[index])
+            while not signals[HALT]:
+                is_behind = rows[_TIME] < job.stops[index]
+                is_explicit = is_behind & (rows[_MODE] == Mode.EXPLICIT.value)
+                is_stiff = is_behind & (rows[_MODE] == Mode.STIFF.value)
+                if not simd.any_lane(is_explicit | is_stiff):
+                    break
+                patience += 1 if _count(is_explicit | is_stiff) > _FEW_LANES else -1
+                if job.may_postpone and patience < 0:
+                    rows[_MODE] = simd.where(is_explicit, Mode.POSTPONED.value, rows[_MODE])
+                    rows[_MODE] = simd.where(is_stiff, Mode.AWAITS_STIFF_STEP.value, rows[_MODE])
+                    patience = _PATIENCE
+                elif simd.any_lane(is_explicit):
+                    _call(job.explicit_step, address)
+                elif job.stiff_step:
+                    _call(job.stiff_step, address)
+                else:
+                    rows[_MODE] = simd.where(is_stiff, Mode.AWAITS_STIFF_STEP.value, rows[_MODE])
+
+            has_arrived = rows[_TIME] >= job.stops[index]
+            for state in range(state_count):
+                place = index * state_count + state
+                value = rows[_FIRST_STATE + state]
+                simd.scatter(job.states, paths + place * path_count, simd.where(has_arrived, value, math.nan))
+                if job.doses.shape[2] > 1 or job.doses[index, state, 0] != 0:
+                    doses = simd.gather(job.doses, simd.gather(job.series, paths) + place * job.doses.shape[2])
+                    rows[_FIRST_STATE + state] = value + doses
+        simd.scatter(job.modes, paths, simd.cast(rows[_MODE], np.int8))
+        simd.scatter(job.tries, paths, simd.cast(rows[_TRIES], np.int32))
 
 
 @inline
-def _aligned_rows(count: int) -> np.ndarray:
-    """[count, LANES], with no row across two cache lines."""
-    room = np.zeros((count + 1) * LANES)
-    skipped = LANES - np.int64(room.ctypes.data) // room.itemsize % LANES
-    return room[skipped : skipped + count * LANES].reshape(count, LANES)
+def _load(job: _Job, rows: np.ndarray, paths: simd.Vector) -> None:
+    state_count, path_count = job.initial.shape
+    for row in range(_FIRST_STATE):
+        rows[row] = _in_all_lanes(0)
+    rows[_SIZE] = _in_all_lanes(job.stops[-1])
+    for state in range(state_count):
+        initial = simd.gather(job.initial, paths + state * path_count)
+        rows[_FIRST_STATE + state] = initial
+        rows[_FIRST_STATE + state_count + state] = max(initial, 0 - initial)
+    for parameter in range(len(job.theta)):
+        rows[_FIRST_STATE + 2 * state_count + parameter] = simd.gather(job.theta, paths + parameter * path_count)
 
 
 @inline
-def _load(job: _Job, rows: np.ndarray, first: int, count: int) -> None:
-    """Lanes beyond the last path have nothing to do."""
-    states = len(job.initial)
-    for lane in range(LANES):
-        path = first + min(lane, count - 1)
-        for row in range(_FIRST_STATE):
-            rows[row, lane] = 0
-        rows[_SIZE, lane] = job.stops[-1]
-        if lane >= count:
-            rows[_MODE, lane] = Mode.POSTPONED.value
-        for state in range(states):
-            rows[_FIRST_STATE + state, lane] = job.initial[state, path]
-            rows[_FIRST_STATE + states + state, lane] = abs(job.initial[state, path])
-        for parameter in range(len(job.theta)):
-            rows[_FIRST_STATE + 2 * states + parameter, lane] = job.theta[parameter, path]
+def _in_all_lanes(value: float) -> simd.Vector:
+    return simd.full(LANES, value, np.float64)
 
 
-@inline
-def _advance(job: _Job, rows: np.ndarray, stop: float, patience: int, signals: np.ndarray) -> int:
-    """Step until every lane is at the stop or has ended. It returns the patience that is left."""
-    while not signals[HALT]:
-        explicit = 0
-        stiff = 0
-        for lane in range(LANES):
-            is_behind = rows[_TIME, lane] < stop
-            explicit += is_behind & (rows[_MODE, lane] == Mode.EXPLICIT.value)
-            stiff += is_behind & (rows[_MODE, lane] == Mode.STIFF.value)
-        if explicit + stiff == 0:
-            break
-        patience += 1 if explicit + stiff > _FEW_LANES else -1
-        if job.may_postpone and patience < 0:
-            _set_aside(rows, stop, Mode.EXPLICIT.value, Mode.POSTPONED.value)
-            _set_aside(rows, stop, Mode.STIFF.value, Mode.AWAITS_STIFF_STEP.value)
-            patience = _PATIENCE
-        elif explicit:
-            _call(job.explicit_step, rows.ctypes.data)
-        elif job.stiff_step:
-            _call(job.stiff_step, rows.ctypes.data)
-        else:
-            _set_aside(rows, stop, Mode.STIFF.value, Mode.AWAITS_STIFF_STEP.value)
-    return patience
+@intrinsic
+def _count(_: Any, mask: Any) -> Any:
+    """In how many lanes it is true."""
 
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> ir.Value:
+        return builder.ctpop(builder.bitcast(values[0], ir.IntType(LANES)))
 
-@inline
-def _set_aside(rows: np.ndarray, stop: float, mode: int, new_mode: int) -> None:
-    for lane in range(LANES):
-        if rows[_TIME, lane] < stop and rows[_MODE, lane] == mode:
-            rows[_MODE, lane] = new_mode
-
-
-@inline
-def _record_and_dose(job: _Job, rows: np.ndarray, index: int, first: int, count: int) -> None:
-    stop = job.stops[index]
-    for state in range(len(job.initial)):
-        row = _FIRST_STATE + state
-        for lane in range(count):
-            job.states[index, state, first + lane] = rows[row, lane] if rows[_TIME, lane] >= stop else math.nan
-        if job.doses.shape[2] > 1 or job.doses[index, state, 0] != 0:
-            for lane in range(count):
-                rows[row, lane] += job.doses[index, state, job.series[first + lane]]
+    return types.uint8(mask), emit
 
 
 @intrinsic
