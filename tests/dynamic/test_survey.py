@@ -1,4 +1,4 @@
-"""The judges of `tests.surveys.mixtures`."""
+"""The judges of `tests.surveys.mixtures`, and a short slice of it."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -14,7 +14,7 @@ from tests.oracles.logistic_regression import logistic_regression
 from tests.oracles.mixture_components import Counts, truths
 from tests.oracles.small_mixtures import Problem
 from tests.oracles.small_odes import Unknown
-from tests.surveys.mixtures import case_of, family_of
+from tests.surveys.mixtures import RIGHT, case_of, family_of, judge
 
 STANDARD_ERRORS = 4
 
@@ -116,3 +116,9 @@ def test_each_closed_form_solves_its_ode(index):
     theta = truths(problem.path.theta)[:, None]
     exact = problem.path.scores(theta, problem.starts[0][:, None, None], times[:, None])[..., 0]
     np.testing.assert_allclose(scores_by_scipy(problem, problem.origin + times), exact, atol=1e-3)
+
+
+@pytest.mark.parametrize("index", [6, 15], ids=family_of)
+def test_the_survey_passes(index):
+    outcome = judge(case_of(index))
+    assert outcome.verdict == RIGHT, str(outcome)

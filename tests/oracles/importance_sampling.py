@@ -19,6 +19,7 @@ SETTLED = 0.02  # the length of a last Newton step, in sds
 FEWEST_DEGREES_OF_FREEDOM = 4  # of the Student proposal, which gains one for each two coordinates
 DRAWS_PER_COORDINATE = 30  # effective ones, from which a covariance is worth as much as the one before
 MOST_DRAWS_PER_EFFECTIVE = 8
+SLIGHT_WEIGHT = 1e-9  # of one draw: all such draws together cannot move a moment
 
 
 class Ellipsoid(NamedTuple):
@@ -42,10 +43,11 @@ class Sample(NamedTuple):
         return 1 / (self.weights**2).sum()
 
     def mean_and_sd(self, values):
-        has_weight = self.weights > 0
-        weights = self.weights[has_weight]
-        mean = weights @ values[has_weight]
-        return mean, np.sqrt(weights @ (values[has_weight] - mean) ** 2)
+        """Far out in the tails, where the weight is slight, the values may have overflowed."""
+        matters = self.weights > SLIGHT_WEIGHT
+        weights = self.weights[matters]
+        mean = weights @ values[matters]
+        return mean, np.sqrt(weights @ (values[matters] - mean) ** 2)
 
 
 def laplace(log_density, start):
