@@ -37,8 +37,8 @@ EStep: TypeAlias = Callable[[np.ndarray], Expectation]
 class Densities(NamedTuple):
     """Of some unlabelled items, which lie in blocks. The items of one block are of one group."""
 
-    log_density: torch.Tensor  # [chains, components, blocks, width]
-    multiplicity: torch.Tensor  # [blocks, width], how many equal items each stands for; 0 for padding
+    log_density: torch.Tensor  # [chains, components, width, blocks]
+    multiplicity: torch.Tensor  # [blocks], how many equal items each item of the block stands for
     group: torch.Tensor  # [blocks]
 
 
@@ -61,7 +61,11 @@ class Items(ABC):
 
     @abstractmethod
     def log_likelihood(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
-        """[chains, groups]"""
+        """[chains, groups], in the precision of the log-weights. Autograd can differentiate it once.
+
+        Several sets of log-weights, [sets, chains, components, groups], give [sets, chains, groups], and share the cost
+        of the densities.
+        """
 
     @property
     def labelled_counts(self) -> torch.Tensor:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 
 from ..core.devices import like
-from .derivatives import differentiate
+from .derivatives import Derivatives, GroupCurvature, differentiate
 from .links import helmert_basis
 from .mixture import Mixture
 
@@ -19,6 +19,9 @@ SPARE_CURVATURE = 0.5
 
 _LEAST_GROUP_CURVATURE = 1e-12  # so that one can divide by it
 _LEAST_PARAMETER_CURVATURE = 1e-9  # so that the matrix can be inverted
+_FARTHEST_PEAK = 100  # from a group's centre. One labelled item is beyond it only if its weight is under about 1%.
+_MOST_INFLATION = 0.2  # of a total curvature. With more, proposals in tens of dimensions would be too narrow.
+_MOST_USEFUL_CURVATURE = 100  # of a group, beyond which a noise of 0.1 in its scores hides what more items would say
 
 
 class Expansion(NamedTuple):
@@ -32,56 +35,69 @@ class Expansion(NamedTuple):
 
 
 def expand(mixture: Mixture, contrasts: torch.Tensor, point: torch.Tensor, pseudo_count: float = 0) -> Expansion:
-    """About contrasts [groups, contrasts] and a point [parameters], and made concave.
+    """About contrasts [groups, contrasts] and a point [parameters], and made concave, so that no chain can run away.
 
     The contrasts may also be draws, [draws, groups, contrasts]. Then the centre is their mean, and the slopes and
     curvatures are means over them, which is *statistical linearisation*.
 
     Each group gets `pseudo_count` more items of each component, which keeps the peak finite if it has none of one.
     """
-    items = mixture.items
-    basis = helmert_basis(items.component_count, point.device)
+    basis = helmert_basis(mixture.items.component_count, point.device)
     draws = contrasts.reshape(-1, *contrasts.shape[-2:])
     derivatives = differentiate(mixture, draws @ basis, point, pseudo_count)
-    curvature, axes = torch.linalg.eigh(basis @ _zero_unless_finite(derivatives.curvature) @ basis.T)
+    observed = _on_principal_axes(derivatives, derivatives.observed, basis)
+    concave = _with_a_peak(observed, _floor_of_curvature(observed))
+    if mixture.items.density_count == 0 or not _is_inflated(concave, observed, basis):
+        return concave
+    # The curvature of a few unlabelled items is often negative, and to raise all such would overstate their sum.
+    return _with_a_peak(_on_principal_axes(derivatives, derivatives.empirical, basis), point.new_zeros(()))
+
+
+def _on_principal_axes(derivatives: Derivatives, of_groups: GroupCurvature, basis: torch.Tensor) -> Expansion:
+    curvature, axes = torch.linalg.eigh(basis @ _zero_unless_finite(of_groups.in_scores) @ basis.T)
     onto_axes = axes.mT @ basis
-    expansion = Expansion(
+    return Expansion(
         log_likelihood=derivatives.log_likelihood,
         axes=axes,
         slope=(onto_axes @ derivatives.slope[..., None])[..., 0],
         curvature=curvature,
-        coupling=onto_axes @ _zero_unless_finite(derivatives.coupling),
+        coupling=onto_axes @ _zero_unless_finite(of_groups.coupling),
         parameter_slope=derivatives.parameter_slope,
         parameter_curvature=_zero_unless_finite(derivatives.parameter_curvature),
     )
-    if items.density_count == 0:  # the likelihood of counts is concave as it is
-        return expansion._replace(curvature=curvature.clamp(min=_LEAST_GROUP_CURVATURE))
-    # One more than there are, so that an empty group has a size to divide by.
-    sizes = items.group_sizes[:, None] + pseudo_count * items.component_count + 1
-    return _made_concave(expansion, sizes)
 
 
-def _made_concave(expansion: Expansion, sizes: torch.Tensor) -> Expansion:
-    """With its curvatures raised so that it has a peak, and no chain can run away. `sizes` is [groups, 1].
+def _floor_of_curvature(expansion: Expansion) -> torch.Tensor:
+    """[groups, axes]. It keeps each peak within reach, and lets one sd of the parameters move it by one at most."""
+    covariance = torch.linalg.pinv(_made_positive(expansion.parameter_curvature + _spare(expansion)), hermitian=True)
+    variance_of_slope = ((expansion.coupling @ covariance) * expansion.coupling).sum(-1)
+    return torch.fmax(expansion.slope.abs() / _FARTHEST_PEAK, variance_of_slope.sqrt())
 
-    The floors are what Cauchy-Schwarz asks of the expected information, so a group of many items is left as it is.
-    """
-    coupling = expansion.coupling
-    spare = SPARE_CURVATURE * torch.eye(coupling.shape[-1], **like(coupling))
-    parameter_curvature = expansion.parameter_curvature + spare
 
-    parameter_covariance = torch.linalg.pinv(_made_positive(parameter_curvature), hermitian=True)
-    explained = ((coupling @ parameter_covariance) * coupling).sum(-1)
-    floor_for_slope = expansion.slope.square() / sizes
-    floor_for_coupling = explained * sizes.sum() / sizes / 2
-    binomial_limit = sizes / 4
-    floor = torch.maximum(floor_for_slope, floor_for_coupling).minimum(binomial_limit)
-    curvature = torch.maximum(expansion.curvature, floor.clamp(min=_LEAST_GROUP_CURVATURE))
-
+def _with_a_peak(expansion: Expansion, floor: torch.Tensor) -> Expansion:
+    curvature = torch.fmax(expansion.curvature, floor).clamp(min=_LEAST_GROUP_CURVATURE)
     # The whole is concave if what the parameters keep once the groups are integrated out, the Schur complement, is.
-    through_groups = (coupling.mT @ (coupling / curvature[..., None])).sum(0)
-    schur_complement = _made_positive(parameter_curvature - through_groups)
+    scaled_coupling = (expansion.coupling * curvature.rsqrt()[..., None]).flatten(0, 1)
+    through_groups = scaled_coupling.T @ scaled_coupling
+    spare = _spare(expansion)
+    eigenvalues, axes = torch.linalg.eigh(_made_positive(expansion.parameter_curvature + spare) - through_groups)
+    schur_complement = (axes * eigenvalues.clamp(min=0)) @ axes.T
     return expansion._replace(curvature=curvature, parameter_curvature=through_groups + schur_complement - spare)
+
+
+def _is_inflated(concave: Expansion, observed: Expansion, basis: torch.Tensor) -> bool:
+    """Whether the total curvature in any component's score, or in any parameter, was raised much, and by over one."""
+    share_of_axis = (observed.axes.mT @ basis).square().flatten(0, 1)
+
+    def totals(expansion: Expansion) -> torch.Tensor:
+        in_scores = expansion.curvature.clamp(max=_MOST_USEFUL_CURVATURE).flatten() @ share_of_axis
+        return torch.cat([in_scores, expansion.parameter_curvature.diagonal()])
+
+    return bool((totals(concave) > (1 + _MOST_INFLATION) * totals(observed).abs() + 1).any())
+
+
+def _spare(expansion: Expansion) -> torch.Tensor:
+    return SPARE_CURVATURE * torch.eye(len(expansion.parameter_slope), **like(expansion.slope))
 
 
 def _made_positive(matrix: torch.Tensor) -> torch.Tensor:

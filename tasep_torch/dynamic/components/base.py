@@ -16,6 +16,7 @@ from ...core.random import Random
 from ...ode.priors import SinglePrior
 from ..groups import Groups
 from ..items import Items, Parameters
+from .densities import ExponentialForm
 from .unlabelled import UnlabelledItems
 
 MOST_COMPONENTS = 32
@@ -165,6 +166,10 @@ class Components(Family):
         """
         first_parameter = next(iter(parameters.values()))
         return first_parameter.reshape(self.count, -1)[:, 0]
+
+    def exponential_form(self, items: torch.Tensor) -> ExponentialForm | None:
+        """`log_density` of these items as one matrix product, which is quicker, if the family has such a form."""
+        return None
 
     def bind(self, rows: torch.Tensor, groups: Groups) -> Items:
         """The likelihood of these items, in which each one's unknown component is summed over."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from torch.nn.functional import embedding_bag
 
 from ...core.checks import Data, as_tensor
 from ...core.random import Random
@@ -75,12 +76,18 @@ class LabelledItems(Items):
     def labelled_counts(self) -> torch.Tensor:
         return self.groups.sum_rows(self.rows)
 
+    @cached_property
+    def _cells(self) -> "_Cells":
+        return _Cells.of(self.labelled_counts)
+
     def priors(self) -> Mapping[str, SinglePrior]:
         return {}
 
     def log_likelihood(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
         # In memory the chains come last, and a sum is quick only in that order.
-        return (log_weights.permute(2, 1, 0) * self.labelled_counts[..., None]).sum(1).T
+        by_cell = log_weights.movedim((-1, -2), (0, 1))
+        by_group = _SumOverItems.apply(by_cell.reshape(*by_cell.shape[:2], -1), self._cells)
+        return by_group.unflatten(1, by_cell.shape[2:]).movedim(0, -1)
 
     def expected_counts(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
         return self.rows
@@ -110,3 +117,33 @@ class LabelledItems(Items):
             return Expectation(log_likelihood=(counts * log_weights).sum(1), counts=counts)
 
         return expect
+
+
+class _Cells(NamedTuple):
+    """A table of counts, [groups, components], with its cells that hold any items."""
+
+    table: torch.Tensor
+    places: torch.Tensor  # [cells], in the flattened table
+    counts: torch.Tensor  # [cells]
+    starts: torch.Tensor  # [groups], where each one's cells begin
+
+    @staticmethod
+    def of(table: torch.Tensor) -> "_Cells":
+        places = table.flatten().nonzero()[:, 0]
+        in_each_group = table.count_nonzero(1)
+        return _Cells(table, places, table.flatten()[places], starts=in_each_group.cumsum(0) - in_each_group)
+
+
+class _SumOverItems(torch.autograd.Function):
+    """[groups, chains] from values [groups, components, chains], in one pass that never reads an empty cell's value."""
+
+    @staticmethod
+    def forward(ctx: Any, values: torch.Tensor, cells: _Cells) -> torch.Tensor:
+        ctx.table = cells.table
+        counts = cells.counts.to(values)
+        return embedding_bag(cells.places, values.flatten(0, 1), cells.starts, mode="sum", per_sample_weights=counts)
+
+    @staticmethod
+    def backward(ctx: Any, importance: torch.Tensor) -> tuple[torch.Tensor, None]:
+        """`embedding_bag` has a gradient of its own, but it is several times slower."""
+        return ctx.table.to(importance)[..., None] * importance[:, None], None

@@ -8,6 +8,7 @@ from ...core.devices import like
 from ...core.random import Random
 from ..items import Parameters
 from .base import Components, given_parameter
+from .densities import ExponentialForm
 
 # The default priors, which are weak on the scale of the data.
 _MEAN_PRIOR_WIDTH = 2  # in the data's sds
@@ -83,6 +84,13 @@ class Gaussians(Components):
             log_density = torch.addcmul(log_density, coordinate, coordinate, value=-0.5)
         return log_density
 
+    def exponential_form(self, items: torch.Tensor) -> ExponentialForm | None:
+        """A quadratic in the standardised points, unless a subclass has a density of its own."""
+        if type(self).log_density is not Gaussians.log_density:
+            return None
+        quadratic = _Quadratic(items, self.correlated)
+        return ExponentialForm(quadratic.natural, quadratic.statistics)
+
     def draw(self, labels: torch.Tensor, parameters: Parameters, random: Random) -> torch.Tensor:
         """One point for each label. `correlation` may be left out, and one `sd` may serve all dimensions."""
         mean = given_parameter(parameters, "mean", self.count)[labels]
@@ -94,3 +102,31 @@ class Gaussians(Components):
             root = given_parameter(parameters, "correlation", self.count)[labels]
             noise = (root @ noise[..., None])[..., 0]
         return mean + sd * noise
+
+
+class _Quadratic:
+    """Its statistics are one, a point's standardised coordinates, and their products in pairs."""
+
+    def __init__(self, items: torch.Tensor, correlated: bool) -> None:
+        self._scale, self._centre = torch.std_mean(items.reshape(len(items), -1), 0)
+        pairs = torch.triu_indices(len(self._scale), len(self._scale), device=items.device)
+        self._first, self._second = pairs if correlated else pairs[:, pairs[0] == pairs[1]]
+        self._share = torch.where(self._first == self._second, 0.5, 1)  # the precision holds each product twice
+
+    def statistics(self, items: torch.Tensor) -> torch.Tensor:
+        points = ((items.reshape(len(items), -1) - self._centre) / self._scale).T.contiguous()
+        products = points.index_select(0, self._first) * points.index_select(0, self._second)
+        return torch.cat([torch.ones_like(points[:1]), points, products])
+
+    def natural(self, parameters: Parameters) -> torch.Tensor:
+        shape = (*parameters["mean"].shape[:2], -1)
+        mean = (parameters["mean"].reshape(shape) - self._centre) / self._scale
+        sd = parameters["sd"].reshape(shape)
+        whitening = (self._scale / sd).diag_embed()
+        if "correlation" in parameters:
+            whitening = torch.linalg.solve_triangular(parameters["correlation"], whitening, upper=False)
+        precision = whitening.mT @ whitening
+        linear = (precision * mean[..., None]).sum(-2)
+        log_height = (whitening.diagonal(dim1=-2, dim2=-1) / self._scale).log()
+        constant = (log_height - linear * mean / 2).sum(-1, keepdim=True)
+        return torch.cat([constant, linear, -self._share * precision[..., self._first, self._second]], -1)

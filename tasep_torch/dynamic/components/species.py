@@ -1,5 +1,7 @@
 """TASEP species as components: each item is the number of trials that one particle took for its hops."""
 
+from functools import partial
+
 import torch
 from torch.distributions import Beta, Distribution, LogNormal
 
@@ -10,6 +12,7 @@ from ...species.laws import law_of
 from ...species.reading import require_enough, require_times, whole_trials
 from ..items import Parameters
 from .base import Components, given_parameter
+from .densities import ExponentialForm
 
 
 class Species(Components):
@@ -67,8 +70,24 @@ class Species(Components):
     def log_density(self, items: torch.Tensor, parameters: Parameters) -> torch.Tensor:
         """The log density of the trials, [draws, components, items], without the terms that all species share."""
         hops = items.new_full((1,), self.hops)
-        failures = self.law.failures(hops, items)
-        log_mix = items.new_zeros(())  # the weights come from the ODE, and are added later
+        return self._log_density_of(hops, self.law.failures(hops, items), parameters)
+
+    def exponential_form(self, items: torch.Tensor) -> ExponentialForm | None:
+        """A straight line in the failures, unless a subclass has a density of its own."""
+        if type(self).log_density is not Species.log_density:
+            return None
+        hops = items.new_tensor(self.hops)
+        scale = self.law.failures(hops, items).mean().clamp(min=torch.finfo(items.dtype).tiny)
+
+        def statistics(some_items: torch.Tensor) -> torch.Tensor:
+            return torch.stack([torch.ones_like(some_items), self.law.failures(hops, some_items) / scale])
+
+        # The natural parameters are the log densities of the hops alone, and of the mean failures alone.
+        hops_alone, failures_alone = torch.stack([hops, scale]).diag()
+        return ExponentialForm(partial(self._log_density_of, hops_alone, failures_alone), statistics)
+
+    def _log_density_of(self, hops: torch.Tensor, failures: torch.Tensor, parameters: Parameters) -> torch.Tensor:
+        log_mix = hops.new_zeros(())  # the weights come from the ODE, and are added later
         return self.law.log_weights(hops, failures, log_mix, self.law.log_odds(parameters["hop"]))
 
     def rank(self, parameters: Parameters) -> torch.Tensor:
