@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 import torch
@@ -7,15 +5,15 @@ from scipy import stats
 from torch.distributions import LogNormal, Normal, Uniform
 
 import tasep_torch as tt
-from tasep_torch.dynamic import fit as fit_module
 from tasep_torch.dynamic.start.assignment.symmetry import Symmetry
-from tasep_torch.dynamic.start.find import check_dynamics, find_start
+from tasep_torch.dynamic.start.find import check_dynamics
 from tests.oracles.logistic_regression import logistic_regression
 from tests.oracles.mixture_quadrature import (
     PRIORS,
     log_posterior_of_items,
     mean_and_sd_of_rate,
 )
+from tests.support.mixture_starts import found_start, read_problem
 from tests.support.mixtures import assert_mean_and_sd, counts_of, draw_growth
 
 
@@ -84,41 +82,15 @@ def test_all_items_count_where_the_search_sees_only_some():
 SPACING = 10.0  # between the means of the Gaussians below, whose sds are one
 
 
-class ReadError(Exception):
-    """Ends a fit once its arguments have been read."""
-
-
-@pytest.fixture
-def read_problem(monkeypatch):
-    """The problem that these arguments of `fit_ode_mixture` pose, with no fit."""
-
-    def stop(problem, *_):
-        raise ReadError(problem)
-
-    def read(*arguments, **options):
-        with pytest.raises(ReadError) as raised:
-            tt.fit_ode_mixture(*arguments, **options, device="cpu")
-        return raised.value.args[0]
-
-    monkeypatch.setattr(fit_module, "infer_mixture", stop)
-    return read
-
-
-@pytest.fixture
-def assign(read_problem):
+def assign(f, order, initial, theta, mean=None, link="softmax", **priors):
     """The order that is found, and the findings, for Gaussians in which state k has the order[k]-th lowest mean."""
-
-    def find(f, order, initial, theta, mean=None, link="softmax", **priors):
-        count = len(order)
-        times = np.repeat(np.linspace(0, 10, 12), 25 * count)
-        truth = {"mean": SPACING * np.array(order), "sd": np.ones(count)}
-        shared = {"components": tt.Gaussians(count, mean=mean), "link": link, "sigma": 0.01, "seed": 0}
-        sample = tt.draw_ode_mixture(f, times, initial, theta, parameters=truth, **shared, device="cpu")
-        problem = read_problem(f, times, sample.data, **shared, **priors)
-        start = find_start(problem, math.inf, tt.Random(0, torch.device("cpu")))
-        return (start.parameters["mean"] / SPACING).round().long().tolist(), start.findings
-
-    return find
+    count = len(order)
+    times = np.repeat(np.linspace(0, 10, 12), 25 * count)
+    truth = {"mean": SPACING * np.array(order), "sd": np.ones(count)}
+    shared = {"components": tt.Gaussians(count, mean=mean), "link": link, "sigma": 0.01, "seed": 0, "device": "cpu"}
+    sample = tt.draw_ode_mixture(f, times, initial, theta, parameters=truth, **shared)
+    start = found_start(f, times, sample.data, **shared, **priors).start
+    return (start.parameters["mean"] / SPACING).round().long().tolist(), start.findings
 
 
 def chain(t, x, theta):
@@ -150,21 +122,21 @@ ALL_ALIKE = dict.fromkeys(COMPETITION.parameters, ALIKE)
         (chain, ALIKE, ALIKE, [[0], [1], [2]]),
     ],
 )
-def test_exchangeable_states(read_problem, f, prior, initial_prior, classes):
+def test_exchangeable_states(f, prior, initial_prior, classes):
     counts = np.ones((8, 3))
     options = {"prior": prior, "initial_prior": initial_prior, "series": [0, 1] * 4}
-    problem = read_problem(f, np.repeat(range(4), 2), counts, components=tt.Counts(), **options)
+    problem = read_problem(f, np.repeat(range(4), 2), counts, **options)
     random = tt.Random(0, torch.device("cpu"))
     assert Symmetry.of(check_dynamics(problem, random), random).classes == classes
 
 
-def test_weak_priors_leave_the_default_order_and_no_finding(assign):
+def test_weak_priors_leave_the_default_order_and_no_finding():
     rates = np.linspace(-0.1, 0.1, 11)
     found = assign(tt.constant_growth, shuffled(12), np.zeros(12), rates, prior=Normal(torch.zeros(11), 5))
     assert found == (list(range(12)), ())
 
 
-def test_the_priors_choose_the_reference(assign):
+def test_the_priors_choose_the_reference():
     """All the rates are positive only against the component that grows least."""
     order = shuffled(6)
     rates = np.linspace(0.15, 0.3, 5)
@@ -174,7 +146,7 @@ def test_the_priors_choose_the_reference(assign):
 
 @pytest.mark.parametrize("count", [3, 12])
 @pytest.mark.parametrize("prior_about", [lambda means: Normal(means, 2), lambda means: Uniform(means - 4, means + 4)])
-def test_the_components_own_priors_decide(assign, count, prior_about):
+def test_the_components_own_priors_decide(count, prior_about):
     order = shuffled(count)
     mean = prior_about(SPACING * torch.tensor(order))
     prior = Normal(torch.zeros(count - 1), 1)
@@ -182,14 +154,14 @@ def test_the_components_own_priors_decide(assign, count, prior_about):
 
 
 @pytest.mark.parametrize("count", [4, 12])
-def test_the_ode_orders_a_chain(assign, count):
+def test_the_ode_orders_a_chain(count):
     order = shuffled(count)
     initial = [1] + [0.01] * (count - 1)
     found = assign(chain, order, initial, [count / 8], link="proportional", prior=ALIKE, initial_prior=initial)
     assert found == (order, ())
 
 
-def test_a_close_rival_is_told(assign):
+def test_a_close_rival_is_told():
     """The priors of the two rates hardly differ, so either component could have either."""
     prior = Normal(torch.tensor([0.2, 0.22]), 0.05)
     order, (finding,) = assign(tt.constant_growth, [0, 1, 2], [0, -1, -1], [0.15, 0.25], prior=prior)
