@@ -33,9 +33,7 @@ _TEMPLATE_TOLERANCE = 1.0  # nats
 _ACCURACY = Accuracy(absolute=1, relative=0.01, share=1)  # the solver then moves the mode by about one sd at the most
 _MOST_REFINEMENTS = 12  # each may halve a window
 _SMALL_GAIN = 0.5  # nats, for a move of one sd
-
-# A rival search, under a broad prior, looks for late arrivals that the usual prior hides.
-_RIVAL_SHARE = 0.25  # of the starts that can be afforded
+_RIVAL_SHARE = 0.25  # of the starts that can be afforded, for the search under a broad prior
 _CLEAR_GAIN = 5  # nats, which is more than a broader prior gains by chance
 
 
@@ -97,17 +95,29 @@ class PathSearch:
         template = self._template(middle)
         if warm_start is None:
             warm_start = torch.cat([template[None], self._guessed(template)]).nan_to_num(0)
-        estimate = self._searched(self._settled(replace(middle, points=warm_start)), template)
-        if self._problem.initial_prior is None and self._goes_on():
-            broad = middle.with_initial_prior(broad_prior(middle, self._usual))
-            rival = self._settled(self._explored(broad, math.ceil(_RIVAL_SHARE * self._affordable_starts)))
-            if rival.energy < estimate.energy - _CLEAR_GAIN:
-                estimate = self._searched(rival, template)
+        estimate = self._settled(replace(middle, points=warm_start))
+        if self._has_first_prior(estimate):
+            estimate = self._searched(estimate, template)
+        if self._problem.initial_prior is None:
+            estimate = self._or_its_rival(estimate, middle)
+        if not self._has_first_prior(estimate):
+            own_initial_states = torch.where(template.isnan(), torch.nan, estimate.points[0])
+            estimate = self._searched(estimate, own_initial_states)
         estimate, windows = self._refined(estimate, self._labels.in_order(order))
         estimate = self._settled(estimate)
         if self._problem.initial_prior is None and self._problem.logarithmic:
             require_room_in_floats(estimate)
         return estimate, windows
+
+    def _has_first_prior(self, estimate: Estimate) -> bool:
+        """The user's, or the usual one with no state freed."""
+        return estimate.posterior.initial_prior is self._blank.posterior.initial_prior
+
+    def _or_its_rival(self, estimate: Estimate, middle: Estimate) -> Estimate:
+        """A search under a broad prior may find late arrivals that the usual prior hides."""
+        broad = middle.with_initial_prior(broad_prior(middle, self._usual))
+        rival = self._settled(self._explored(broad, math.ceil(_RIVAL_SHARE * self._affordable_starts)))
+        return rival if rival.energy < estimate.energy - _CLEAR_GAIN else estimate
 
     def _explored(self, middle: Estimate, most_starts: int) -> Estimate:
         """By one quick descent from the user's guesses and a few draws of θ."""
@@ -116,9 +126,6 @@ class PathSearch:
         return replace(middle, points=multistart(middle.posterior, guesses, self._random, self._goes_on))
 
     def _searched(self, estimate: Estimate, template: torch.Tensor) -> Estimate:
-        """The template is for the first prior. Under another, the estimate's own initial states serve."""
-        if estimate.posterior.initial_prior is not self._blank.posterior.initial_prior:
-            template = torch.where(template.isnan(), torch.nan, estimate.points[0])
         leads = Leads(template, matched=estimate.points[:1], guessed=self._guessed(template))
         return Estimate(*search(estimate.posterior, leads, self._goes_on, self._random, self._affordable_starts))
 
