@@ -94,6 +94,7 @@ class LaplaceSurrogate(Surrogate):
         says_little = bool(torch.linalg.eigvalsh(information).min() < _LITTLE_INFORMATION)
         self._is_refined = cost_in_solves < _CHEAP_ITEMS and says_little
         extra_steps = 0 if self._is_refined else int(cost_in_solves)
+        self.cost_of_correction = cost_in_solves
         self.steps_per_correction = min(_FEWEST_STEPS_PER_CORRECTION + extra_steps, _MOST_STEPS_PER_CORRECTION)
 
     def residuals(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkab
 import torch
 
 from ..core.random import Random
-from .chains import Chains
+from .chains import Chains, select
 
 
 class Target(Protocol):
@@ -86,6 +86,10 @@ class Kernel(Protocol[State]):
     def resume(self, target: Target, state: State, chains: Chains) -> State:
         """The state at these chains, with its cache rebuilt. Needed once anything but `step` has moved or tuned."""
 
+    def keep_or_undo(self, target: Target, is_kept: torch.Tensor, after: State, before: State) -> State:
+        """The state after some steps, but with the chains that are not kept put back where they were before."""
+        return self.resume(target, after, select(is_kept, after.chains, before.chains))
+
     def adapt(self, points: torch.Tensor, random: Random) -> Self:
         """A kernel that has learnt from these points of a run that did not converge."""
 
@@ -116,6 +120,9 @@ class Thinned(Kernel[State]):
 
     def resume(self, target: Target, state: State, chains: Chains) -> State:
         return self.inner.resume(target, state, chains)
+
+    def keep_or_undo(self, target: Target, is_kept: torch.Tensor, after: State, before: State) -> State:
+        return self.inner.keep_or_undo(target, is_kept, after, before)
 
     def adapt(self, points: torch.Tensor, random: Random) -> Self:
         return replace(self, inner=self.inner.adapt(points, random))

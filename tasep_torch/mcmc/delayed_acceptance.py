@@ -77,14 +77,14 @@ class DelayedAcceptance(Kernel[DelayedState]):
         exact_energy = self.correction.energy(new_latent)
         log_ratio = (new.energy - exact_energy) - (old.energy - self.correction.energy(old_latent))
         accepted = random.accepts(log_ratio)
-        chains = select(accepted, new, old)
+        inner = self.inner.keep_or_undo(target, accepted, moved, state.inner)
         latent = select(accepted, new_latent, old_latent)
 
-        latent = self.correction.update(chains.points, latent, random)
+        latent = self.correction.update(inner.chains.points, latent, random)
         # Where the exact density has no energy, it is the inner proposals that led there that have diverged.
         divergent = inner_info.divergent | (inner_info.accepted & has_no_energy(exact_energy))
         info = Info(inner_info.accepted & accepted, divergent)
-        return DelayedState(self.inner.resume(target, moved, chains), latent), info
+        return DelayedState(inner, latent), info
 
     def resume(self, target: Target, state: DelayedState, chains: Chains) -> DelayedState:
         inner_chains = chains._replace(by_products=None)

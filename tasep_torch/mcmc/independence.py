@@ -80,6 +80,11 @@ class IndependenceMetropolis(Kernel[IndependenceState]):
     def resume(self, target: Target, state: IndependenceState, chains: Chains) -> IndependenceState:
         return state._replace(current=weigh(chains, self.proposal))
 
+    def keep_or_undo(
+        self, target: Target, is_kept: torch.Tensor, after: IndependenceState, before: IndependenceState
+    ) -> IndependenceState:
+        return after._replace(current=select(is_kept, after.current, before.current))
+
     def adapt(self, points: torch.Tensor, random: Random) -> Self:
         """The proposal stays as it is, so those that are waiting stay valid."""
         return self

@@ -23,7 +23,7 @@ HIGHEST_SD_ERROR = 0.025  # relative
 _FEWEST_DRAWS = 4  # of a run that is stopped. Split R-hat and the ESS need so many.
 _STANDARD_ERRORS = 3  # by which a known sd may be wrong
 _GROWTH = 1.35  # of the run's length at each extension: more overshoots the need, and less judges more often
-_BURN_IN_DIVISOR = 3  # an extended run drops its first third
+_BURN_IN_DIVISOR = 3  # a third of each extension is added to the burn-in
 
 
 class KnownSd(NamedTuple):
@@ -162,8 +162,9 @@ class _History:
             self._snapshots[end] = chains
 
     def extend(self) -> None:
-        self.length = math.ceil(_GROWTH * self.length)
-        self.burn_in = max(self.burn_in, self.length // _BURN_IN_DIVISOR)
+        added = math.ceil(_GROWTH * self.length) - self.length
+        self.length += added
+        self.burn_in += added // _BURN_IN_DIVISOR
         self._snapshots = {steps: chains for steps, chains in self._snapshots.items() if steps > self.burn_in}
 
     def draws_so_far(self) -> Draws:

@@ -30,6 +30,15 @@ from .accuracy import Accuracy, refine_solver, without_bias, wrongly_rejected
 from .arguments import Effort
 from .first_proposal import first_proposal
 from .multistart import Modes
+from .plan import (
+    BURN_IN_AFTER_WARM_UP,
+    INDEPENDENCE_CHAINS,
+    Plan,
+    chains_to_warm_up,
+    plan_independence,
+    plan_pcn,
+    proposals_per_batch,
+)
 from .posterior import Posterior, SomeLikelihood
 
 _ACCURACY_AT_THE_MODE = Accuracy(absolute=0.05, relative=0, share=1)
@@ -40,24 +49,13 @@ _HOPELESS = 30  # nats above the mode, beside one for each dimension
 _PROBES = 256  # points by which a solver is checked, or a surrogate is recentred
 _PROPOSALS_TO_CHECK = 1024  # enough to hold some dozens of scouts
 
-# A GPU needs larger batches to keep it busy.
-_PROPOSALS_PER_BATCH = {"cpu": 2**13, "cuda": 2**17}
-_INDEPENDENCE_CHAINS = {"cpu": 256, "cuda": 1024}
-_PCN_CHAINS = {"cpu": 512, "cuda": 4096}
-_HMC_CHAINS = {"cpu": 64, "cuda": 1024}
-
-# The lengths of first runs. Shorter ones are cheaper, and more often have to be extended.
-_INDEPENDENCE_BATCHES = 8
-_FEWEST_INDEPENDENCE_POINTS = (2**12, 2**18)  # of the first try and the second
-_FEWEST_INDEPENDENCE_DRAWS = 16
-_BURN_IN_ACCEPTANCES = 6  # independence Metropolis burns in until a typical chain has moved this often
+_FEWEST_INDEPENDENCE_POINTS = (0, 2**18)  # of the first try and the second
+_PILOT_DIVISOR = 8  # a round of the pilot has at least this part of those points
 _MOST_INDEPENDENCE_EXTENSIONS = 4  # after these, another proposal or kernel is the better use of the time
-_PCN_STEPS = 160
-_FEWEST_PCN_DRAWS = 32
-_PCN_PROPOSALS_PER_CORRECTION = 12  # more would gain little, however dear a correction is
+
+_HMC_CHAINS = {"cpu": 64, "cuda": 1024}
 _HMC_POINTS = 6400
 _FEWEST_HMC_DRAWS = 20
-_BURN_IN_AFTER_WARM_UP = 8  # draws
 _HMC_START_SD = 0.3  # of the whitened target, whose tails may be too steep to start in
 
 
@@ -86,7 +84,7 @@ def sample_by_hmc(target: Target, dimensions: int, effort: Effort, random: Rando
     """For a differentiable target that has been whitened to about N(0, I)."""
     chains = effort.chains or _HMC_CHAINS[random.device.type]
     draws = max(_HMC_POINTS // chains, _FEWEST_HMC_DRAWS)
-    schedule = Schedule(burn_in=_BURN_IN_AFTER_WARM_UP, draws=draws, extensions=effort.extensions)
+    schedule = Schedule(burn_in=BURN_IN_AFTER_WARM_UP, draws=draws, extensions=effort.extensions)
     with watching(effort.deadline, _HMC_START_SD * random.normal(dimensions, chains)) as watch:
         try:
             kernel, state = hmc.warm_up(hmc.HMC(), target, watch.points, random, watch)
@@ -110,7 +108,7 @@ class _Sampler(Generic[SomeLikelihood]):
     def sample(self) -> Draws:
         self.posterior = refine_solver(self.posterior, self.watch.points, _ACCURACY_AT_THE_MODE)
         for fewest_points in _FEWEST_INDEPENDENCE_POINTS:
-            pilot = self._run_pilot(fewest_points // _INDEPENDENCE_BATCHES)
+            pilot = self._run_pilot(fewest_points // _PILOT_DIVISOR)
             if not pilot.trusted:
                 break
             draws = self._run_independence(pilot, fewest_points)
@@ -130,12 +128,12 @@ class _Sampler(Generic[SomeLikelihood]):
         return draws
 
     def draw_roughly(self) -> Draws:
-        chains = self.effort.chains or _INDEPENDENCE_CHAINS[self.random.device.type]
+        chains = self.effort.chains or INDEPENDENCE_CHAINS[self.random.device.type]
         kernel = self._exact(IndependenceMetropolis(self.proposal), steps_per_draw=1)
         return rough_draws(kernel, self.posterior, self.watch.points, chains, self.random)
 
     def _run_pilot(self, fewest_points: int) -> Pilot:
-        batch = max(_PROPOSALS_PER_BATCH[self.random.device.type], fewest_points)
+        batch = max(proposals_per_batch(self.posterior), fewest_points)
         pilot = learn_proposal(self.posterior, self.proposal, batch, self.random, self.watch)
         self.proposal = pilot.proposal
         self.posterior = _recentred(self.posterior, pilot.points)
@@ -144,46 +142,29 @@ class _Sampler(Generic[SomeLikelihood]):
         return pilot
 
     def _run_independence(self, pilot: Pilot, fewest_points: int) -> Draws:
-        batch = _PROPOSALS_PER_BATCH[self.random.device.type]
-        chains = self.effort.chains or _INDEPENDENCE_CHAINS[self.random.device.type]
-        steps_per_draw = self._fewest_steps_per_draw
-        points = max(_INDEPENDENCE_BATCHES * batch // steps_per_draw, fewest_points)
-        schedule = Schedule(
-            burn_in=max(round(_BURN_IN_ACCEPTANCES / pilot.acceptance / steps_per_draw), _BURN_IN_ACCEPTANCES),
-            draws=max(points // chains, _FEWEST_INDEPENDENCE_DRAWS),
-            extensions=min(self.effort.extensions, _MOST_INDEPENDENCE_EXTENSIONS),
-            known_sd=self.known_sd,
-        )
-        kernel = IndependenceMetropolis(self.proposal, batch)
-        return self._run(kernel, steps_per_draw, pilot.points, chains, schedule, pilot.efficiency)
+        plan = plan_independence(self.posterior, pilot.acceptance, self.effort.chains, fewest_points)
+        kernel = IndependenceMetropolis(self.proposal, proposals_per_batch(self.posterior))
+        extensions = min(self.effort.extensions, _MOST_INDEPENDENCE_EXTENSIONS)
+        return self._run(kernel, pilot.points, plan, extensions, pilot.efficiency)
 
     def _run_pcn(self, rough_points: torch.Tensor) -> Draws:
-        chains = self.effort.chains or _PCN_CHAINS[self.random.device.type]
+        chains = self.effort.chains or chains_to_warm_up(self.posterior)
         starts = rough_points[:, torch.arange(chains, device=self.random.device) % rough_points.shape[1]]
         untuned = PCN.around(rough_points, self.proposal)
         warm = pcn_warm_up.warm_up(untuned, self.posterior, starts, self.random, self.watch, retune=_recentred)
         self.posterior = warm.target
-        steps_per_draw = warm.kernel.steps_per_draw(min(self._fewest_steps_per_draw, _PCN_PROPOSALS_PER_CORRECTION))
-        draws = max(_PCN_STEPS // steps_per_draw, _FEWEST_PCN_DRAWS)
-        schedule = Schedule(_BURN_IN_AFTER_WARM_UP, draws, self.effort.extensions, self.known_sd)
-        return self._run(warm.kernel, steps_per_draw, warm.points, chains, schedule, efficiency=1)
+        plan = plan_pcn(self.posterior, warm.kernel, self.effort.chains)
+        return self._run(warm.kernel, warm.points, plan, self.effort.extensions, efficiency=1)
 
-    def _run(
-        self,
-        kernel: Kernel,
-        steps_per_draw: int,
-        starts: torch.Tensor,
-        chains: int,
-        schedule: Schedule,
-        efficiency: float,
-    ) -> Draws:
+    def _run(self, kernel: Kernel, starts: torch.Tensor, plan: Plan, extensions: int, efficiency: float) -> Draws:
         """`starts` must follow the posterior. `efficiency` is a guess at what a draw is worth in independent ones."""
-        monte_carlo_error = (efficiency * chains * schedule.draws) ** -0.5
+        monte_carlo_error = (efficiency * plan.chains * plan.draws) ** -0.5
         probes = starts[:, :_PROBES]
         missed = wrongly_rejected(self.posterior, self.proposal.draw(_PROPOSALS_TO_CHECK, self.random), probes)
         self.posterior = without_bias(self.posterior, probes, _BIAS_BEFORE_A_RUN * monte_carlo_error, missed)
-        kernel = self._exact(kernel, steps_per_draw)
-        state = kernel.init(self.posterior, starts[:, superchains(chains, self.random.device)])
+        kernel = self._exact(kernel, plan.steps_per_draw)
+        state = kernel.init(self.posterior, starts[:, superchains(plan.chains, self.random.device)])
+        schedule = Schedule(plan.burn_in, plan.draws, extensions, self.known_sd)
         return run(kernel, self.posterior, state, schedule, self.random, self.watch)
 
     def _needs_finer_solver(self, draws: Draws) -> bool:
@@ -201,11 +182,6 @@ class _Sampler(Generic[SomeLikelihood]):
         points = draws.values.flatten(1)
         of_ode = points[self.posterior.layout.ode]
         return points[:, torch.cat([of_ode.argmin(1), of_ode.argmax(1)])]
-
-    @property
-    def _fewest_steps_per_draw(self) -> int:
-        surrogate = self.posterior.surrogate
-        return 1 if surrogate is None else surrogate.steps_per_correction
 
     def _exact(self, kernel: Kernel, steps_per_draw: int) -> Kernel:
         """The kernel whose one step gives a draw from the exact posterior."""

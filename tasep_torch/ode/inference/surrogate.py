@@ -23,6 +23,7 @@ class Surrogate(Likelihood):
     Its times need not be sorted, and its `energy_of` may be nearer the exact one than the parabolas of `energy` are.
     """
 
+    cost_of_correction: float  # of the exact likelihood, in solves of a small problem
     steps_per_correction: int  # so many steps on the surrogate cost about as much as one correction
 
     @abstractmethod
