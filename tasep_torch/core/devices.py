@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ _TOO_SMALL_TO_ASK_A_GPU = 2**27
 _NUMBERS_IN_CPU_CACHE = 2**18
 _NUMBERS_TO_FILL_A_GPU = 2**25
 _OMP_PAUSE_SOFT = 1
+_LARGEST_BLOCK_TO_KEEP = 30 * 2**20  # bytes. glibc learns nothing from a block of over 32 MiB.
 
 # GNU OpenMP, which torch uses, hangs in a forked worker unless its threads were let go first. They return when needed.
 if os.name == "posix" and hasattr(ctypes.CDLL(None), "omp_pause_resource_all"):
@@ -84,9 +85,19 @@ def from_host(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 def slices(items: int, numbers_each: int, device: torch.device, fewest: int = 1) -> list[slice]:
     """Cut a batch into parts whose temporaries stay in a CPU's cache, or are just enough to fill a GPU."""
+    _keep_freed_memory()
     numbers = _NUMBERS_TO_FILL_A_GPU if device.type == "cuda" else _NUMBERS_IN_CPU_CACHE
     step = max(numbers // numbers_each, fewest)
     return [slice(start, start + step) for start in range(0, items, step)]
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps twice the largest block that has been freed, and hands the rest back to the system.
+
+    So one is freed, untouched. Otherwise every slice may fault its temporaries in afresh, which doubles its time.
+    """
+    np.empty(_LARGEST_BLOCK_TO_KEEP, np.uint8)
 
 
 def like(tensor: torch.Tensor) -> dict[str, Any]:
