@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 
 import torch
 
-from ....core.devices import like
 from ...components.base import Components
+from ...components.densities import ExponentialForm
 from ...components.gaussians import Gaussians
 from ...components.species import Species
 from ...items import Parameters
@@ -37,24 +37,35 @@ class MStep(ABC):
     def fit(self, membership: torch.Tensor, parameters: Parameters) -> Parameters:
         """Better parameters than these."""
 
-    def log_density(self, parameters: Parameters) -> torch.Tensor:
-        return self.components.log_density(self.rows, parameters)
+    @abstractmethod
+    def log_density(self, parameters: Parameters) -> torch.Tensor: ...
 
 
 def m_step_for(components: Components, mixture: Mixture, rows: torch.Tensor) -> MStep:
-    """In closed form where the density is known. A subclass may have changed it."""
-    if type(components) is Gaussians:
-        return _GaussianMoments(components, rows, is_correlated="correlation" in mixture.names)
-    if type(components) is Species:
-        return _HopsPerTrial(components, rows)
+    """In closed form for the ready-made families. A subclass may have changed the density, or fixed a parameter."""
+    form = components.exponential_form(mixture.items.rows)
+    if form and type(components) is Gaussians:
+        return _GaussianMoments(components, rows, form, is_correlated="correlation" in mixture.names)
+    if form and type(components) is Species:
+        return _HopsPerTrial(components, rows, form)
     return _NewtonSteps(components, mixture, rows)
 
 
-class _GaussianMoments(MStep):
-    """The moments and the log density are both linear in the items' *monomials*: 1, x and the products x xᵀ."""
-
-    def __init__(self, components: Gaussians, rows: torch.Tensor, is_correlated: bool) -> None:
+class _ClosedForm(MStep):
+    def __init__(self, components: Components, rows: torch.Tensor, form: ExponentialForm) -> None:
         super().__init__(components, rows)
+        self._natural = form.natural
+        self._statistics = form.statistics(rows)
+
+    def log_density(self, parameters: Parameters) -> torch.Tensor:
+        return self._natural(parameters) @ self._statistics
+
+
+class _GaussianMoments(_ClosedForm):
+    """The moments are sums of the items' *monomials*: 1, x and the products x xᵀ."""
+
+    def __init__(self, components: Gaussians, rows: torch.Tensor, form: ExponentialForm, is_correlated: bool) -> None:
+        super().__init__(components, rows, form)
         self._is_correlated = is_correlated
         points, self._data_mean, self._data_sd = standardise(rows)
         dimensions = points.shape[1]
@@ -84,18 +95,6 @@ class _GaussianMoments(MStep):
             fitted["correlation"] = torch.linalg.cholesky_ex(covariance).L / sd[..., None]
         return fitted
 
-    def log_density(self, parameters: Parameters) -> torch.Tensor:
-        """That of the standardised points, as one product of matrices."""
-        shape = (*parameters["mean"].shape[:2], -1)
-        mean = (parameters["mean"].reshape(shape) - self._data_mean) / self._data_sd
-        sd = parameters["sd"].reshape(shape) / self._data_sd
-        root = sd[..., None] * parameters["correlation"] if self._is_correlated else torch.diag_embed(sd)
-        precision = torch.cholesky_inverse(root)
-        linear = (precision @ mean[..., None])[..., 0]
-        constant = -(linear * mean / 2 + root.diagonal(dim1=2, dim2=3).log()).sum(2, keepdim=True)
-        quadratic = precision.flatten(2) if self._is_correlated else precision.diagonal(dim1=2, dim2=3)
-        return torch.cat([constant, linear, -quadratic / 2], 2) @ self._monomials.T
-
     def _kept_from_collapse(self, covariance: torch.Tensor, sizes: torch.Tensor) -> torch.Tensor:
         """A component of few items borrows the usual variance, by a share that soon vanishes as it grows."""
         variance = covariance.diagonal(dim1=2, dim2=3)
@@ -107,9 +106,9 @@ class _GaussianMoments(MStep):
         return covariance + torch.diag_embed(added)
 
 
-class _HopsPerTrial(MStep):
-    def __init__(self, components: Species, rows: torch.Tensor) -> None:
-        super().__init__(components, rows)
+class _HopsPerTrial(_ClosedForm):
+    def __init__(self, components: Species, rows: torch.Tensor, form: ExponentialForm) -> None:
+        super().__init__(components, rows, form)
         self._hops = components.hops
 
     def fit(self, membership: torch.Tensor, parameters: Parameters) -> Parameters:
@@ -174,9 +173,7 @@ class _NewtonSteps(MStep):
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Higher points, and what each component gained. The step of one that would fall is shortened."""
         overshoot = steps.abs() / points.abs().clamp(min=1)
-        length = 1 / torch.ones(height.shape, **like(height)).scatter_reduce(
-            1, self._owner.expand_as(points), overshoot, "amax"
-        )
+        length = 1 / torch.ones_like(height).scatter_reduce(1, self._owner.expand_as(points), overshoot, "amax")
         for _ in range(_MOST_RETREATS):
             trials = points + length[:, self._owner] * steps
             gain = self._height(trials, members) - height
