@@ -30,6 +30,7 @@ MOST_CURVED_AXES = 22  # the map's features grow as the square of this
 _DEGREES_OF_FREEDOM = 12  # fewer reach further into the tails, and are rejected more often where the map is good
 _FIRST_STEP_SIZE = 0.5
 _STEP_SIZE_SPREAD = 0.9  # the sd of each step's log size, since no one size suits all of a ridge
+_SECOND_SHARE = 0.4  # of the steps, if there is a second map
 _HISTORY = 32_768  # the most points that the map is fitted to
 _TAIL = (2.0, 4.5)  # sds, over which the weight of a point in a fit grows...
 _TAIL_POWER = 4  # ... as this power
@@ -51,6 +52,7 @@ class PCN(Kernel[PCNState]):
     temperature: float = 1.0  # above 1 only in warm-up
     jump_share: float = LEAST_JUMP_SHARE
     proposals_per_jump: int = 1
+    second_proposal: Proposal | None = None  # whose map is in other coordinates. Some steps use it instead.
 
     @property
     def name(self) -> str:
@@ -66,6 +68,10 @@ class PCN(Kernel[PCNState]):
         return self.state_at(target.evaluate(points))
 
     def step(self, target: Target, state: PCNState, random: Random) -> tuple[PCNState, Info]:
+        if self.second_proposal is not None and random.host.random() < _SECOND_SHARE:
+            second = replace(self, proposal=self.second_proposal, second_proposal=None)
+            moved, info = second.step(target, second.state_at(state.chains), random)
+            return self.state_at(moved.chains), info
         if self.jumps_next(random):
             return self.jump_step(target, state, random)
         return self.crank_nicolson_step(target, state, random)

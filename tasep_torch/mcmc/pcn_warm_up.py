@@ -16,6 +16,7 @@ from . import energy_matching
 from .base import Target
 from .chains import Chains, take, without_strays
 from .pcn import LEAST_JUMP_SHARE, MOST_CURVED_AXES, PCN, favouring_tails
+from .pcn_second_map import reach_tails
 from .straightening import Straightening
 from .transport_map import TriangularMap
 from .watch import Watch
@@ -46,7 +47,6 @@ _COOLING_ROUNDS = 6
 # In fewer dimensions the points alone fix the map, and in more it has too many coefficients for a batch of energies.
 _DIMENSIONS_TO_MATCH = range(10, 100)
 _STEPS_PER_SHORT_ROUND = 10  # a map that will be matched needs fewer points
-_JUMP_SHARE_ONCE_MATCHED = 0.3
 # In nats for each point.
 _FLATTERY = 0.3  # of a map that was fitted to where the same chains were a few steps ago
 _GAIN_TO_MATCH_AGAIN = 0.25
@@ -82,9 +82,9 @@ def warm_up(
     rounds = _Rounds(kernel, target, chains, random, watch, retune, may_be_matched=len(points) in _DIMENSIONS_TO_MATCH)
     rounds.spread()
     rounds.cool()
-    ends = rounds.chains.points
-    starts = ends[:, random.choice(favouring_tails(ends), ends.shape[1])]
-    return WarmedUp(rounds.with_jumps_tuned(), rounds.target, starts)
+    kernel, chains = reach_tails(rounds.with_jumps_tuned(), watch.over(rounds.target), rounds.chains, random, watch)
+    starts = chains.points[:, random.choice(favouring_tails(chains.points), points.shape[1])]
+    return WarmedUp(kernel, rounds.target, starts)
 
 
 @dataclass
@@ -154,7 +154,7 @@ class _Rounds(Generic[SomeTarget]):
         _, info = kernel.jump_step(self._watched, kernel.state_at(self.chains), self.random)
         acceptance = float(info.accepted.double().mean())
         if acceptance < LEAST_JUMP_SHARE:
-            return kernel
+            return replace(kernel, jump_share=LEAST_JUMP_SHARE, proposals_per_jump=1)
         return replace(kernel, jump_share=min(acceptance, _MOST_JUMP_SHARE), proposals_per_jump=_PROPOSALS_PER_JUMP)
 
     @property
@@ -224,5 +224,7 @@ class _Rounds(Generic[SomeTarget]):
         gain = self._transport.misfit(visited, weights) - matched.misfit(visited, weights)
         if gain > -_FLATTERY:
             proposal = self.kernel.proposal.with_map(matched)
-            self.kernel = replace(self.kernel, proposal=proposal, jump_share=_JUMP_SHARE_ONCE_MATCHED)
+            self.kernel = replace(
+                self.kernel, proposal=proposal, jump_share=_MOST_JUMP_SHARE, proposals_per_jump=_PROPOSALS_PER_JUMP
+            )
         return gain
