@@ -39,13 +39,14 @@ _LOGARITHMS_HANDICAP = 1.0
 # The chains stay hot while some sd grows by this factor over so many rounds. Chance alone seldom gives as much.
 _SPREADING = 1.15
 _ROUNDS_TO_SPREAD = 3
+_FEWEST_SPREADING_ROUNDS = 5  # unless a matched map will carry the chains further
 _MOST_SPREADING_ROUNDS = 20
 
 _COLD_ROUNDS = 8  # by then the history has forgotten the heat
 _COOLING_ROUNDS = 6
 
 # In fewer dimensions the points alone fix the map, and in more it has too many coefficients for a batch of energies.
-_DIMENSIONS_TO_MATCH = range(10, 100)
+_DIMENSIONS_TO_MATCH = range(20, 100)
 _STEPS_PER_SHORT_ROUND = 10  # a map that will be matched needs fewer points
 # In nats for each point.
 _FLATTERY = 0.3  # of a map that was fitted to where the same chains were a few steps ago
@@ -111,9 +112,12 @@ class _Rounds(Generic[SomeTarget]):
 
         visited = self._walk()
         straightening = self._best_straightening(visited)
+        # The ends of a thin ridge are far from normal under any map, and only a fit that favours them keeps them.
+        self.may_be_matched &= not straightening.follows_ridge
+        fewest_rounds = _ROUNDS_TO_SPREAD if self.may_be_matched else _FEWEST_SPREADING_ROUNDS
         for round_ in range(_MOST_SPREADING_ROUNDS):
             self.kernel = self.kernel.refitted(visited, straightening, MOST_CURVED_AXES)
-            if round_ >= _ROUNDS_TO_SPREAD and (self.sds[-1] < _SPREADING * self.sds[-1 - _ROUNDS_TO_SPREAD]).all():
+            if round_ >= fewest_rounds and (self.sds[-1] < _SPREADING * self.sds[-1 - _ROUNDS_TO_SPREAD]).all():
                 break
             visited = self._walk()
 

@@ -79,9 +79,13 @@ class Straightening:
         return Mapped(points, log_volume)
 
     @property
+    def follows_ridge(self) -> bool:
+        return any(isinstance(step, Ridge) for step in self.steps)
+
+    @property
     def head_start(self) -> float:
         """In nats for each point, when maps are compared by how well they fit some."""
-        return _HEAD_START_OF_RIDGES * any(isinstance(step, Ridge) for step in self.steps)
+        return _HEAD_START_OF_RIDGES * self.follows_ridge
 
     def most_normal(self, normal_draws: torch.Tensor, target: Target) -> "Straightening":
         """The option under which these draws from a normal approximation about the origin suit the target best."""
