@@ -12,9 +12,9 @@ from typing import Generic, NamedTuple, TypeVar
 import torch
 
 from ..core.random import Random
-from . import energy_matching
 from .base import Target
 from .chains import Chains, take, without_strays
+from .energy_matching import matched
 from .pcn import LEAST_JUMP_SHARE, MOST_CURVED_AXES, PCN, favouring_tails
 from .pcn_second_map import reach_tails
 from .straightening import Straightening
@@ -25,7 +25,7 @@ _STEPS_PER_ROUND = 20
 _STEPS_PER_TUNING = 5  # the step size is tuned, and the points are kept for the map, this often
 _TARGET_ACCEPTANCE = 0.3
 _LARGEST_STEP_SIZE = 0.6  # where longer ones would be accepted, jumps are too, and the tails need short ones
-_RETUNE_PERIOD = 4  # rounds
+_RETUNE_ROUNDS = (1, 5, 9)  # the target follows the chains in these, and once more after they have cooled
 _FORGETTING_DIVISOR = 5  # each round drops the oldest fifth of the history, as the chains are still spreading
 
 # Chains creep outward along a ridge far more slowly than they fall back, so they start too wide, by being hot.
@@ -43,7 +43,7 @@ _FEWEST_SPREADING_ROUNDS = 5  # unless a matched map will carry the chains furth
 _MOST_SPREADING_ROUNDS = 20
 
 _COLD_ROUNDS = 8  # by then the history has forgotten the heat
-_COOLING_ROUNDS = 6
+_COOLING_ROUNDS = 5  # without the jumps of a matched map
 
 # In fewer dimensions the points alone fix the map, and in more it has too many coefficients for a batch of energies.
 _DIMENSIONS_TO_MATCH = range(20, 100)
@@ -76,7 +76,7 @@ def warm_up(
 ) -> WarmedUp[SomeTarget]:
     """Spread the chains over the target from these points.
 
-    A target that is only accurate near the points it was made for can follow the chains: every few rounds, it is
+    A target that is only accurate near the points it was made for can follow the chains: in a few rounds, it is
     replaced by `retune(target, points)`.
     """
     chains = watch.over(target).evaluate(points)
@@ -105,7 +105,7 @@ class _Rounds(Generic[SomeTarget]):
         """Logarithms let the chains reach large values, and straightened coordinates let them reach zero."""
         self.kernel = replace(self.kernel, temperature=_HOT_TEMPERATURE)
         for round_ in range(_ALTERNATING_ROUNDS):
-            visited = self._walk(moves_strays=round_ < _RESTART_ROUNDS)
+            visited = self._walk(moves_strays=round_ < _RESTART_ROUNDS, retunes=round_ in _RETUNE_ROUNDS)
             logarithmic, straightest = self._transport.straightening.extremes(visited.std(1))
             curved_axes = 0 if round_ < _AFFINE_ROUNDS else MOST_CURVED_AXES
             self.kernel = self.kernel.refitted(visited, logarithmic if round_ % 2 else straightest, curved_axes)
@@ -135,7 +135,8 @@ class _Rounds(Generic[SomeTarget]):
     def _settle_by_matching(self, visited: torch.Tensor) -> None:
         for round_ in range(1, _COLD_ROUNDS):
             self.kernel = self.kernel.remembering(visited)
-            visited = self._walk(moves_strays=round_ == 1)
+            has_just_cooled = round_ == 1
+            visited = self._walk(moves_strays=has_just_cooled, retunes=has_just_cooled)
             if not self._match(visited) > _GAIN_TO_MATCH_AGAIN:
                 break
         self.kernel = self.kernel.adapt(visited, self.random)
@@ -143,7 +144,8 @@ class _Rounds(Generic[SomeTarget]):
     def _settle_by_refitting(self, visited: torch.Tensor) -> None:
         for round_ in range(1, _COLD_ROUNDS):
             self.kernel = self.kernel.adapt(visited, self.random)
-            visited = self._walk(moves_strays=round_ == _COOLING_ROUNDS - 1)
+            has_just_cooled = round_ == _COOLING_ROUNDS
+            visited = self._walk(moves_strays=has_just_cooled, retunes=has_just_cooled)
         self.kernel = self.kernel.adapt(visited, self.random)
 
     def with_jumps_tuned(self) -> PCN:
@@ -169,14 +171,14 @@ class _Rounds(Generic[SomeTarget]):
     def _watched(self) -> Target:
         return self.watch.over(self.target)
 
-    def _walk(self, moves_strays: bool = False) -> torch.Tensor:
+    def _walk(self, moves_strays: bool = False, retunes: bool = False) -> torch.Tensor:
         """One round. It gives points that the chains visited, [dimensions, points], and makes room for them."""
         visited = self._tune_step_size()
         self.sds.append(visited.std(1))
         self.watch.note(f"warm-up round {len(self.sds)}", self.chains.points)
         if moves_strays:
             self.chains = take(self.chains, without_strays(self.chains, self.random))
-        if self.retune and len(self.sds) % _RETUNE_PERIOD == _AFFINE_ROUNDS:
+        if self.retune and retunes:
             self.target = self.retune(self.target, self.chains.points)
             self.chains = self._watched.evaluate(self.chains.points)
         forgotten = self.kernel.history.shape[1] // _FORGETTING_DIVISOR
@@ -221,13 +223,11 @@ class _Rounds(Generic[SomeTarget]):
     def _match(self, visited: torch.Tensor) -> float:
         """Take a matched map unless it fits these points worse, which neither map has seen. It gives the gain."""
         history = self.kernel.history
-        matched = energy_matching.matched(
-            self._transport, self._watched, history, favouring_tails(history), self.random
-        )
+        refined = matched(self._transport, self._watched, history, favouring_tails(history), self.random)
         weights = favouring_tails(visited)
-        gain = self._transport.misfit(visited, weights) - matched.misfit(visited, weights)
+        gain = self._transport.misfit(visited, weights) - refined.misfit(visited, weights)
         if gain > -_FLATTERY:
-            proposal = self.kernel.proposal.with_map(matched)
+            proposal = self.kernel.proposal.with_map(refined)
             self.kernel = replace(
                 self.kernel, proposal=proposal, jump_share=_MOST_JUMP_SHARE, proposals_per_jump=_PROPOSALS_PER_JUMP
             )
