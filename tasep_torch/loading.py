@@ -28,6 +28,7 @@ _HOMES = {
     "Observations": "ode.observation.record",
     "Conditions": "ode.result.paths",
     "Curves": "ode.result.timeline",
+    "TopicReport": "dynamic.topics.report",
     "ODEMixtureFit": "dynamic.result",
     "Calendar": "dynamic.dates",
 }

@@ -2,8 +2,8 @@
 
 Each chain keeps its y as z, the number of sds from where the surrogate (`likelihood`) expects it. That is only a change
 of variables, so any surrogate leaves the density exact. A good one makes z nearly N(0, I) wherever the point is, so the
-point can move far while z is held. Between such moves, z is renewed by Metropolis steps, and the parameters of a
-conjugate family by Gibbs steps.
+point can move far while z is held. Between such moves, z is renewed by Metropolis steps. The parameters of a conjugate
+family follow each move of either kind, and put it to a further test.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ import torch
 from ..core.devices import slices
 from ..core.random import Random
 from ..mcmc.base import infinite_unless_finite
-from ..mcmc.chains import concatenate, take
+from ..mcmc.chains import concatenate, select, take
 from .items import Parameters
 from .links import as_log_weights
 
@@ -40,7 +40,6 @@ class Latent(NamedTuple):
 
     z: torch.Tensor  # [shared groups, axes, chains]
     conjugate: Parameters  # each [..., chains]. Empty for most families.
-    tilt: torch.Tensor | None  # like z: how far those have moved the slopes of the surrogate's expansion
     energies: torch.Tensor  # [shared groups + 1, chains]. The last is that of the prior and the lone items.
 
 
@@ -57,8 +56,7 @@ class ExactDensity:
         z = _normal_z(random, *surrogate.noise_map.shape, chains)
         starts = surrogate.model.mixture.conjugate
         conjugate = {name: values[..., None].expand(*values.shape, chains) for name, values in starts.items()}
-        tilt = torch.zeros_like(z) if conjugate and len(z) else None
-        latent = self.carry_to(points, Latent(z, conjugate, tilt, energies=points.new_zeros(1, chains)))
+        latent = self.carry_to(points, Latent(z, conjugate, energies=points.new_zeros(1, chains)))
         for _ in range(_FIRST_Z_UPDATES if len(z) else 0):
             latent = self._with_new_z(points, latent, random)
         return latent
@@ -74,10 +72,15 @@ class ExactDensity:
         """It gives the very same record back if it has changed nothing."""
         if len(latent.z) and random.host.random() < self.z_update_share:
             latent = self._with_new_z(points, latent, random)
-        if latent.conjugate:
-            batches = self.batches(points, latent)
-            latent = concatenate([self._with_new_conjugate(some, own, random) for some, own in batches])
         return latent
+
+    def confirm(
+        self, points: torch.Tensor, latent: Latent, new_points: torch.Tensor, new_latent: Latent, random: Random
+    ) -> tuple[torch.Tensor, Latent]:
+        if not latent.conjugate:
+            return torch.ones_like(points[0], dtype=torch.bool), new_latent
+        passed, conjugate = self._follow(points, latent, new_points, new_latent, by_group=False, random=random)
+        return passed[0], select(passed[0], new_latent, latent)._replace(conjugate=conjugate)
 
     @property
     def numbers_per_chain(self) -> int:
@@ -114,7 +117,7 @@ class ExactDensity:
         surrogate = self.posterior.likelihood
         nuisance = points[self.posterior.layout.nuisance]
         scores = surrogate.model.pooling.by_group(path_scores, surrogate.sigma(nuisance))
-        return surrogate.add_noise(scores, nuisance, latent.z, latent.tilt)
+        return surrogate.add_noise(scores, nuisance, latent.z)
 
     def parameters(self, points: torch.Tensor, latent: Latent) -> Parameters:
         """All the components' parameters, each [chains, ...]."""
@@ -132,37 +135,34 @@ class ExactDensity:
 
         log_proposal_ratio = (proposed.z.square().sum(1) - latent.z.square().sum(1)) / (2 * variance)
         accepted = random.accepts(latent.energies[:-1] - proposed.energies[:-1] + log_proposal_ratio)
+        if latent.conjugate:
+            moved = latent._replace(z=torch.where(accepted[:, None], proposed.z, latent.z))
+            passed, conjugate = self._follow(points, latent, points, moved, by_group=True, random=random)
+            accepted &= passed[: len(accepted)]
+            latent = latent._replace(conjugate=conjugate)
         energies = latent.energies.clone()
         energies[:-1] = torch.where(accepted, proposed.energies[:-1], energies[:-1])
         return latent._replace(z=torch.where(accepted[:, None], proposed.z, latent.z), energies=energies)
 
-    def _with_new_conjugate(self, points: torch.Tensor, latent: Latent, random: Random) -> Latent:
-        """The surrogate's y follows the new parameters, so z is moved to keep y where it is."""
-        surrogate = self.posterior.likelihood
-        path_scores = self.path_scores(points)
-        scores, _ = self.noisy_scores(points, path_scores, latent)
-        log_weights = as_log_weights(surrogate.model.pooling.in_true_groups(scores))
-        parameters = self.parameters(points, latent)
-        drawn = surrogate.model.mixture.items.gibbs_step(log_weights, parameters, random)
-        latent = latent._replace(conjugate={name: drawn[name].movedim(0, -1) for name in latent.conjugate})
-        if latent.tilt is not None:
-            first = surrogate.model.mixture.parameters(surrogate.centre_point[:, None])
-            tilt = self._slopes_at_the_centre(drawn) - self._slopes_at_the_centre(first)
-            sigma = surrogate.sigma(points[self.posterior.layout.nuisance])
-            z = latent.z - sigma.float() * surrogate.noise_map.sds(sigma) * (tilt - latent.tilt)
-            latent = latent._replace(z=z, tilt=tilt)
-        return latent._replace(energies=self.energies(points, path_scores, latent))
+    def _follow(
+        self,
+        points: torch.Tensor,
+        latent: Latent,
+        new_points: torch.Tensor,
+        new_latent: Latent,
+        by_group: bool,
+        random: Random,
+    ) -> tuple[torch.Tensor, Parameters]:
+        """As `Items.follow`, with the chains last."""
+        items = self.posterior.likelihood.model.mixture.items
+        both = self.log_weights(torch.cat([points, new_points], 1), concatenate([latent, new_latent]))
+        log_weights, proposed = both.chunk(2)
+        followed = items.follow(log_weights, proposed, self.parameters(points, latent), by_group, random)
+        return followed.passed.T, {name: values.movedim(0, -1) for name, values in followed.parameters.items()}
 
-    @torch.enable_grad()
-    def _slopes_at_the_centre(self, parameters: Parameters) -> torch.Tensor:
-        """[shared groups, axes, chains], of the items' log-likelihood."""
-        surrogate = self.posterior.likelihood
-        pooling = surrogate.model.pooling
-        chains = len(next(iter(parameters.values())))
-        scores = pooling.in_true_groups(surrogate.centre_scores[..., None]).repeat(1, 1, chains).requires_grad_()
-        log_likelihood = surrogate.model.mixture.items.log_likelihood(as_log_weights(scores), parameters)
-        (slopes,) = torch.autograd.grad(log_likelihood.sum(), scores)
-        return surrogate.noise_map.onto_axes @ slopes[: pooling.shared_count].float()
+    def log_weights(self, points: torch.Tensor, latent: Latent) -> torch.Tensor:
+        scores, _ = self.noisy_scores(points, self.path_scores(points), latent)
+        return as_log_weights(self.posterior.likelihood.model.pooling.in_true_groups(scores))
 
 
 def _normal_z(random: Random, *shape: int) -> torch.Tensor:

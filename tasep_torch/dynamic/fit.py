@@ -26,6 +26,8 @@ from .names import in_order_of, names_of_columns, names_of_components, names_of_
 from .noise import read_noise_prior
 from .problem import Problem
 from .result import ODEMixtureFit
+from .topics.family import Topics
+from .topics.inference import infer_topics
 
 _MOST_KEPT_TIMES = 5000  # over 13 years of days. By default a result solves a thousand paths at each.
 
@@ -137,7 +139,14 @@ def fit_ode_mixture(
         mixture=mixture,
         guesses=guesses,
     )
-    draws, report = infer_mixture(problem, effort, Random(seed, device))
+    random = Random(seed, device)
+    topic_report = None
+    vocabulary = None
+    if isinstance(components, Topics):
+        draws, report, topic_report = infer_topics(components, problem, effort, random)
+        vocabulary = components.vocabulary or names_of_columns(data)
+    else:
+        draws, report = infer_mixture(problem, effort, random)
     ode_fit = as_fit(
         draws,
         parameters=names,
@@ -157,5 +166,7 @@ def fit_ode_mixture(
         _calendar=calendar,
         _states_are_named=given_names is not None,
         _observed_times=origin + report.times,
+        _topics=topic_report,
+        _vocabulary=vocabulary,
         _sizes=report.observed_sizes,
     ).checked()

@@ -13,7 +13,7 @@ import torch
 from ..core.devices import slices
 from ..core.random import Random
 from ..mcmc.base import Info, Kernel, Target
-from ..mcmc.chains import Chains, take, without_strays
+from ..mcmc.chains import Chains, select, take, without_strays
 from ..mcmc.hmc import HMC, HMCState
 from ..mcmc.profile_map import ProfileMap
 from ..mcmc.run import SUPERCHAINS, Draws, Schedule, rough_draws, run, superchains
@@ -48,6 +48,7 @@ _LARGEST_STEP_SIZE = 2.4
 _WARM_UP_STEPS = 8
 _MOST_WARM_UP_STEPS = 40
 _TARGET_ACCEPTANCE = 0.75
+_TARGET_WITH_CONJUGATE = 0.85  # whose moves cost far more than another leapfrog step
 _TUNING_GAIN = 1.5  # the change of the log step size for a whole unit of acceptance
 _LONGEST_DURATION = 12.0
 
@@ -84,14 +85,24 @@ class HMCWithinGibbs(Kernel[_State]):
         return _State(Chains(points, self.density.energy(latent), latent), self.transport.to_reference(points), None)
 
     def step(self, target: Target, state: _State, random: Random) -> tuple[_State, Info]:
+        state, info, confirmed = self.transition(state, random)
+        return state, info._replace(accepted=info.accepted & confirmed)
+
+    def transition(self, state: _State, random: Random) -> tuple[_State, Info, torch.Tensor]:
+        """With what became of HMC's own proposals, by which it is tuned, and whether the density confirmed each."""
         given = self.given(state)
         hmc = self.hmc if self.steady_force is None else _EXACT_FLOW
-        moving, info = hmc.step(given, state.moving or hmc.init(given, state.reference), random)
+        before = state.moving or hmc.init(given, state.reference)
+        moving, info = hmc.step(given, before, random)
         points, _ = self.transport.from_reference(moving.chains.points)
         held = given.latent._replace(energies=moving.chains.by_products)
+        confirmed, held = self.density.confirm(state.chains.points, given.latent, points, held, random)
+        if held.conjugate:
+            moving = select(confirmed, moving, before)
+            points = torch.where(confirmed, points, state.chains.points)
         latent = self.density.update(points, held, random)
         chains = Chains(points, self.density.energy(latent), latent)
-        return _State(chains, moving.chains.points, moving if latent is held else None), info
+        return _State(chains, moving.chains.points, moving if latent is held else None), info, confirmed
 
     def resume(self, target: Target, state: _State, chains: Chains) -> _State:
         return _State(chains, self.transport.to_reference(chains.points), moving=None)
@@ -157,10 +168,11 @@ def _warm_up(kernel: HMCWithinGibbs, state: _State, random: Random) -> tuple[HMC
     """The step size is tuned by ever smaller changes, whose size falls each time that they turn round."""
     turns = 0
     last_excess = 0.0
+    target = _TARGET_WITH_CONJUGATE if state.chains.by_products.conjugate else _TARGET_ACCEPTANCE
     for step in range(1, _MOST_WARM_UP_STEPS + 1):
-        state, info = kernel.step(kernel.density.posterior, state, random)
+        state, info, _ = kernel.transition(state, random)
         kernel.watch.note(f"warm-up step {step}", state.chains.points)
-        excess = float(info.accepted.double().mean()) - _TARGET_ACCEPTANCE
+        excess = float(info.accepted.double().mean()) - target
         turns += excess * last_excess < 0
         last_excess = excess
         step_size = kernel.hmc.step_size * math.exp(_TUNING_GAIN * excess / math.sqrt(1 + turns))
@@ -172,12 +184,14 @@ def _warm_up(kernel: HMCWithinGibbs, state: _State, random: Random) -> tuple[HMC
 
 def _steady_if_it_serves(kernel: HMCWithinGibbs, state: _State, random: Random) -> tuple[HMCWithinGibbs, _State]:
     """The steady force is the chains' mean."""
+    if state.chains.by_products.conjugate:  # to move those costs more than the true force does
+        return kernel, state
     force = kernel.hmc.init(kernel.given(state), state.reference).force.mean(1, keepdim=True)
     steady = replace(kernel, steady_force=force)
     state = state._replace(moving=None)
     infos = []
     for _ in range(_STEADY_TRIALS):
-        state, info = steady.step(kernel.density.posterior, state, random)
+        state, info, _ = steady.transition(state, random)
         infos.append(info)
     if Info.join(infos).accepted.double().mean() < _LEAST_STEADY_ACCEPTANCE:
         return kernel, state._replace(moving=None)

@@ -1,8 +1,5 @@
 """From a problem to draws from its posterior: find a start, centre a surrogate there, and choose the sampler."""
 
-import torch
-
-from ..core.devices import require_memory
 from ..core.random import Random
 from ..ode.inference.arguments import Effort
 from ..ode.inference.driver import with_paths
@@ -11,23 +8,23 @@ from ..ode.inference.sample import Sampled, sample_posterior
 from .centring import Centred, centre_on, centre_on_start, with_pooling
 from .forces import is_nearly_linear
 from .hamiltonian import sample_by_hmc_within_gibbs
-from .items import Parameters
 from .likelihood import LaplaceSurrogate
 from .pooling import Pooling
 from .problem import Problem
 from .report import MixtureReport, report_mixture
 from .resolution import BIAS_AFTER_A_RUN, resolved
-from .start.find import find_start
+from .start.find import Start, find_start
 
-_COPIES_OF_COMPONENTS = 3000  # roughly, in the chains and the snapshots of a run
 _MOST_UNKNOWNS_FOR_DELAYED_ACCEPTANCE = 12  # where HMC would serve too
 _DRAWS_FOR_RESOLUTION = 32
 
 
 def infer_mixture(problem: Problem, effort: Effort, random: Random) -> tuple[PosteriorDraws, MixtureReport]:
+    return infer_from(problem, find_start(problem, effort.deadline, random), effort, random)
+
+
+def infer_from(problem: Problem, start: Start, effort: Effort, random: Random) -> tuple[PosteriorDraws, MixtureReport]:
     pooling = Pooling.of(problem.grid, problem.mixture.items)
-    start = find_start(problem, effort.deadline, random)
-    _require_room_for(start.parameters, random.device)
     centred = centre_on_start(problem, pooling, start, effort.deadline, random)
     sampled = _sample(centred, effort, random)
     while sampled.draws.converged and (finer := _finer_pooling(sampled)):
@@ -54,9 +51,3 @@ def _finer_pooling(sampled: Sampled[LaplaceSurrogate]) -> Pooling | None:
     some = points[:, :: max(points.shape[1] // _DRAWS_FOR_RESOLUTION, 1)]
     pooling = resolved(sampled.posterior, some, BIAS_AFTER_A_RUN)
     return None if pooling is sampled.posterior.likelihood.model.pooling else pooling
-
-
-def _require_room_for(parameters: Parameters, device: torch.device) -> None:
-    numbers = sum(values.numel() for values in parameters.values())
-    size = _COPIES_OF_COMPONENTS * numbers * torch.float64.itemsize
-    require_memory(size, device, "The chains' components", "pass fewer components, or a smaller vocabulary")

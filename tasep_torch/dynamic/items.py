@@ -42,6 +42,11 @@ class Densities(NamedTuple):
     group: torch.Tensor  # [blocks]
 
 
+class Followed(NamedTuple):
+    passed: torch.Tensor  # [chains, groups], or [chains, 1] for all together
+    parameters: Parameters  # to go with the proposed weights where those passed, and with the former elsewhere
+
+
 class Items(ABC):
     """Rows of data, [rows, ...], with their groups and their likelihood.
 
@@ -76,9 +81,15 @@ class Items(ABC):
         """The other items, in parts that are small enough to differentiate."""
         yield from ()
 
-    def gibbs_step(self, log_weights: torch.Tensor, parameters: Parameters, random: Random) -> Parameters:
-        """Draw afresh the parameters that have a conjugate prior. Most families have none."""
-        return parameters
+    def follow(
+        self, log_weights: torch.Tensor, proposed: torch.Tensor, parameters: Parameters, by_group: bool, random: Random
+    ) -> Followed:
+        """Move the conjugate parameters along with the weights. Only a family that has such needs this.
+
+        Its `log_likelihood` is then an approximation, under which the move to the `proposed` log-weights has passed a
+        first test. This is the second test, of each group by itself or of all together, which makes the move exact.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def expected_counts(self, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:

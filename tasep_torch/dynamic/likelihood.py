@@ -165,11 +165,9 @@ class LaplaceSurrogate(Surrogate):
         """x, [groups, components, chains]."""
         return self.model.pooling.by_group(self.model.scores(path), self.sigma(nuisance))
 
-    def add_noise(
-        self, scores: torch.Tensor, nuisance: torch.Tensor, z: torch.Tensor, tilt: torch.Tensor | None = None
-    ) -> NoisyScores:
+    def add_noise(self, scores: torch.Tensor, nuisance: torch.Tensor, z: torch.Tensor) -> NoisyScores:
         """At the y that is z sds from its mean under the surrogate, as `NoiseMap` has it."""
-        return self.noise_map(scores, self.sigma(nuisance), self._shift(nuisance), z, tilt)
+        return self.noise_map(scores, self.sigma(nuisance), self._shift(nuisance), z)
 
     @cached_property
     def _corner(self) -> torch.Tensor:

@@ -15,13 +15,13 @@ from .items import Items, Parameters
 class Mixture:
     """Most families' parameters are sampled together with θ, as a point in the standard coordinates of their prior.
 
-    Those of a conjugate family take no coordinates. They are held as they are, and are drawn by Gibbs steps.
+    Those of a conjugate family take no coordinates. They are held as they are, and move by `Items.follow`.
     """
 
     items: Items
     prior: Prior  # with one part for each name
     names: tuple[str, ...]
-    conjugate: Parameters = field(default_factory=dict)  # each [components, ...], to start from
+    conjugate: Parameters = field(default_factory=dict)  # those of one chain, to start from
 
     @staticmethod
     def of(items: Items) -> "Mixture":

@@ -35,17 +35,15 @@ class NoiseMap:
         """Those of ε, in the shape of z, for σ [chains]."""
         return (self._curvature * sigma.square().float()).add_(1).rsqrt()
 
-    def __call__(
-        self, scores: torch.Tensor, sigma: torch.Tensor, shift: torch.Tensor, z: torch.Tensor, tilt: torch.Tensor | None
-    ) -> NoisyScores:
+    def __call__(self, scores: torch.Tensor, sigma: torch.Tensor, shift: torch.Tensor, z: torch.Tensor) -> NoisyScores:
         """From x, [groups, components, chains]. The later groups stay as they are.
 
-        `shift` is that of the components' parameters from the expansion's centre, and `tilt` is added to its slopes.
+        `shift` is that of the components' parameters from the expansion's centre.
         """
         if not len(z):
             return NoisyScores(scores, scores[:0, 0])
         shared = scores[: len(z)]
-        slope = self._slope if tilt is None else self._slope + tilt
+        slope = self._slope
         if len(shift):
             slope = slope - self._coupling @ shift.float()
         slope_at_x = torch.baddbmm(slope, self._slope_by_scores, (shared - self._centre).float())

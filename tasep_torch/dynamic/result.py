@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from ..core.checks import Data
+from ..core.checks import Data, whole_number
 from ..core.random import Random
 from ..ode.observation import Observe
 from ..ode.result import Band, ODEFit
@@ -16,10 +16,14 @@ from ..ode.result.timeline import Timeline
 from ..ode.systems import RightHandSide, constant_growth
 from .dates import Calendar, Dates, on_clock
 from .names import SeriesName
+from .topics.report import TopicReport, top_columns
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+_PRINTED_WORDS = 8  # of each topic
+_WORDS_IN_A_LEGEND = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,6 +56,8 @@ class ODEMixtureFit(ODEFit):
     _sizes: torch.Tensor | None = None  # [series, observed times], the numbers of items behind `_data`
     _are_variants: bool = False
     _notes: tuple[str, ...] = ()  # on how a table was read
+    _topics: TopicReport | None = None
+    _vocabulary: tuple[str, ...] | None = None
 
     @property
     def dates(self) -> "pd.DatetimeIndex | None":
@@ -117,6 +123,43 @@ class ODEMixtureFit(ODEFit):
         table = pd.DataFrame(columns, index).reset_index()
         return table if self._series_given else table.drop(columns=series_heading)
 
+    def top_words(self, count: int = 10) -> "pd.DataFrame":
+        """Each topic's most distinctive words: those that are both frequent in it and rare in the other topics.
+
+        Args:
+            count: How many to give for each topic.
+
+        Returns:
+            A row for each topic, with its words from the best on. Without a vocabulary, they are columns' numbers.
+        """
+        import pandas as pd
+
+        if "words" not in self.components:
+            raise ValueError("This fit has no topics; pass components=tt.Topics(k) to fit some.")
+        columns = top_columns(self.components["words"], whole_number("count", count))
+        words = columns if self._vocabulary is None else np.array(self._vocabulary)[columns]
+        return pd.DataFrame(words).rename_axis(index="topic", columns="rank")
+
+    @property
+    def topic_modes(self) -> "pd.DataFrame | None":
+        """The modes that the search for topics found, heaviest first. The chains began in the first.
+
+        `nats_behind` is how far a mode's log posterior mass trails, `relabelled` the share of the documents that it
+        labels differently, and `starts` the number that ended in it. None for other components.
+        """
+        return None if self._topics is None else self._topics.modes()
+
+    @property
+    def held(self) -> torch.Tensor | None:
+        """[rows], whether the draws take each document's topic as given. None for other components than topics.
+
+        No document is held unless free chains drift into other modes. The printed fit says so if any is.
+        """
+        return None if self._topics is None else self._topics.is_held
+
+    def _topics_in_words(self, count: int) -> list[str]:
+        return [" ".join(map(str, words)) for words in self.top_words(count).to_numpy()]
+
     @property
     def _headings(self) -> tuple[str, str]:
         """What a series and a component are called."""
@@ -158,7 +201,9 @@ class ODEMixtureFit(ODEFit):
         observed_times = self.times if self._observed_times is None else self._observed_times
         observed = plots.ObservedShares(self._on_axis(observed_times), self._data.cpu().numpy(), sizes)
         titles = [name if isinstance(name, str) else f"series {name}" for name in self._series_names]
-        return plots.shares(self._on_axis(times), band, observed, self.states, titles if self._series_given else [""])
+        are_named_by_words = self._vocabulary is not None and not self._states_are_named
+        names = self._topics_in_words(_WORDS_IN_A_LEGEND) if are_named_by_words else self.states
+        return plots.shares(self._on_axis(times), band, observed, names, titles if self._series_given else [""])
 
     def _on_axis(self, times: torch.Tensor) -> np.ndarray:
         return times.cpu().numpy() if self._calendar is None else self._calendar.local_dates(times).to_numpy()
@@ -176,6 +221,9 @@ class ODEMixtureFit(ODEFit):
         if self.reference is not None:
             unit = "unit of time" if self._calendar is None else "day"
             lines.append(f"Growth rates are per {unit}, against {self.reference}.")
+        if self._topics is not None:
+            lines += [f"Topic {topic}: {words}" for topic, words in enumerate(self._topics_in_words(_PRINTED_WORDS))]
+            lines += self._topics.description()
         return [*lines, *self._notes]
 
     def _axes(self) -> Axes:

@@ -38,6 +38,14 @@ class Correction(Protocol[Latent]):
     def energy(self, latent: Latent) -> torch.Tensor:
         """[chains], from those terms. It is infinite where the density is zero or cannot be found."""
 
+    def confirm(
+        self, points: torch.Tensor, latent: Latent, new_points: torch.Tensor, new_latent: Latent, random: Random
+    ) -> tuple[torch.Tensor, Latent]:
+        """A last test of a move, for latent variables that follow the points.
+
+        It returns whether each chain's move stands, and the latent variables where the chain then is.
+        """
+
     def update(self, points: torch.Tensor, latent: Latent, random: Random) -> Latent:
         """Move the latent variables, so that their exact distribution given the points is kept."""
 
@@ -77,8 +85,11 @@ class DelayedAcceptance(Kernel[DelayedState]):
         exact_energy = self.correction.energy(new_latent)
         log_ratio = (new.energy - exact_energy) - (old.energy - self.correction.energy(old_latent))
         accepted = random.accepts(log_ratio)
-        inner = self.inner.keep_or_undo(target, accepted, moved, state.inner)
+        reached = torch.where(accepted, new.points, old.points)
         latent = select(accepted, new_latent, old_latent)
+        confirmed, latent = self.correction.confirm(old.points, old_latent, reached, latent, random)
+        accepted &= confirmed
+        inner = self.inner.keep_or_undo(target, accepted, moved, state.inner)
 
         latent = self.correction.update(inner.chains.points, latent, random)
         # Where the exact density has no energy, it is the inner proposals that led there that have diverged.

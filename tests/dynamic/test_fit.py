@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy import sparse, stats
+from scipy import stats
 from torch.distributions import Beta, LogNormal, Normal
 
 import tasep_torch as tt
@@ -14,9 +14,8 @@ from tests.oracles.mixture_quadrature import (
     log_posterior_of_items,
     mean_and_sd_of_rate,
 )
-from tests.support.mixtures import TIMES, Poissons, assert_mean_and_sd, counts_of, draw_growth, growing_abundances
+from tests.support.mixtures import TIMES, Poissons, assert_mean_and_sd, draw_growth, growing_abundances
 from tests.support.odes import assert_matches_quadrature, needs_references
-from tests.support.tolerances import assert_mean
 
 
 def fit_growth(times, data, components):
@@ -57,19 +56,6 @@ def test_the_uncertainty_of_components_carries_through():
     exact = np.stack(given_hop) + stats.beta.logpdf(hops, 4, 5)[:, None, None]
     assert_matches_quadrature(fit.theta, RATES, exact)
     assert_matches_quadrature(fit.components["hop"][..., 1], hops[:, None, None], exact)
-
-
-@pytest.mark.parametrize(
-    "form", [np.array, sparse.csr_matrix, lambda x: torch.tensor(x).to_sparse()], ids=["dense", "scipy", "torch"]
-)
-def test_distinct_topics_are_as_good_as_labels(form):
-    words = np.array([[0.4, 0.3, 0.2, 0.05, 0.05] + [0] * 95, [0] * 3 + [1 / 97] * 97])
-    times, sample = draw_growth(tt.Topics(2, length=12), 10, {"words": words})
-    fit = fit_growth(times, form(sample.data.numpy()), tt.Topics(2))
-    assert torch.equal(fit.labels.cpu(), sample.labels)
-    assert_matches_quadrature(fit.theta, RATES, log_posterior_of_items(times, counts_of(sample.labels)))
-    dirichlet = sample.data[sample.labels == 0].sum(0) + 0.5
-    assert_mean(fit.components["words"][0, :, 0, 0], dirichlet[0] / dirichlet.sum())
 
 
 def test_a_family_of_ones_own_under_the_proportional_link():

@@ -34,6 +34,9 @@ class OneObservation:
     def energy(self, latent):
         return latent.energy
 
+    def confirm(self, points, latent, new_points, new_latent, random):
+        return torch.ones_like(points[0], dtype=torch.bool), new_latent
+
     def update(self, points, latent, random):
         mean = (2 - points[0]) / 2
         return self.at(points, mean + 0.5**0.5 * random.normal(len(mean)))

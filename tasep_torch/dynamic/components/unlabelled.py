@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar
 import numpy as np
 import torch
 
-from ...core.devices import slices
 from ...ode.priors import SinglePrior
 from ..groups import Groups
 from ..items import Densities, EStep, Expectation, Items, Parameters
-from .blocks import Chunk, Layout, lay_out, take_rows
+from .blocks import Layout, lay_out, take_rows
 from .densities import DirectDensities, ExponentialDensities, ExponentialForm, is_precise
 from .marginal import Marginal
 
@@ -63,21 +62,6 @@ class UnlabelledItems(Items, Generic[ComponentsT]):
             if is_precise(natural, len(self.rows)):
                 return Marginal(self._layout.chunks, partial(ExponentialDensities, form)), {"natural": natural}
         return Marginal(self._layout.chunks, partial(DirectDensities, self.components)), parameters
-
-    # For the Gibbs step of `Documents`.
-
-    @cached_property
-    def _chunks(self) -> list[Chunk]:
-        return [chunk._replace(multiplicity=chunk.multiplicity.expand_as(chunk.rows)) for chunk in self._layout.chunks]
-
-    def _log_joint(self, chunk: Chunk, log_weights: torch.Tensor, parameters: Parameters) -> torch.Tensor:
-        return DirectDensities(self.components, chunk).log_density(parameters) + log_weights[:, :, None, chunk.group]
-
-    def _batches_of_chains(
-        self, log_weights: torch.Tensor, parameters: Parameters
-    ) -> Iterator[tuple[torch.Tensor, Parameters]]:
-        for chains in slices(len(log_weights), self.density_count, log_weights.device):
-            yield log_weights[chains], {name: values[chains] for name, values in parameters.items()}
 
     @property
     def row_sizes(self) -> torch.Tensor:

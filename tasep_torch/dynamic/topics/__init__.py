@@ -1,1 +1,1 @@
-"""Topics as components. `family` is the place to start."""
+"""Topics as components. `family` has the model, and `inference` the stages of its fit."""
