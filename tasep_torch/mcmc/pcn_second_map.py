@@ -19,7 +19,7 @@ from .straightening import Straightening
 from .transport_map import TriangularMap
 from .watch import Watch
 
-_POOR_FIT = 1.8  # the sd of log importance weights at which, if they are normal, only one in 25 is effective
+_POOR_FIT = 1.7  # the sd of log importance weights at which, if they are normal, only one in 18 is effective
 _MOST_ROUNDS = 3
 _DRAWS_TO_JUDGE_BY = 6
 _DRAWS_PER_ROUND = 16
