@@ -9,12 +9,13 @@ from typing import NamedTuple
 import torch
 
 from ..core.random import Random
+from ..mcmc.base import infinite_unless_finite
 from ..ode.checks.solves import require_a_finite_start
 from ..ode.inference.budget import POLISH_SHARE, within_budget
-from ..ode.inference.multistart import Modes, polish
+from ..ode.inference.multistart import Modes, modes_at, polish
 from ..ode.inference.posterior import FIRST_TOLERANCE, Posterior
 from ..ode.solving.solver import Solver
-from .likelihood import LaplaceSurrogate, MixtureModel
+from .likelihood import LaplaceSurrogate, MixtureModel, refined_energy
 from .links import as_log_weights
 from .pooling import Pooling
 from .problem import Problem
@@ -23,6 +24,8 @@ from .start.find import Start
 
 _MOST_ROUNDS = 20
 _AT_REST = 0.25  # posterior sds, by which a round may still move the mode for each coordinate
+_SHARES_OF_A_MOVE = (1, 0.6, 0.3, 0.15, 0.05, 0)
+_NEARLY_AS_GOOD = 0.5  # nats
 _DRAWS_FOR_RESOLUTION = 15  # beside the mode
 
 # In widths of its prior. A large σ puts the first centre near the items where they are many, and else near the path.
@@ -82,13 +85,22 @@ def _come_to_rest(posterior: Posterior[LaplaceSurrogate], points: torch.Tensor, 
     with within_budget("centring on the mode", deadline, POLISH_SHARE) as goes_on:
         for round_ in range(_MOST_ROUNDS):
             posterior, modes = polish(posterior, points, deadline)
-            move = modes.points[0] - points[0]
-            points = modes.points
+            move = _best_share_of(modes.points[0] - points[0], points[0], posterior)
+            points = torch.cat([points[:1] + move, modes.points[1:]])
             is_at_rest = round_ > 0 and move @ modes.hessians[0] @ move < _AT_REST**2 * len(move)
             if is_at_rest or not modes.energies[0].isfinite() or not goes_on():
                 break
             posterior = posterior.recentred(points[:1].T)
-    return Centred(posterior, modes)
+    if torch.allclose(points, modes.points):
+        return Centred(posterior, modes)
+    return Centred(posterior, modes_at(posterior, points))
+
+
+def _best_share_of(move: torch.Tensor, point: torch.Tensor, posterior: Posterior[LaplaceSurrogate]) -> torch.Tensor:
+    """The longest that the items find nearly as good as any. Where components overlap, a whole move overshoots."""
+    moves = move[:, None] * move.new_tensor(_SHARES_OF_A_MOVE)
+    energies = infinite_unless_finite(refined_energy(posterior, point[:, None] + moves))
+    return moves[:, (energies <= energies.min() + _NEARLY_AS_GOOD).long().argmax()]
 
 
 def _first_path(problem: Problem, start: Start, pooling: Pooling) -> torch.Tensor:

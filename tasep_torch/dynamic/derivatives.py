@@ -42,7 +42,7 @@ class _Memberships(NamedTuple):
 
 
 @torch.enable_grad()
-def differentiate(mixture: Mixture, scores: torch.Tensor, point: torch.Tensor, pseudo_count: float) -> Derivatives:
+def differentiate(mixture: Mixture, scores: torch.Tensor, point: torch.Tensor) -> Derivatives:
     """Means over draws of the scores, [draws, groups, components]. The log-likelihood itself is at the draws' mean.
 
     The two curvatures that involve the parameters are not quite means: they take each item's mean responsibilities.
@@ -53,8 +53,8 @@ def differentiate(mixture: Mixture, scores: torch.Tensor, point: torch.Tensor, p
     mean_weights = weights.mean(0)
     curvature_of_one = mean_weights.diag_embed() - weights.permute(1, 2, 0) @ weights.transpose(0, 1) / len(weights)
 
-    counts = mixture.items.labelled_counts + pseudo_count
-    sizes = mixture.items.group_sizes + pseudo_count * counts.shape[1]
+    counts = mixture.items.labelled_counts
+    sizes = mixture.items.group_sizes
     no_coupling = point.new_zeros(*counts.shape, len(point))
     sums = Derivatives(
         log_likelihood=(counts * centre).sum(),

@@ -130,7 +130,7 @@ def fit_ode_mixture(
     limit_unknowns(unknowns + mixture.prior.size)
 
     problem = Problem(
-        dynamics=dynamics,
+        dynamics=replace(dynamics, logarithms_matter=logarithmic),
         theta_prior=theta_prior,
         initial_prior=given_initial,
         noise=noise,

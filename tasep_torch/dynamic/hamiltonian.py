@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 
 import torch
 
-from ..core.devices import slices
 from ..core.random import Random
 from ..mcmc.base import Info, Kernel, Target
 from ..mcmc.chains import Chains, select, take, without_strays
@@ -25,7 +24,7 @@ from ..ode.inference.posterior import Posterior
 from ..ode.inference.sample import Sampled
 from .exact import ExactDensity, Latent
 from .forces import GivenLatent, ScoresJacobian
-from .likelihood import LaplaceSurrogate
+from .likelihood import LaplaceSurrogate, refined_energy
 
 # Enough chains to hide the cost of a call to torch. Each more has its burn-in to pay.
 _NUMBERS_IN_ALL_CHAINS = {"cpu": 2**19, "cuda": 2**25}
@@ -126,10 +125,10 @@ def sample_by_hmc_within_gibbs(
     """About the best mode. At the deadline or on Ctrl-C it gives the draws that it has, marked as stopped."""
     mode = modes.points[0]
     root = modes.laplace_approximation().roots[0]
-    transport = ProfileMap.of(lambda points: _refined_energy(posterior, points), mode, root)
+    transport = ProfileMap.of(lambda points: refined_energy(posterior, points), mode, root)
     jacobian = ScoresJacobian(posterior, mode)
     trials, _ = transport.from_reference(_START_SD * random.normal(len(mode), _PROBES))
-    starts = trials[:, without_strays(Chains(trials, _refined_energy(posterior, trials), None), random)]
+    starts = trials[:, without_strays(Chains(trials, refined_energy(posterior, trials), None), random)]
     posterior = without_bias(posterior, starts, _BIAS_BEFORE_A_RUN)
     with watching(effort.deadline, starts) as watch:
         while True:
@@ -196,11 +195,3 @@ def _steady_if_it_serves(kernel: HMCWithinGibbs, state: _State, random: Random) 
     if Info.join(infos).accepted.double().mean() < _LEAST_STEADY_ACCEPTANCE:
         return kernel, state._replace(moving=None)
     return replace(steady, density=replace(steady.density, z_update_share=_STEADY_Z_UPDATE_SHARE)), state
-
-
-def _refined_energy(posterior: Posterior[LaplaceSurrogate], points: torch.Tensor) -> torch.Tensor:
-    of_data = [
-        posterior.likelihood.refined_energy(posterior.path(points[:, some]), points[posterior.layout.nuisance, some])
-        for some in slices(points.shape[1], posterior.numbers_per_path, points.device, SUPERCHAINS)
-    ]
-    return torch.cat(of_data) + posterior.prior.energy(points)

@@ -32,6 +32,7 @@ def infer_from(problem: Problem, start: Start, effort: Effort, random: Random) -
         centred = centre_on(posterior, centred.modes.points, effort.deadline, random)
         sampled = _sample(centred, effort, random)
     draws = with_paths(sampled)
+    draws = draws._replace(findings=(*start.findings, *draws.findings))
     return draws, report_mixture(draws, problem.grid)
 
 

@@ -8,7 +8,7 @@ Log-weights are [chains, components, groups], and each parameter is [chains, com
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
@@ -21,17 +21,6 @@ from .groups import Groups
 
 Parameters: TypeAlias = dict[str, torch.Tensor]
 """The components' parameters, by name."""
-
-
-class Expectation(NamedTuple):
-    """What the E-step of EM gives for each row."""
-
-    log_likelihood: np.ndarray  # [rows]
-    counts: np.ndarray  # [rows, components], the expected number of items of each component
-
-
-EStep: TypeAlias = Callable[[np.ndarray], Expectation]
-"""From the log-weights that each row meets, [rows, components]. It is in NumPy, for SciPy's optimisers."""
 
 
 class Densities(NamedTuple):
@@ -123,7 +112,3 @@ class Items(ABC):
     @abstractmethod
     def default_order(self, parameters: Parameters) -> torch.Tensor:
         """[components], the order in which they take the states where the model does not tell them apart."""
-
-    @abstractmethod
-    def e_step(self, parameters: Parameters) -> EStep:
-        """The E-step for a fit of the weights alone, with these parameters, [components, ...], held fixed."""

@@ -34,17 +34,15 @@ class Expansion(NamedTuple):
     parameter_curvature: torch.Tensor  # [parameters, parameters]
 
 
-def expand(mixture: Mixture, contrasts: torch.Tensor, point: torch.Tensor, pseudo_count: float = 0) -> Expansion:
+def expand(mixture: Mixture, contrasts: torch.Tensor, point: torch.Tensor) -> Expansion:
     """About contrasts [groups, contrasts] and a point [parameters], and made concave, so that no chain can run away.
 
     The contrasts may also be draws, [draws, groups, contrasts]. Then the centre is their mean, and the slopes and
     curvatures are means over them, which is *statistical linearisation*.
-
-    Each group gets `pseudo_count` more items of each component, which keeps the peak finite if it has none of one.
     """
     basis = helmert_basis(mixture.items.component_count, point.device)
     draws = contrasts.reshape(-1, *contrasts.shape[-2:])
-    derivatives = differentiate(mixture, draws @ basis, point, pseudo_count)
+    derivatives = differentiate(mixture, draws @ basis, point)
     observed = _on_principal_axes(derivatives, derivatives.observed, basis)
     concave = _with_a_peak(observed, _floor_of_curvature(observed))
     if mixture.items.density_count == 0 or not _is_inflated(concave, observed, basis):

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Self
 
 import torch
 
+from ..core.devices import slices
 from ..core.random import Random
 from ..ode.inference.surrogate import Surrogate
 from ..ode.priors import Prior
@@ -37,6 +38,7 @@ _MOST_STEPS_PER_CORRECTION = 20
 _CHEAP_ITEMS = 10  # solves
 _LITTLE_INFORMATION = 100  # in a series, about the contrast that it knows least
 
+_FEWEST_CHAINS_PER_SLICE = 16
 _PAIRS_TO_EXPAND_OVER = 4  # of opposite draws of y
 _MOST_GROWTH = 7  # of a component's expected items in a group, beside one more item, when the centre is moved
 
@@ -184,6 +186,15 @@ class LaplaceSurrogate(Surrogate):
         allowed_rise = (_MOST_GROWTH + 1 / expected).log()
         step = (log_weights - here).nan_to_num(nan=0)
         return here + step / (step / allowed_rise).amax(1, keepdim=True).clamp(min=1)
+
+
+def refined_energy(posterior: "Posterior[LaplaceSurrogate]", points: torch.Tensor) -> torch.Tensor:
+    """[chains], with the prior's. It is near the exact energy, and has no latent variables."""
+    of_data = [
+        posterior.likelihood.refined_energy(posterior.path(points[:, some]), points[posterior.layout.nuisance, some])
+        for some in slices(points.shape[1], posterior.numbers_per_path, points.device, _FEWEST_CHAINS_PER_SLICE)
+    ]
+    return torch.cat(of_data) + posterior.prior.energy(points)
 
 
 def _fixed_signs(device: torch.device, *shape: int) -> torch.Tensor:

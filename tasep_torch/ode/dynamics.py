@@ -35,6 +35,7 @@ class Dynamics:
     doses: Sequence[Sequence[Dose]] = ()  # for each series, or one list for them all
     switches: Sequence[float] | None = None  # times at which the user says that f jumps, on the user's clock
     initial_functions: Mapping[int, InitialFunction] = field(default_factory=dict)  # by the state that each gives
+    logarithms_matter: bool = False  # whether a state must keep its relative accuracy, however small it is
 
     @staticmethod
     def starting_at(f: RightHandSide, times: torch.Tensor, start_time: float | None = None) -> "Dynamics":

@@ -82,20 +82,16 @@ def test_an_expansion_over_draws_has_their_mean_slopes_and_curvatures():
     assert_close(found.log_likelihood, laplace.expand(mixture, draws.mean(0), point).log_likelihood)
 
 
-@pytest.mark.parametrize("pseudo_count", [0, 0.5])
-def test_counts_keep_their_curvature_in_any_group(pseudo_count):
+def test_counts_keep_their_curvature_in_any_group():
     counts = np.array([[0, 0, 0], [0, 1, 0], [1, 1, 0], [5e5, 5e5, 0], [9, 3, 0]])
     scores = np.array([[0, 1, 2], [0, -3, 0], [2, 0, -69], [0, 0, -69], [1, 0, -1000.0]])
     mixture = Mixture.of(tt.Counts().bind(torch.from_numpy(counts), Groups(5, torch.arange(5))))
-    expansion = laplace.expand(mixture, torch.from_numpy(scores) @ BASIS.T, torch.zeros(0).double(), pseudo_count)
+    expansion = laplace.expand(mixture, torch.from_numpy(scores) @ BASIS.T, torch.zeros(0).double())
     weights = special.softmax(scores, 1)
-    sizes = (counts + pseudo_count).sum(1, keepdims=True)
+    sizes = counts.sum(1, keepdims=True)
     expected = (sizes * weights)[..., None] * (np.eye(3) - weights[:, None])
-    assert_close(
-        BASIS.T @ expansion.axes @ expansion.slope[..., None], (counts + pseudo_count - sizes * weights)[..., None]
-    )
-    # An item whose weight has vanished gets a curvature of about 0.01.
-    np.testing.assert_allclose(in_scores(expansion), expected, atol=1e-8 + 0.02 * pseudo_count)
+    assert_close(BASIS.T @ expansion.axes @ expansion.slope[..., None], (counts - sizes * weights)[..., None])
+    np.testing.assert_allclose(in_scores(expansion), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("separation", [1.5, 3, 10])

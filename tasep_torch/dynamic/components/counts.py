@@ -12,7 +12,7 @@ from ...core.checks import Data, as_tensor
 from ...core.random import Random
 from ...ode.priors import SinglePrior
 from ..groups import Groups
-from ..items import EStep, Expectation, Items, Parameters
+from ..items import Items, Parameters
 from .base import MOST_COMPONENTS, Family, MixtureSample, require_counts
 
 
@@ -109,14 +109,6 @@ class LabelledItems(Items):
 
     def default_order(self, parameters: Parameters) -> torch.Tensor:
         return torch.arange(self.component_count, device=self.rows.device)
-
-    def e_step(self, parameters: Parameters) -> EStep:
-        counts = self.rows.cpu().numpy()
-
-        def expect(log_weights: np.ndarray) -> Expectation:
-            return Expectation(log_likelihood=(counts * log_weights).sum(1), counts=counts)
-
-        return expect
 
 
 class _Cells(NamedTuple):

@@ -9,7 +9,7 @@ import torch
 
 from ...ode.priors import SinglePrior
 from ..groups import Groups
-from ..items import Densities, EStep, Expectation, Items, Parameters
+from ..items import Densities, Items, Parameters
 from .blocks import Layout, lay_out, take_rows
 from .densities import DirectDensities, ExponentialDensities, ExponentialForm, is_precise
 from .marginal import Marginal
@@ -81,14 +81,3 @@ class UnlabelledItems(Items, Generic[ComponentsT]):
 
     def default_order(self, parameters: Parameters) -> torch.Tensor:
         return self.components.rank(parameters).argsort()
-
-    def e_step(self, parameters: Parameters) -> EStep:
-        one_draw = {name: values[None] for name, values in parameters.items()}
-        log_densities = self.components.log_density(self.rows, one_draw)[0].T.cpu().numpy()
-
-        def expect(log_weights: np.ndarray) -> Expectation:
-            log_joint = log_weights + log_densities
-            log_likelihood = np.logaddexp.reduce(log_joint, 1)
-            return Expectation(log_likelihood, counts=np.exp(log_joint - log_likelihood[:, None]))
-
-        return expect

@@ -91,7 +91,7 @@ def polish(
     """
     with within_budget("polishing modes", deadline, POLISH_SHARE) as goes_on:
         for _ in range(_POLISH_ROUNDS):
-            tolerance = min(posterior.solver.tolerance / _POLISH_TIGHTENING, _LOOSEST_POLISH_TOLERANCE)
+            tolerance = _polish_tolerance(posterior)
             expand = GaussNewton(posterior.with_tolerance(tolerance))
             points, local = minimise(
                 expand, points, _POLISH_ITERATIONS, margin=_HOPELESS, follows_bends=True, goes_on=goes_on
@@ -105,6 +105,16 @@ def polish(
             if was_tight_enough or not goes_on():
                 break
     return posterior, _that_matter(modes)
+
+
+def modes_at(posterior: Posterior, points: torch.Tensor) -> Modes:
+    """Points that are taken for modes as they are, in their own order."""
+    local = GaussNewton(posterior.with_tolerance(_polish_tolerance(posterior)))(points)
+    return Modes(points, local.shared, local.energy)
+
+
+def _polish_tolerance(posterior: Posterior) -> float:
+    return min(posterior.solver.tolerance / _POLISH_TIGHTENING, _LOOSEST_POLISH_TOLERANCE)
 
 
 def cluster(points: torch.Tensor, local: Quadratic) -> Clusters:

@@ -32,17 +32,19 @@ class Conditions:
     doses: Sequence[Sequence[tuple[float, int, float]]] = ()
     switches: Sequence[float] | None = None
     tolerance: float = _LOOSEST_TOLERANCE
+    logarithms_matter: bool = False
 
     @staticmethod
     def of(solver: Solver) -> "Conditions":
         dynamics = solver.dynamics
         doses = [[(dose.time, dose.state, dose.amount) for dose in of_series] for of_series in dynamics.doses]
-        return Conditions(dynamics.origin, doses, dynamics.switches, min(solver.tolerance, _LOOSEST_TOLERANCE))
+        tolerance = min(solver.tolerance, _LOOSEST_TOLERANCE)
+        return Conditions(dynamics.origin, doses, dynamics.switches, tolerance, dynamics.logarithms_matter)
 
     def solver_of(self, f: RightHandSide, paths: "PathDraws") -> Solver:
         """It checks f, and traces it."""
         doses = [[Dose(*dose) for dose in of_series] for of_series in self.doses]
-        dynamics = Dynamics(f, self.origin, doses, self.switches)
+        dynamics = Dynamics(f, self.origin, doses, self.switches, logarithms_matter=self.logarithms_matter)
         state = paths.states[0, ..., 0]
         theta = paths.theta[:, 0]
         dynamics.check(state, theta)

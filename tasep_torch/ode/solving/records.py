@@ -10,6 +10,7 @@ _STIFF_OVER_ACCURATE = 6
 _NEARLY_UNSTABLE = 2.5  # time scales. Dormand-Prince is unstable from 3.3.
 _TIME_SCALES_IN_A_TRANSIENT = 300  # with room to spare. One that is too fast for the clock to show is still followed.
 _LOOSE_TOLERANCE = 1e-4  # below it the floor falls as its cube, for states that nearly die out and then return
+_LOWEST_FLOOR = 1e-270  # a state that starts at zero needs some
 
 
 class Mode(IntEnum):
@@ -47,11 +48,11 @@ class Settings(NamedTuple):
     most_stalls: Value  # tries in a row that do not move the time
 
     @staticmethod
-    def of(origin: float, tolerance: float, most_tries: int) -> "Settings":
+    def of(origin: float, tolerance: float, most_tries: int, logarithms_matter: bool = False) -> "Settings":
         """A back end fills in the stop."""
         # The explicit method follows a mode accurately in steps of about this many of its time scales.
         accurate_step = 4 * tolerance**0.2
         stiffness = min(_STIFF_OVER_ACCURATE * accurate_step, _NEARLY_UNSTABLE)
         most_stalls = _TIME_SCALES_IN_A_TRANSIENT / accurate_step
-        floor = tolerance * min(tolerance / _LOOSE_TOLERANCE, 1) ** 2
+        floor = _LOWEST_FLOOR if logarithms_matter else tolerance * min(tolerance / _LOOSE_TOLERANCE, 1) ** 2
         return Settings(0.0, origin, tolerance, floor, stiffness**2, float(most_tries), most_stalls)

@@ -134,7 +134,7 @@ class Solver:
         """For a solver that calls f itself."""
         tolerance = max(self.tolerance, _COARSE_TOLERANCE) if self._compiled.is_coarse else self.tolerance
         most_tries = self.most_steps + len(self.schedule.stops) + len(self._compiled.scanned_times)
-        floor = Settings.of(self.dynamics.origin, tolerance, most_tries).floor
+        floor = Settings.of(self.dynamics.origin, tolerance, most_tries, self.dynamics.logarithms_matter).floor
         return Limits(tolerance, cast(float, floor), most_tries)
 
     def course(self, theta: torch.Tensor) -> Course:
@@ -146,7 +146,8 @@ class Solver:
 
     def _solve_to_stops(self, batch: Batch) -> Solution:
         if self._compiled.trace is not None and self.obstacle is None:
-            settings = Settings.of(self.dynamics.origin, self.tolerance, self.limits.most_tries)
+            dynamics = self.dynamics
+            settings = Settings.of(dynamics.origin, self.tolerance, self.limits.most_tries, dynamics.logarithms_matter)
             try:
                 return self._solve_compiled(self._compiled.trace, batch, settings, may_postpone=True)
             except Untraceable as obstacle:  # the stiff step is too large
