@@ -4,7 +4,9 @@ The error at an item is the symmetric Kullback-Leibler divergence between its tr
 If the errors of all the items add up to ε², then to first order no posterior mean moves by more than ε posterior sds.
 """
 
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 
@@ -14,25 +16,30 @@ from .likelihood import LaplaceSurrogate
 from .pooling import Pooling, SeriesInterpolation
 from .windows import Windows
 
-# In posterior sds. After a run more is allowed, so that chance repeats none.
-BIAS_BEFORE_A_RUN = 0.01
-BIAS_AFTER_A_RUN = 0.03
 
-# The surrogate's bias is of second order in a window's spread, and costs only rejections.
-_BIAS_OF_POOLING = 0.3
+class Bias(NamedTuple):
+    """What is allowed, in posterior sds."""
+
+    of_answer: float
+    of_surrogate: float  # which is of second order in a window's spread, and costs only rejections
+
+
+BIAS_BEFORE_A_RUN = Bias(of_answer=0.01, of_surrogate=0.3)
+BIAS_AFTER_A_RUN = Bias(of_answer=0.03, of_surrogate=math.inf)  # more, so that chance repeats no run
+
 _MOST_WINDOWS_FOR_POOLING = 4096
 
 _NUMBERS_TO_CHECK = 2**24  # in the paths at the rows that are checked. Beyond that, evenly spaced rows stand for all.
 
 
-def resolved(posterior: Posterior[LaplaceSurrogate], points: torch.Tensor, allowed_bias: float) -> Pooling:
+def resolved(posterior: Posterior[LaplaceSurrogate], points: torch.Tensor, allowed: Bias) -> Pooling:
     """The surrogate's pooling, or a finer one, that serves these points, [coordinates, draws]. The first is typical."""
     pooling = posterior.likelihood.model.pooling
     if pooling.windows is None:
         return pooling
     check = _Check(posterior, points, pooling.windows)
     windows = pooling.windows
-    while (finer := windows.halved(check.too_wide(windows, allowed_bias))).count > windows.count:
+    while (finer := windows.halved(check.too_wide(windows, allowed))).count > windows.count:
         windows = finer
     return pooling if windows is pooling.windows else replace(pooling, windows=windows)
 
@@ -51,18 +58,18 @@ class _Check:
         own_scores = self._scores_at(self._checked.times)[self._checked.time_of_row, :, self._checked.series_of_row]
         self._true = self._blurred(own_scores[:, :, None]).log_softmax(1)
 
-    def too_wide(self, windows: Windows, allowed_bias: float) -> torch.Tensor:
+    def too_wide(self, windows: Windows, allowed: Bias) -> torch.Tensor:
         """[windows]"""
         at_nodes = self._blurred(self._scores_at(windows.means))
         window = windows.of_time[self._time_of_row]
         errors = _divergence(self._true, SeriesInterpolation(windows.means, self._checked)(at_nodes)).nanmean(1)
-        is_too_wide = _over_their_share(self._stride * window.bincount(errors, windows.count), allowed_bias**2)
+        is_too_wide = _over_their_share(self._stride * window.bincount(errors, windows.count), allowed.of_answer**2)
         if windows.count >= _MOST_WINDOWS_FOR_POOLING:
             return is_too_wide
         pooled = at_nodes[window * windows.grid.series_count + self._checked.series_of_row]
         spreads = _divergence(self._true[..., :1], pooled[..., :1])[:, 0]
         squared_biases = self._stride * window.bincount(spreads.square(), windows.count)
-        return is_too_wide | _over_their_share(squared_biases, _BIAS_OF_POOLING**2)
+        return is_too_wide | _over_their_share(squared_biases, allowed.of_surrogate**2)
 
     def _scores_at(self, times: torch.Tensor) -> torch.Tensor:
         """[times, components, series, draws]"""
