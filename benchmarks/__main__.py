@@ -17,6 +17,7 @@ from . import (
     plot,
     scaling,
     simulation,
+    topics,
     tracks,
     two_ranks,
 )
@@ -55,6 +56,7 @@ GROUPS = [
     gibbs.gibbs_on_gpu,
     identify.identify_on_cpu,
     tracks.ten_million_rows,
+    topics.topics_on_cpu,
     scaling.start_up,
     scaling.ten_times_the_size,
     limits.limits,

@@ -11,8 +11,6 @@ from .chain import Chain
 # Two chains in one mode label the doubtful documents differently, but hardly any of which both are sure.
 _SURE = 0.9
 _MOST_CONFLICTS = 0.01  # as a share of the documents
-
-_VERY_SURE = 0.99
 _STRAY_SDS = 6  # of a Poisson count, which none of a thousand draws should reach
 
 
@@ -53,11 +51,11 @@ class Mode(NamedTuple):
 
     def is_left_by(self, labels: np.ndarray) -> bool:
         """Whether any of these draws, [draws, documents], relabels far more of the sure documents than chance would."""
-        is_sure = self.probabilities.max(1) > _VERY_SURE
+        is_sure = self.probabilities.max(1) > _SURE
         strays = ((labels != self.probabilities.argmax(1)) & is_sure).sum(1)
         # The doubts are doubled, since they come from few sweeps under other weights.
         expected = 2 * (1 - self.probabilities.max(1))[is_sure].sum() + 1
-        return bool(strays.max() > expected + _STRAY_SDS * expected**0.5)
+        return bool(strays.max() > max(expected + _STRAY_SDS * expected**0.5, _MOST_CONFLICTS * len(is_sure)))
 
     def _differs_from(self, other: "Mode") -> np.ndarray:
         _, partner = linear_sum_assignment(self.probabilities.T @ other.probabilities, maximize=True)
