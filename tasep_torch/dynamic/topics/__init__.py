@@ -1,1 +1,1 @@
-"""Topics as components. `family` has the model, and `inference` the stages of its fit."""
+"""Topics as components. `family` has the model, `inference` the stages of its fit, and `following` its sampler."""

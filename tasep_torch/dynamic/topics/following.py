@@ -180,11 +180,10 @@ def _offers(guide: Guide, weights: np.ndarray) -> np.ndarray:
     document_count, topic_count = guide.densities.shape
     offers = np.empty((document_count, topic_count))
     for document in range(document_count):
+        group = guide.group[document]
         total = 0.0
         for topic in range(topic_count):
-            offers[document, topic] = math.sqrt(
-                weights[guide.group[document], topic] * guide.densities[document, topic]
-            )
+            offers[document, topic] = math.sqrt(weights[group, topic] * guide.densities[document, topic])
             total += offers[document, topic]
         scale = (1 - _EVEN_OFFERS) / total
         for topic in range(topic_count):

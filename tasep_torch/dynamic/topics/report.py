@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _NUMBERS_IN_WORDS = 2**23  # in all their draws, which bounds the size of a fit...
 _FEWEST_DRAWS = 32  # ... as far as this allows
 _SMALLEST_GAMMA_DRAW = 1e-280  # keeps the logarithm of a word's probability finite
+_LEAST_LIFT = 1.5  # over the other topics. Words with less come last, since ranks are coarse in a small vocabulary.
 _PRINTED_MODES = 5
 
 
@@ -80,6 +81,8 @@ def top_columns(words: torch.Tensor, count: int) -> list[list[int]]:
     frequency = words.mean((0, 1))
     exclusivity = frequency / frequency.sum(0)
     score = 1 / (1 / _ranks(frequency) + 1 / _ranks(exclusivity))
+    in_the_others = (frequency.sum(0) - frequency) / (len(frequency) - 1)
+    score -= words.shape[-1] * (frequency < _LEAST_LIFT * in_the_others)
     return score.argsort(dim=1, descending=True, stable=True)[:, :count].tolist()
 
 
