@@ -63,6 +63,7 @@ class GivenLatent:
     def evaluate(self, reference: torch.Tensor) -> Chains[torch.Tensor]:
         points, log_volume = self.transport.from_reference(reference)
         held = points.detach()
+        self.density.posterior.counts.points += held.shape[1]
         if self.steady_force is not None:
             self.watch.count(held.shape[1])
             energies = self.density.carry_to(held, self.latent).energies

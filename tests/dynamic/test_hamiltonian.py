@@ -41,6 +41,7 @@ def fit_growth(times=TIMES, data=COUNTS, **options):
         tt.constant_growth, times, data, **{"components": tt.Counts(), "seed": 0} | PRIORS | options
     )
     assert "Hamiltonian" in fit.sampler.kernel
+    assert fit.sampler.solves >= fit.sigma.numel()
     return fit
 
 
