@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 
+from ..core.random import Random
 from ..ode.inference.posterior import Posterior
 from .blur import blurred_scores
 from .likelihood import LaplaceSurrogate
@@ -29,7 +30,7 @@ BIAS_AFTER_A_RUN = Bias(of_answer=0.03, of_surrogate=math.inf)  # more, so that 
 
 _MOST_WINDOWS_FOR_POOLING = 4096
 
-_NUMBERS_TO_CHECK = 2**24  # in the paths at the rows that are checked. Beyond that, evenly spaced rows stand for all.
+_NUMBERS_TO_CHECK = 2**24  # in the paths at the rows that are checked. Beyond that, some rows stand for all.
 
 
 def resolved(posterior: Posterior[LaplaceSurrogate], points: torch.Tensor, allowed: Bias) -> Pooling:
@@ -52,7 +53,7 @@ class _Check:
         self._points = points
         grid = windows.grid
         self._stride = 1 + len(grid.time_of_row) * posterior.initial_prior.count * points.shape[1] // _NUMBERS_TO_CHECK
-        rows = grid.time_of_row.argsort()[:: self._stride]
+        rows = _one_in_each(grid.time_of_row.argsort(), self._stride)
         self._time_of_row = grid.time_of_row[rows]
         self._checked = grid.for_rows(rows)
         own_scores = self._scores_at(self._checked.times)[self._checked.time_of_row, :, self._checked.series_of_row]
@@ -80,6 +81,14 @@ class _Check:
         """[times × series, components, draws]"""
         sigma = self._posterior.likelihood.sigma(self._points[self._posterior.layout.nuisance])
         return blurred_scores(scores, sigma).transpose(1, 2).flatten(0, 1)
+
+
+def _one_in_each(rows: torch.Tensor, stride: int) -> torch.Tensor:
+    """At random from each stretch of so many, since a fixed place could keep missing a series whose rows recur."""
+    firsts = torch.arange(0, len(rows), stride, device=rows.device)
+    lengths = (len(rows) - firsts).clamp(max=stride)
+    places = (lengths * Random(0, rows.device).uniform(len(firsts))).ceil().long() - 1
+    return rows[firsts + places]
 
 
 def _divergence(log_weights: torch.Tensor, other_scores: torch.Tensor) -> torch.Tensor:

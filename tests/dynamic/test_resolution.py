@@ -11,7 +11,7 @@ from torch.distributions import Normal
 
 import tasep_torch as tt
 from tasep_torch.core.random import Random
-from tasep_torch.dynamic import centring, inference, pooling
+from tasep_torch.dynamic import centring, inference, pooling, resolution
 from tasep_torch.dynamic.exact import ExactDensity
 from tasep_torch.dynamic.resolution import BIAS_AFTER_A_RUN, BIAS_BEFORE_A_RUN, resolved
 from tasep_torch.dynamic.windows import Windows
@@ -58,6 +58,13 @@ def assert_energy_is_the_sum_over_items(f, times, log_odds_at, truth, **options)
     assert posterior.likelihood.model.pooling.windows.count < len(times) / 2
 
 
+def with_three_windows(posterior, modes):
+    fine = posterior.likelihood.model.pooling
+    row_sizes = posterior.likelihood.model.mixture.items.row_sizes
+    coarse = replace(fine, windows=Windows.of(fine.windows.grid, row_sizes, 3))
+    return centring.with_pooling(posterior, coarse, modes.points[0])
+
+
 @pytest.fixture
 def coarse_windows(monkeypatch):
     monkeypatch.setattr(pooling, "_FIRST_WINDOWS", 3)
@@ -73,6 +80,19 @@ def test_the_energy_on_either_side_of_a_dose_in_two_series():
 
     options = {"series": series, "initial_prior": np.array([[0, -2.0], [0, -1.0]]), "doses": [(6.3, 0, 3.0)]}
     assert_energy_is_the_sum_over_items(tt.constant_growth, times, log_odds_at, 0.4, **options)
+
+
+def test_no_series_is_passed_over_where_only_some_rows_are_checked(monkeypatch):
+    """The rows of two series alternate, and only the second has a dose."""
+    times = np.repeat(np.linspace(0, 10, 500), 2)
+    series = np.arange(len(times)) % 2
+    counts = draw_labels(0.4 * times - 2 - 3 * series * (times > 6.3))
+    options = {"series": series, "initial_prior": [0, -2], "doses": [[], [(6.3, 0, 3.0)]], "sigma": 1e-3}
+    posterior, modes = centred_posterior(tt.constant_growth, times, counts, prior=Normal(0, 1), **options)
+    posterior = with_three_windows(posterior, modes)
+    monkeypatch.setattr(resolution, "_NUMBERS_TO_CHECK", len(times) * 4)  # for every other row
+    nodes = resolved(posterior, modes.points.T, BIAS_AFTER_A_RUN).windows.means
+    assert (nodes - 6.3).abs().min() < 0.1
 
 
 @pytest.mark.usefixtures("coarse_windows")
@@ -119,8 +139,7 @@ def test_no_run_is_repeated_for_the_sake_of_the_surrogate():
     times = own_times(1000, 10)
     options = {"prior": Normal(0, 1), "initial_prior": [0, -5], "sigma": 1e-3}
     posterior, modes = centred_posterior(tt.constant_growth, times, draw_labels(times - 5), **options)
-    fine = posterior.likelihood.model.pooling
-    coarse = replace(fine, windows=Windows.of(fine.windows.grid, fine.windows.sizes, 3))
-    posterior = centring.with_pooling(posterior, coarse, modes.points[0])
+    posterior = with_three_windows(posterior, modes)
+    coarse = posterior.likelihood.model.pooling
     assert resolved(posterior, modes.points.T, BIAS_BEFORE_A_RUN) is not coarse
     assert resolved(posterior, modes.points.T, BIAS_AFTER_A_RUN) is coarse
