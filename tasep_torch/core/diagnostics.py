@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 
 from .checks import number
 
+_ONE_SD_QUANTILES = (0.1587, 0.8413)
 _FEWEST_DRAWS = 4  # each half of a chain needs two for its variance
 _LARGEST_SCORE = 4  # sds. Unclipped, one far draw could hide any disagreement in the variance that it adds.
 
@@ -80,6 +81,12 @@ def quantiles(values: torch.Tensor, *levels: float) -> torch.Tensor:
     ascending, _ = _sort(values)
     place = values.new_tensor(levels) * (values.shape[-1] - 1)
     return torch.lerp(ascending[..., place.floor().long()], ascending[..., place.ceil().long()], place.frac())
+
+
+def robust_sd(values: torch.Tensor) -> torch.Tensor:
+    """[...], along the last dimension: half the width of the interval that would hold ±1 sd of a normal."""
+    low, high = quantiles(values, *_ONE_SD_QUANTILES).unbind(-1)
+    return (high - low) / 2
 
 
 def _scores_by_superchain(draws: torch.Tensor, superchains: int) -> torch.Tensor:

@@ -16,6 +16,10 @@ from .resolution import BIAS_AFTER_A_RUN, resolved
 from .start.find import Start, find_start
 
 _MOST_UNKNOWNS_FOR_DELAYED_ACCEPTANCE = 12  # where HMC would serve too
+# Components that overlap can trade places or merge. HMC wanders among such shapes, where a learnt proposal jumps.
+_MOST_UNKNOWNS_TO_FALL_BACK = 30
+_EXTENSIONS_BEFORE_FALLING_BACK = 6
+_DRAWS_TO_RECENTRE = 256
 _DRAWS_FOR_RESOLUTION = 32
 
 
@@ -40,10 +44,19 @@ def _sample(centred: Centred, effort: Effort, random: Random) -> Sampled[Laplace
     """The samplers of `fit_ode` follow curved ridges and cross between modes. HMC bears many more unknowns."""
     posterior = centred.posterior.with_new_counts()
     has_many_unknowns = posterior.prior.size > _MOST_UNKNOWNS_FOR_DELAYED_ACCEPTANCE
-    wants_hmc = has_many_unknowns or bool(posterior.likelihood.model.mixture.conjugate)
-    if wants_hmc and len(centred.modes.points) == 1 and is_nearly_linear(posterior, centred.modes, random):
+    has_conjugate = bool(posterior.likelihood.model.mixture.conjugate)
+    wants_hmc = has_many_unknowns or has_conjugate
+    if not (wants_hmc and len(centred.modes.points) == 1 and is_nearly_linear(posterior, centred.modes, random)):
+        return sample_posterior(posterior, centred.modes, effort, random)
+    if has_conjugate or posterior.prior.size > _MOST_UNKNOWNS_TO_FALL_BACK:
         return sample_by_hmc_within_gibbs(posterior, centred.modes, effort, random)
-    return sample_posterior(posterior, centred.modes, effort, random)
+
+    first_try = effort._replace(extensions=min(effort.extensions, _EXTENSIONS_BEFORE_FALLING_BACK))
+    sampled = sample_by_hmc_within_gibbs(posterior, centred.modes, first_try, random)
+    if sampled.draws.converged or sampled.draws.stopped or first_try == effort:
+        return sampled
+    posterior = sampled.posterior.recentred(sampled.draws.snapshots.points[:, -_DRAWS_TO_RECENTRE:])
+    return sample_posterior(posterior, centred.modes, effort, random)._replace(fell_back=True)
 
 
 def _finer_pooling(sampled: Sampled[LaplaceSurrogate]) -> Pooling | None:

@@ -16,7 +16,9 @@ from typing import TYPE_CHECKING, Self
 import torch
 
 from ..core.devices import slices
+from ..core.diagnostics import robust_sd
 from ..core.random import Random
+from ..mcmc.base import infinite_unless_finite
 from ..ode.inference.surrogate import Surrogate
 from ..ode.priors import Prior
 from . import laplace
@@ -34,9 +36,14 @@ _DENSITIES_PER_SOLVE = 1500  # of a component at an item, which cost about as mu
 _FEWEST_STEPS_PER_CORRECTION = 2
 _MOST_STEPS_PER_CORRECTION = 20
 
-# The samplers' surrogate is refined by the items themselves where they are this cheap, and say this little.
+# The tails of the items' likelihood can be far heavier than a parabola's, and no sampler would show what it never
+# proposes. So the items themselves refine the samplers' surrogate where its error has more than this sd, in nats.
+_ERROR_TO_REFINE = 0.7
+# Cheap items refine it sooner, and from the first if they say little.
 _CHEAP_ITEMS = 10  # solves
+_ERROR_TO_REFINE_CHEAPLY = 0.15
 _LITTLE_INFORMATION = 100  # in a series, about the contrast that it knows least
+_CHAINS_FOR_THE_ERROR = 64
 
 _FEWEST_CHAINS_PER_SLICE = 16
 _PAIRS_TO_EXPAND_OVER = 4  # of opposite draws of y
@@ -91,13 +98,15 @@ class LaplaceSurrogate(Surrogate):
         is_shared = torch.arange(items.groups.count, device=self.times.device) < model.pooling.shared_count
         self._is_shared = is_shared[:, None, None]
 
-        cost_in_solves = items.density_count / _DENSITIES_PER_SOLVE
+        self.cost_of_correction = items.density_count / _DENSITIES_PER_SOLVE
         information = grid.by_time((expansion.axes * expansion.curvature[:, None]) @ expansion.axes.mT).sum(0)
         says_little = bool(torch.linalg.eigvalsh(information).min() < _LITTLE_INFORMATION)
-        self._is_refined = cost_in_solves < _CHEAP_ITEMS and says_little
-        extra_steps = 0 if self._is_refined else int(cost_in_solves)
-        self.cost_of_correction = cost_in_solves
-        self.steps_per_correction = min(_FEWEST_STEPS_PER_CORRECTION + extra_steps, _MOST_STEPS_PER_CORRECTION)
+        self.is_refined = self.cost_of_correction < _CHEAP_ITEMS and says_little
+
+    @property
+    def steps_per_correction(self) -> int:
+        extra_steps = 0 if self.is_refined else int(self.cost_of_correction)
+        return min(_FEWEST_STEPS_PER_CORRECTION + extra_steps, _MOST_STEPS_PER_CORRECTION)
 
     def residuals(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
         along_axes = torch.baddbmm(self._centre, self._onto_axes, self.scores(path, nuisance), beta=-1)
@@ -120,8 +129,7 @@ class LaplaceSurrogate(Surrogate):
         return twice_each.flatten(0, 1).sum(0) / 2 - of_parameters
 
     def energy_of(self, path: torch.Tensor, theta: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
-        """Where items say little, their likelihood is far from normal, and the expansion would miss its tails."""
-        if self._is_refined:
+        if self.is_refined:
             return self.refined_energy(path, nuisance)
         return super().energy_of(path, theta, nuisance)
 
@@ -150,7 +158,11 @@ class LaplaceSurrogate(Surrogate):
         offsets = centre.new_zeros(_PAIRS_TO_EXPAND_OVER, *centre.shape)
         offsets[:, :shared] = (onto_axes.mT @ (sds * (onto_axes @ signs))).permute(2, 0, 1)
         draws = centre + torch.cat([offsets, -offsets]) if shared else centre[None]
-        return type(self)(self.model, draws, self.component_points(nuisance).mean(1))
+        recentred = type(self)(self.model, draws, self.component_points(nuisance).mean(1))
+        if nuisance.shape[1] >= _CHAINS_FOR_THE_ERROR:
+            some = slice(_CHAINS_FOR_THE_ERROR)
+            recentred.is_refined |= self.is_refined or recentred._errs(path[..., some], nuisance[:, some])
+        return recentred
 
     def correction(self, posterior: "Posterior") -> ExactDensity:
         return ExactDensity(posterior)
@@ -175,6 +187,13 @@ class LaplaceSurrogate(Surrogate):
     def _corner(self) -> torch.Tensor:
         """A z of ±1, [shared groups, axes, 1]. With its opposite it is a rule of quadrature."""
         return _fixed_signs(self.times.device, *self.noise_map.shape, 1)
+
+    def _errs(self, path: torch.Tensor, nuisance: torch.Tensor) -> bool:
+        """Whether the parabolas are too far from the refined energy, over these chains."""
+        no_theta = nuisance[:0]
+        errors = self.refined_energy(path, nuisance) - self.energy(self.residuals(path, no_theta, nuisance), nuisance)
+        allowed = _ERROR_TO_REFINE_CHEAPLY if self.cost_of_correction < _CHEAP_ITEMS else _ERROR_TO_REFINE
+        return bool(robust_sd(infinite_unless_finite(errors)) > allowed)
 
     def _shift(self, nuisance: torch.Tensor) -> torch.Tensor:
         return self.component_points(nuisance) - self.centre_point[:, None]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from ...core.diagnostics import quantiles
+from ...core.diagnostics import quantiles, robust_sd
 from ...core.random import Random
 from ...mcmc.importance_sampling import learn_proposal
 from ...mcmc.watch import Watch
@@ -20,7 +20,6 @@ from .posterior import Posterior
 
 _MOST_STEPS = 10_000  # of a path. The check must not take longer than the fit.
 _BATCH = 1024
-_MEDIAN_AND_ONE_SD = (0.1587, 0.5, 0.8413)  # quantiles, which a long tail does not sway
 
 # In true sds, and as the draws' sd over the true one. Intervals that are too wide mislead less than those too narrow.
 _NOTABLE_BIAS = 0.5
@@ -65,8 +64,7 @@ def check_against_solver(
 
 
 def _middle_and_width(values: torch.Tensor) -> CentreAndWidth:
-    low, median, high = quantiles(values, *_MEDIAN_AND_ONE_SD).unbind(-1)
-    return CentreAndWidth(median, (high - low) / 2)
+    return CentreAndWidth(quantiles(values, 0.5)[..., 0], robust_sd(values))
 
 
 def _true_points(posterior: Posterior, centre: torch.Tensor, random: Random) -> _TruePoints | None:

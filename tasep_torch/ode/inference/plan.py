@@ -76,7 +76,9 @@ def plan_pcn(posterior: Posterior, kernel: PCN, chains: int | None) -> Plan:
 
 
 def _cost_of_proposal(posterior: Posterior) -> float:
-    return max(posterior.numbers_per_path / _NUMBERS_IN_A_SMALL_PATH, 1)
+    surrogate = posterior.surrogate
+    of_items = surrogate.cost_of_correction if surrogate is not None and surrogate.is_refined else 0
+    return max(posterior.numbers_per_path / _NUMBERS_IN_A_SMALL_PATH, 1) + of_items
 
 
 def _cost_of_draw(posterior: Posterior, proposals: int) -> float:

@@ -17,7 +17,6 @@ from ..result.paths import Conditions, PathDraws
 from ..systems import names_of_states
 from .posterior import Posterior, SomeLikelihood
 
-_ONE_SD_QUANTILES = (0.1587, 0.8413)
 _DRAWS_FOR_WIDTHS = 8192  # enough for a width to about 1%, and quick to sort
 
 _STOPPED = (
@@ -128,9 +127,8 @@ def _width_ratios(prior: Prior, points: torch.Tensor) -> torch.Tensor:
     """[count]: the posterior's width in standard coordinates, in which the prior's is one."""
     pooled = points.flatten(1)
     some = pooled[:, :: max(pooled.shape[1] // _DRAWS_FOR_WIDTHS, 1)]
-    low, high = diagnostics.quantiles(some, *_ONE_SD_QUANTILES).unbind(-1)
     ratios = []
-    for part, widths in zip(prior.parts, ((high - low) / 2).split(prior.sizes), strict=True):
+    for part, widths in zip(prior.parts, diagnostics.robust_sd(some).split(prior.sizes), strict=True):
         value_count = part.shape.numel()
         if part.size == value_count:
             ratios.append(widths)

@@ -136,7 +136,10 @@ class _Sampler(Generic[SomeLikelihood]):
         batch = max(proposals_per_batch(self.posterior), fewest_points)
         pilot = learn_proposal(self.posterior, self.proposal, batch, self.random, self.watch)
         self.proposal = pilot.proposal
+        was_refined = _is_refined(self.posterior)
         self.posterior = _recentred(self.posterior, pilot.points)
+        if _is_refined(self.posterior) and not was_refined:  # its tails are new
+            return self._run_pilot(fewest_points)
         if pilot.trusted and self.posterior.surrogate is None:
             self.known_sd = pilot.sd
         return pilot
@@ -194,3 +197,7 @@ class _Sampler(Generic[SomeLikelihood]):
 
 def _recentred(posterior: Posterior[SomeLikelihood], points: torch.Tensor) -> Posterior[SomeLikelihood]:
     return posterior.recentred(points[:, :_PROBES])
+
+
+def _is_refined(posterior: Posterior) -> bool:
+    return posterior.surrogate is not None and posterior.surrogate.is_refined

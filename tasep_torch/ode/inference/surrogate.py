@@ -20,11 +20,16 @@ if TYPE_CHECKING:
 class Surrogate(Likelihood):
     """An approximate likelihood, which is best near the points that it was centred on.
 
-    Its times need not be sorted, and its `energy_of` may be nearer the exact one than the parabolas of `energy` are.
+    Its times need not be sorted.
     """
 
+    is_refined: bool  # whether `energy_of` goes beyond the parabolas, at the cost of a correction or two
     cost_of_correction: float  # of the exact likelihood, in solves of a small problem
-    steps_per_correction: int  # so many steps on the surrogate cost about as much as one correction
+
+    @property
+    @abstractmethod
+    def steps_per_correction(self) -> int:
+        """So many steps on the surrogate cost about as much as one correction."""
 
     @abstractmethod
     def recentred(self, path: torch.Tensor, nuisance: torch.Tensor) -> Self:
