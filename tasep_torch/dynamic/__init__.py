@@ -1,5 +1,5 @@
 """Mixtures whose weights follow an ODE.
 
-Read `fit` first, and then `likelihood` and `correction`, which say how the fit is made both cheap and exact. The kinds
-of data are in `components`, and `draw` simulates them.
+Read `inference` first. `start` finds the mode, `likelihood` is a cheap surrogate about it, and `exact` is the density
+that the draws follow. The kinds of data are in `components` and `topics`, and `draw` simulates them.
 """

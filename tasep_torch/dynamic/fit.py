@@ -56,14 +56,13 @@ def fit_ode_mixture(
 ) -> ODEMixtureFit:
     """Draw from the posterior of θ, where dx/dt = f(t, x, θ) drives the weights of a mixture.
 
-    The weights at time t are softmax(y), with y ~ N(x(t), σ²). The components' parameters are inferred too. MCMC runs
-    as in `fit_ode`, on a Laplace approximation of the items' likelihood, and delayed acceptance makes its draws exact.
+    The weights at time t are softmax(y), with y ~ N(x(t), σ²). The components' parameters are inferred too. The draws
+    follow the exact posterior, whether the items share their times or each has its own.
 
     Args:
         f: As for `fit_ode`, with one state for each component.
         times: [rows], in any order: numbers, or dates, for a clock of days since the first.
-            Rows of one time and series share their y. If most items have a time to
-            themselves, neighbouring times are pooled into windows, which is an approximation.
+            Rows of one time and series share their y.
         data: [rows, ...], as the components take it. A DataFrame of counts names them by its columns.
         components: `Counts()`, `Gaussians(k)`, `Topics(k)`, `Species(k, hops)`, or your own `Components`.
         prior: Of θ, as for `fit_ode`.
@@ -71,7 +70,8 @@ def fit_ode_mixture(
         initial_prior: Of the states at the first time, [states] or [series, states]. Weak if left out.
             A dict goes by the components' names, or else gives them theirs.
         link: "softmax", or "proportional" for weights in proportion to the states, with the noise on their logarithms.
-        sigma: The noise's sd: a number or a prior. LogNormal(−2, 1) if left out.
+        sigma: The noise's sd: a number or a prior. If left out, LogNormal(−2, 1), or HalfNormal(0.2) where hardly
+            any items share a time.
         doses: Amounts that are added to the states, as for `fit_ode`. Their times may be dates.
         switches: The times at which `f` jumps, as for `fit_ode`, or the dates.
         guess: Values of θ to start from, as for `fit_ode`. They are tried once each component has its state.

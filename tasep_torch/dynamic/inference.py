@@ -37,7 +37,7 @@ def infer_from(problem: Problem, start: Start, effort: Effort, random: Random) -
         sampled = _sample(centred, effort, random)
     draws = with_paths(sampled)
     draws = draws._replace(findings=(*start.findings, *draws.findings))
-    return draws, report_mixture(draws, problem.grid)
+    return draws, report_mixture(draws, start.windows)
 
 
 def _sample(centred: Centred, effort: Effort, random: Random) -> Sampled[LaplaceSurrogate]:

@@ -8,7 +8,6 @@ import torch
 from ..mcmc.chains import Chains, take
 from ..ode.inference.report import PosteriorDraws
 from .exact import ExactDensity, Latent
-from .groups import Grid
 from .items import Parameters
 from .likelihood import LaplaceSurrogate
 from .links import as_log_weights
@@ -26,8 +25,8 @@ class MixtureReport(NamedTuple):
     observed_sizes: torch.Tensor  # [series, times], the number of those items
 
 
-def report_mixture(draws: PosteriorDraws[LaplaceSurrogate], grid: Grid) -> MixtureReport:
-    """The grid is on the rows' own times."""
+def report_mixture(draws: PosteriorDraws[LaplaceSurrogate], windows: Windows) -> MixtureReport:
+    """The windows are over all the rows. Lone items have no shares to show but those of their window."""
     density = ExactDensity(draws.posterior)
     model = draws.posterior.likelihood.model
     snapshots: Chains[Latent] = draws.run.snapshots
@@ -35,8 +34,7 @@ def report_mixture(draws: PosteriorDraws[LaplaceSurrogate], grid: Grid) -> Mixtu
     some = take(snapshots, slice(None, None, max(len(snapshots.energy) // _DRAWS_FOR_LABELS, 1)))
     by_row = _expected_counts(density, some)
 
-    if model.pooling.windows is not None:
-        grid = Windows.of(grid, model.mixture.items.row_sizes, model.pooling.windows.count).pooled
+    grid = windows.grid if model.pooling.windows is None else windows.pooled
     counts = grid.by_time(grid.groups.sum_rows(by_row)).transpose(0, 1)
     return MixtureReport(
         weights=weights,

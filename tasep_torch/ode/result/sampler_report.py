@@ -9,14 +9,14 @@ class SamplerReport:
 
     Attributes:
         kernel: "independence Metropolis", "t-preconditioned Crank-Nicolson" or "Hamiltonian Monte Carlo". For a
-            mixture, " with delayed acceptance" follows.
+            mixture, " with delayed acceptance" or " within Gibbs" follows.
         acceptance_rate: The share of the proposals that were accepted. Under delayed acceptance, at both stages.
         divergences: The number of proposals that were rejected because their energy was NaN or infinite, as when a
             path blows up, or because the integrator of Hamiltonian Monte Carlo went unstable. Many of the last kind
             warn that the chains may have missed a part of the posterior.
         solver_steps: The number of steps that the solver tries on a typical path. None for gradient matching, which
             solves nothing.
-        fell_back: Whether independence Metropolis failed its checks, so that Crank-Nicolson steps took over.
+        fell_back: Whether the first sampler failed its checks, so that another took over.
         stopped: Whether the time limit or Ctrl-C ended the run before it had converged.
         solves: The number of proposals for which the ODE was solved, those of the warm-up included.
         unsolved: How many of those were rejected only because the solver gave up. Their paths were not blowing up,
