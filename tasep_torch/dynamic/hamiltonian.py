@@ -54,7 +54,7 @@ _LONGEST_DURATION = 12.0
 # Under a steady force one step is exact, and costs half as much. Past a quarter turn it makes up for some rejections.
 _EXACT_FLOW = HMC(step_size=math.pi, duration=1.8)
 _STEADY_TRIALS = 3  # steps
-_LEAST_STEADY_ACCEPTANCE = 0.5
+_LEAST_STEADY_ACCEPTANCE = 0.65
 _STEADY_Z_UPDATE_SHARE = 0.08  # such an acceptance shows that z hardly sways the point
 
 
