@@ -15,6 +15,7 @@ from ..ode.result.named_draws import Axes, Axis
 from ..ode.result.timeline import Timeline
 from ..ode.systems import RightHandSide, constant_growth
 from .dates import Calendar, Dates, on_clock
+from .links import scores_of
 from .names import SeriesName
 from .topics.report import TopicReport, top_columns
 
@@ -184,8 +185,7 @@ class ODEMixtureFit(ODEFit):
         random = Random(self.seed, times.device)
 
         def weights_of(states: torch.Tensor) -> torch.Tensor:
-            # The solver's error can take an abundance that has died out just below zero.
-            scores = states.clamp(min=0).log() if self._logarithmic else states
+            scores = scores_of(states, self._logarithmic)
             if noisy:
                 scores = scores + self._paths_sigma * random.normal(*scores.shape)
             return scores.softmax(1)

@@ -14,7 +14,8 @@ from tests.oracles.logistic_regression import logistic_regression
 from tests.oracles.mixture_components import Counts, truths
 from tests.oracles.small_mixtures import Problem
 from tests.oracles.small_odes import Unknown
-from tests.surveys.mixtures import RIGHT, case_of, family_of, judge
+from tests.surveys.fits import RIGHT, family_of
+from tests.surveys.mixtures import FAMILIES, case_of, judge
 
 STANDARD_ERRORS = 4
 
@@ -109,7 +110,7 @@ def scores_by_scipy(problem, times):
     return np.transpose([path[time] for time in times])
 
 
-@pytest.mark.parametrize("index", [0, 1, 2, 6, 7, 8, 32, 78], ids=family_of)
+@pytest.mark.parametrize("index", [0, 1, 2, 6, 7, 8, 32, 78], ids=lambda index: family_of(index, FAMILIES))
 def test_each_closed_form_solves_its_ode(index):
     problem = case_of(index).problem
     times = np.linspace(0, problem.times.max(), 8)
@@ -118,7 +119,7 @@ def test_each_closed_form_solves_its_ode(index):
     np.testing.assert_allclose(scores_by_scipy(problem, problem.origin + times), exact, atol=1e-3)
 
 
-@pytest.mark.parametrize("index", [6, 15], ids=family_of)
+@pytest.mark.parametrize("index", [6, 15], ids=lambda index: family_of(index, FAMILIES))
 def test_the_survey_passes(index):
     outcome = judge(case_of(index))
     assert outcome.verdict == RIGHT, str(outcome)

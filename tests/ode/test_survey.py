@@ -10,7 +10,8 @@ from scipy import integrate, special, stats
 from tests.oracles.adaptive_quadrature import posterior_moments
 from tests.oracles.ode_families import FAMILIES
 from tests.oracles.small_odes import Noise, Unknown, truth_of
-from tests.surveys.odes import RIGHT, case_of, family_of, judge
+from tests.surveys.fits import RIGHT, family_of
+from tests.surveys.odes import FAMILIES, case_of, judge
 
 QUADRATURE_ERROR = 0.01  # in sds: a tenth of what the survey allows a fit
 
@@ -101,7 +102,7 @@ def test_each_closed_form_solves_its_ode(index):
             np.testing.assert_allclose(solved[seen], exact[seen], atol=1e-5 * abs(exact[seen]).max())
 
 
-@pytest.mark.parametrize("index", [2, 3, 6, 10, 13, 17], ids=family_of)
+@pytest.mark.parametrize("index", [2, 3, 6, 10, 13, 17], ids=lambda index: family_of(index, FAMILIES))
 def test_the_survey_passes(index):
     outcome = judge(case_of(index))
     assert outcome.verdict == RIGHT, str(outcome)

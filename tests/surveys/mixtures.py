@@ -7,29 +7,29 @@ It also gives each mean's distance from the maximum: with σ near 0, from logist
 That is no verdict, since the exact mean of a skewed posterior is some way from there too.
 """
 
-import argparse
 import sys
 import time
 import warnings
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 import tasep_torch as tt
 from tests.oracles.mixture_components import Counts
 from tests.oracles.small_mixtures import NEAR_ZERO, Problem
-from tests.surveys.mixtures_families import FAMILIES
-from tests.surveys.odes import (
+from tests.surveys.fits import (
     MOST_MEAN_ERROR,
     MOST_SD_ERROR,
     MOST_SECONDS,
-    MOST_SHARE_RAISED,
     RAISED,
     RIGHT,
     WRONG,
-    _cpu_limit,
+    cpu_limit,
+    family_of,
+    have_failed,
+    outcomes_asked_for,
 )
+from tests.surveys.mixtures_families import FAMILIES
 
 LEVEL = 0.9
 COVERAGE_ERRORS = 3  # standard errors that the coverage may be from the level
@@ -127,23 +127,19 @@ class Coverage(NamedTuple):
         return f"{self.share:.1%} ± {self.standard_error:.1%}"
 
 
-def family_of(index):
-    return list(FAMILIES)[index % len(FAMILIES)]
-
-
 def case_of(index, seed=0):
     random = np.random.default_rng([seed, index])
     while True:
-        problem = FAMILIES[family_of(index)](random)
+        problem = FAMILIES[family_of(index, FAMILIES)](random)
         data = problem.draw_data(random)
         if not isinstance(problem.components, Counts) or data[problem.series == 0].sum(0).min() >= FEWEST_SEEN:
-            return Case(index, family_of(index), problem, data, seed=int(random.integers(2**63)))
+            return Case(index, family_of(index, FAMILIES), problem, data, seed=int(random.integers(2**63)))
 
 
 def judge(case, most_seconds=MOST_SECONDS):
     start = time.process_time()
     try:
-        with _cpu_limit(most_seconds), warnings.catch_warnings(record=True, action="always") as caught:
+        with cpu_limit(most_seconds), warnings.catch_warnings(record=True, action="always") as caught:
             fit = tt.fit_ode_mixture(**case.problem.arguments(case.data), seed=case.seed)
     except Exception as error:
         return Outcome(case, time.process_time() - start, errors=[], covered=[], warned=[], raised=error)
@@ -216,26 +212,13 @@ def _row(label, outcomes):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=104, help="how many problems, over all the families")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", nargs="+", choices=FAMILIES, default=FAMILIES, help="skip the other families")
-    parser.add_argument("--index", nargs="+", type=int, help="run just these problems")
-    parser.add_argument("--most-seconds", type=float, default=MOST_SECONDS, help="of CPU for one fit")
-    options = parser.parse_args()
-    torch.set_num_threads(1)
-
     outcomes = []
-    for index in options.index or range(options.count):
-        if family_of(index) in options.only:
-            outcomes.append(judge(case_of(index, options.seed), options.most_seconds))
-            print(outcomes[-1], flush=True)
+    for outcome in outcomes_asked_for(__doc__, FAMILIES, 104, case_of, judge):
+        outcomes.append(outcome)
+        print(outcome, flush=True)
     _print_table(outcomes)
     print(f"\n{time.process_time():.0f} CPU seconds")
-
-    verdicts = [outcome.verdict for outcome in outcomes]
-    too_many_raised = verdicts.count(RAISED) > MOST_SHARE_RAISED * len(verdicts)
-    sys.exit(bool(WRONG in verdicts or too_many_raised or Coverage.of(outcomes).is_wrong))
+    sys.exit(bool(have_failed(outcomes) or Coverage.of(outcomes).is_wrong))
 
 
 if __name__ == "__main__":

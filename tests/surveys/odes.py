@@ -4,32 +4,32 @@ Run it as `python -m tests.surveys.odes`. Problem `n` is the same in every run w
 wrong, or if more than 2% raise.
 """
 
-import argparse
-import signal
 import sys
 import time
 import warnings
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 import tasep_torch as tt
 from tests.oracles.ode_families import FAMILIES
 from tests.oracles.small_odes import Problem
+from tests.surveys.fits import (
+    MOST_MEAN_ERROR,
+    MOST_SD_ERROR,
+    MOST_SECONDS,
+    RAISED,
+    RIGHT,
+    WRONG,
+    cpu_limit,
+    family_of,
+    have_failed,
+    outcomes_asked_for,
+)
 from tests.surveys.odes_calls import Call, random_call
 
-# A converged fit has a Monte Carlo error of at most 0.025 sd, and these are four times that.
-MOST_MEAN_ERROR = 0.1
-MOST_SD_ERROR = 0.1
-MOST_SHARE_RAISED = 0.02
-MOST_SECONDS = 60  # of CPU, after which a fit counts as having raised
 STANDARD_ERRORS = 4
 
-RIGHT = "right"
-WRONG = "wrong"
-RAISED = "raised"
 RARE_TAIL = "rare tail"  # an sd hangs on values so rare that as many exact draws could be as far off
 VERDICTS = [RIGHT, WRONG, RAISED, RARE_TAIL]
 
@@ -86,35 +86,17 @@ class Outcome(NamedTuple):
         return f"{heading} {'; '.join(facts)}".replace("\n", " ")
 
 
-def family_of(index):
-    return list(FAMILIES)[index % len(FAMILIES)]
-
-
 def case_of(index, seed=0):
     random = np.random.default_rng([seed, index])
-    problem = FAMILIES[family_of(index)](random)
+    problem = FAMILIES[family_of(index, FAMILIES)](random)
     data = problem.draw_data(random)
-    return Case(index, family_of(index), problem, data, random_call(random, problem, data))
-
-
-@contextmanager
-def _cpu_limit(seconds):
-    def stop(*_):
-        raise TimeoutError(f"no answer in {seconds} CPU seconds")
-
-    before = signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, before)
+    return Case(index, family_of(index, FAMILIES), problem, data, random_call(random, problem, data))
 
 
 def judge(case, most_seconds=MOST_SECONDS):
     start = time.process_time()
     try:
-        with _cpu_limit(most_seconds), warnings.catch_warnings(record=True, action="always") as caught:
+        with cpu_limit(most_seconds), warnings.catch_warnings(record=True, action="always") as caught:
             fit = tt.fit_ode(**case.call.arguments)
     except Exception as error:
         return Outcome(case, time.process_time() - start, errors=[], warned=[], raised=error)
@@ -165,27 +147,14 @@ def _row(label, outcomes):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=200, help="how many problems, over all the families")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", nargs="+", choices=FAMILIES, default=FAMILIES, help="skip the other families")
-    parser.add_argument("--index", nargs="+", type=int, help="run just these problems")
-    parser.add_argument("--most-seconds", type=float, default=MOST_SECONDS, help="of CPU for one fit")
-    options = parser.parse_args()
-    torch.set_num_threads(1)
-
     outcomes = []
-    for index in options.index or range(options.count):
-        if family_of(index) in options.only:
-            outcome = judge(case_of(index, options.seed), options.most_seconds)
-            outcomes.append(outcome)
-            if outcome.verdict != RIGHT or outcome.warned:
-                print(outcome, flush=True)
+    for outcome in outcomes_asked_for(__doc__, FAMILIES, 200, case_of, judge):
+        outcomes.append(outcome)
+        if outcome.verdict != RIGHT or outcome.warned:
+            print(outcome, flush=True)
     _print_table(outcomes)
     print(f"\n{time.process_time():.0f} CPU seconds")
-
-    verdicts = [outcome.verdict for outcome in outcomes]
-    sys.exit(WRONG in verdicts or verdicts.count(RAISED) > MOST_SHARE_RAISED * len(verdicts))
+    sys.exit(have_failed(outcomes))
 
 
 if __name__ == "__main__":
