@@ -11,7 +11,7 @@ from tests.oracles.adaptive_quadrature import posterior_moments
 from tests.oracles.ode_families import FAMILIES
 from tests.oracles.small_odes import Noise, Unknown, truth_of
 from tests.surveys.fits import RIGHT, family_of
-from tests.surveys.odes import FAMILIES, case_of, judge
+from tests.surveys.odes import case_of, judge
 
 QUADRATURE_ERROR = 0.01  # in sds: a tenth of what the survey allows a fit
 
