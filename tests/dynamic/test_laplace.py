@@ -48,7 +48,7 @@ def test_derivatives_match_finite_differences(family):
     case = plain.draw_case(family, 2 if family in ("plane", "independent") else 3, [37, 0, 1, 2], rng)
     point = rng.normal(0, 0.3, case.mixture.prior.size)
     scores = rng.normal(size=(4, case.mixture.items.component_count))
-    found = differentiate(case.mixture, torch.from_numpy(scores[None]), torch.from_numpy(point), 0)
+    found = differentiate(case.mixture, torch.from_numpy(scores[None]), torch.from_numpy(point))
 
     def slopes(scores, point):
         """Each group's, [components + parameters, groups]."""
@@ -102,7 +102,7 @@ def test_small_groups_and_late_components_keep_their_total_curvature(size, separ
     is_early = time < -0.5
     scores = np.stack([0 * time, time, np.where(is_early, -69, 3 * time)], 1)
     mixture, point = clusters(scores, size, separation, rng)
-    exact = differentiate(mixture, torch.from_numpy(scores[None]), point, 0)
+    exact = differentiate(mixture, torch.from_numpy(scores[None]), point)
     expansion = laplace.expand(mixture, torch.from_numpy(scores) @ BASIS.T, point)
     assert_has_a_peak(expansion)
     curvature = in_scores(expansion)

@@ -8,7 +8,7 @@ import torch
 from tasep_torch.mcmc.run import SUPERCHAINS
 from tasep_torch.ode.inference.plan import plan_independence, plan_pcn
 
-MILLION_ITEMS = SimpleNamespace(cost_of_correction=2000, steps_per_correction=20)
+MILLION_ITEMS = SimpleNamespace(is_refined=False, cost_of_correction=2000, steps_per_correction=20)
 
 
 def posterior(numbers_per_path, surrogate=None):
