@@ -39,10 +39,13 @@ class Centred(NamedTuple):
     modes: Modes
 
 
-def centre_on_start(problem: Problem, pooling: Pooling, start: Start, deadline: float, random: Random) -> Centred:
+def centre_on_start(
+    problem: Problem, pooling: Pooling, start: Start, deadline: float, random: Random, noise: float = _FIRST_NOISE
+) -> Centred:
+    """σ starts at `noise`, in widths of its prior."""
     mixture, component_point = problem.mixture.locate(start.parameters)
     model = MixtureModel(mixture.regrouped(pooling.true_groups), pooling, problem.noise, problem.logarithmic)
-    nuisance = torch.cat([component_point.new_full((problem.noise.size,), _FIRST_NOISE), component_point])
+    nuisance = torch.cat([component_point.new_full((problem.noise.size,), noise), component_point])
     points = torch.cat([start.points, nuisance.expand(len(start.points), -1)], 1)
 
     surrogate = _first_surrogate(model, _first_path(problem, start, pooling), nuisance)

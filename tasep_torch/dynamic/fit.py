@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import torch
+from torch.distributions import Distribution
 
 from ..core.checks import Data
 from ..core.devices import Device, choose_device
@@ -14,7 +15,7 @@ from ..ode.inference.arguments import read_effort, read_prior, read_times
 from ..ode.inference.guesses import Guess, read_guess
 from ..ode.inference.report import as_fit
 from ..ode.priors import PriorLike, limit_unknowns, prior_of
-from ..ode.systems import RightHandSide, names_of_states
+from ..ode.systems import RightHandSide, constant_growth, names_of_states
 from .components.base import Family, require_family
 from .components.counts import Counts
 from .dates import Calendar, Dates, on_clock
@@ -26,6 +27,7 @@ from .names import in_order_of, names_of_columns, names_of_components, names_of_
 from .noise import read_noise_prior
 from .problem import Problem
 from .result import ODEMixtureFit
+from .strays import with_finding_on
 from .topics.family import Topics
 from .topics.inference import infer_topics
 
@@ -65,7 +67,7 @@ def fit_ode_mixture(
             Rows of one time and series share their y.
         data: [rows, ...], as the components take it. A DataFrame of counts names them by its columns.
         components: `Counts()`, `Gaussians(k)`, `Topics(k)`, `Species(k, hops)`, or your own `Components`.
-        prior: Of θ, as for `fit_ode`.
+        prior: Of θ, as for `fit_ode`. Under `constant_growth`, one distribution may serve every rate.
         series: [rows], names or numbers. Series share θ, and are numbered in the sorted order of their names.
         initial_prior: Of the states at the first time, [states] or [series, states]. Weak if left out.
             A dict goes by the components' names, or else gives them theirs.
@@ -111,6 +113,8 @@ def fit_ode_mixture(
     grid = Grid.of(row_times - origin, number_series(series, len(rows), device))
     items = components.bind(rows, grid.groups)
 
+    if f is constant_growth and isinstance(prior, Distribution) and not prior.batch_shape + prior.event_shape:
+        prior = [prior] * (items.component_count - 1)
     theta_prior, names = read_prior(f, prior, device)
     guesses = read_guess(guess, theta_prior, names)
     state_names = names_of_states(f, items.component_count)
@@ -147,6 +151,13 @@ def fit_ode_mixture(
         vocabulary = components.vocabulary or names_of_columns(data)
     else:
         draws, report = infer_mixture(problem, effort, random)
+    state_names = given_names or state_names
+    series_names = names_of_series(series)
+    if report.stray is not None:
+        time = float(row_times[report.stray.row])
+        when = f"time {time:g}" if calendar is None else calendar.text(time)
+        where = "" if series_names is None else f" in {series_names[int(grid.series_of_row[report.stray.row])]}"
+        draws = with_finding_on(report.stray, f"{state_names[report.stray.component]} at {when}{where}", draws)
     ode_fit = as_fit(
         draws,
         parameters=names,
@@ -156,8 +167,8 @@ def fit_ode_mixture(
         seed=seed,
     )
     return ODEMixtureFit(
-        **vars(replace(ode_fit, states=given_names or state_names)),
-        series=names_of_series(series),
+        **vars(replace(ode_fit, states=state_names)),
+        series=series_names,
         weights=report.weights,
         probabilities=report.probabilities,
         labels=report.probabilities.argmax(1),

@@ -5,7 +5,7 @@ from ..ode.inference.arguments import Effort
 from ..ode.inference.driver import with_paths
 from ..ode.inference.report import PosteriorDraws
 from ..ode.inference.sample import Sampled, sample_posterior
-from .centring import Centred, centre_on, centre_on_start, with_pooling
+from .centring import Centred, centre_on, with_pooling
 from .forces import is_nearly_linear
 from .hamiltonian import sample_by_hmc_within_gibbs
 from .likelihood import LaplaceSurrogate
@@ -14,6 +14,7 @@ from .problem import Problem
 from .report import MixtureReport, report_mixture
 from .resolution import BIAS_AFTER_A_RUN, resolved
 from .start.find import Start, find_start
+from .strays import centre_despite_strays
 
 _MOST_UNKNOWNS_FOR_DELAYED_ACCEPTANCE = 12  # where HMC would serve too
 # Components that overlap can trade places or merge. HMC wanders among such shapes, where a learnt proposal jumps.
@@ -29,7 +30,7 @@ def infer_mixture(problem: Problem, effort: Effort, random: Random) -> tuple[Pos
 
 def infer_from(problem: Problem, start: Start, effort: Effort, random: Random) -> tuple[PosteriorDraws, MixtureReport]:
     pooling = Pooling.of(problem.grid, problem.mixture.items)
-    centred = centre_on_start(problem, pooling, start, effort.deadline, random)
+    centred, stray = centre_despite_strays(problem, pooling, start, effort.deadline, random)
     sampled = _sample(centred, effort, random)
     while sampled.draws.converged and (finer := _finer_pooling(sampled)):
         posterior = with_pooling(sampled.posterior, finer, centred.modes.points[0])
@@ -37,7 +38,7 @@ def infer_from(problem: Problem, start: Start, effort: Effort, random: Random) -
         sampled = _sample(centred, effort, random)
     draws = with_paths(sampled)
     draws = draws._replace(findings=(*start.findings, *draws.findings))
-    return draws, report_mixture(draws, start.windows)
+    return draws, report_mixture(draws, start.windows)._replace(stray=stray)
 
 
 def _sample(centred: Centred, effort: Effort, random: Random) -> Sampled[LaplaceSurrogate]:

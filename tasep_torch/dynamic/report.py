@@ -11,6 +11,7 @@ from .exact import ExactDensity, Latent
 from .items import Parameters
 from .likelihood import LaplaceSurrogate
 from .links import as_log_weights
+from .strays import Stray
 from .windows import Windows
 
 _DRAWS_FOR_LABELS = 128  # roughly. Each meets every item.
@@ -23,6 +24,7 @@ class MixtureReport(NamedTuple):
     components: Parameters  # each [chains, draws, components, ...]
     observed_shares: torch.Tensor  # [series, times, components], of each group's items
     observed_sizes: torch.Tensor  # [series, times], the number of those items
+    stray: Stray | None = None
 
 
 def report_mixture(draws: PosteriorDraws[LaplaceSurrogate], windows: Windows) -> MixtureReport:

@@ -117,7 +117,7 @@ def test_reference_posteriors(name):
         ({"components": tt.Species(2, 20), "data": np.arange(8)}, "below hops"),
         ({"components": tt.Gaussians(2)}, "vary in each dimension"),
         ({"components": tt.Gaussians(5), "data": np.arange(8)}, "too few items"),
-        ({"data": np.ones((8, 3))}, "prior has one entry for each parameter"),
+        ({"data": np.ones((8, 3)), "prior": [Normal(0, 1)]}, "prior has one entry for each parameter"),
     ],
 )
 def test_bad_input_is_refused(change, message):

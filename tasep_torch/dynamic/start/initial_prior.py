@@ -8,6 +8,10 @@ The items cannot see a common level of the scores, so to set that is the prior's
 the component that leads its first items. The other states are judged by their differences from it, and it is freed
 only if it stays far outside the usual range once they have been.
 
+A series gives only a bound for a component that it never shows, and the prior decides the rest of its forecast. So that
+prior is centred where the other series put the component, and is wide enough to reach this series' own fit and the
+usual centre.
+
 Centres and widths here are of the states, or of their logarithms if the prior is log-normal.
 """
 
@@ -43,6 +47,7 @@ _DISTANCES = 10  # from the usual centre, in a loose width. The anchor then sets
 _LOOSE_ENOUGH = 0.5  # of the width that a fit asks for
 _MOST_ROUNDS = 12  # of fitting and loosening. Most fits take one to four.
 _BROADENING = 10  # of the usual widths, for a search
+_LEAST_COUNT_SEEN = 0.5  # expected, of a component that a series shows
 _FIRST_ITEMS = 20  # of a series, enough to show a component that is common among them
 
 _LARGEST_LOGARITHM = 700  # whose exponential, and that of its negative, a float64 holds
@@ -120,10 +125,25 @@ def with_weak_prior(estimate: Estimate, usual: InitialPrior, goes_on: Callable[[
             break
         is_freed = is_freed | pulls
         loose = loose.widened(is_freed * loose_width)
-    if not is_freed.any():
-        return estimate
     weak = usual._replace(centre=usual.centre + is_freed * offsets).widened(is_freed * weak_width)
+    lags = _lags_behind_other_series(estimate, usual.centre + offsets) if usual.is_of_scores else 0 * offsets
+    if lags.any():
+        is_borrowed = lags != 0
+        centre = torch.where(is_borrowed, usual.centre + offsets - lags, weak.centre)
+        reach = torch.stack([lags.abs(), (centre - usual.centre).abs(), weak_width]).amax(0)
+        weak = weak._replace(centre=centre).widened(is_borrowed * reach)
+    elif not is_freed.any():
+        return estimate
     return estimate.with_initial_prior(weak.built())
+
+
+def wide_enough_for(problem: Problem, default: Prior, distances: torch.Tensor) -> Prior:
+    """The default prior, made weak for other states too, which lie so many of its widths away, [series × states]."""
+    usual = InitialPrior.usual(problem)
+    at_centre, one_width_above = (usual.offsets(values.view_as(usual.centre)) for values in default.values_at([0, 1]).T)
+    width = one_width_above - at_centre
+    same = usual._replace(centre=usual.centre + at_centre, width=width)
+    return same.widened(_DISTANCES * distances.view_as(width) * width).built()
 
 
 def broad_prior(estimate: Estimate, usual: InitialPrior) -> Prior:
@@ -158,6 +178,19 @@ def _pulls(usual: InitialPrior, offsets: torch.Tensor, coupling: torch.Tensor, i
         if shifts.sum((0, 1)).norm() > _MOST_PULL:
             pulls |= shifts.norm(dim=2) > _MOST_PULL / (~is_freed).sum()
     return pulls & ~is_freed
+
+
+def _lags_behind_other_series(estimate: Estimate, scores: torch.Tensor) -> torch.Tensor:
+    """[series, states]: for a component that a series never shows, how far its first score lies from the others' mean.
+
+    Each pair of series is brought to one level by the components that both show. It is zero where nothing can be told.
+    """
+    is_seen = estimate.posterior.likelihood.tally.counts.sum(0)[..., 0].T >= _LEAST_COUNT_SEEN
+    differences = scores[:, None] - scores  # [series, other series, states]
+    both_show = is_seen[:, None] & is_seen
+    levels = (differences * both_show).sum(2, keepdim=True) / both_show.sum(2, keepdim=True).clamp(min=1)
+    is_telling = ~is_seen[:, None] & is_seen & both_show.any(2, keepdim=True)
+    return ((differences - levels) * is_telling).sum(1) / is_telling.sum(1).clamp(min=1)
 
 
 def _anchors(counts: torch.Tensor) -> torch.Tensor:
