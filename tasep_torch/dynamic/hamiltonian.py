@@ -55,6 +55,7 @@ _LONGEST_DURATION = 12.0
 _EXACT_FLOW = HMC(step_size=math.pi, duration=1.8)
 _STEADY_TRIALS = 3  # steps
 _LEAST_STEADY_ACCEPTANCE = 0.65
+_WIDEST_LOG_SIGMA = 0.15  # as an sd. The other widths grow with σ, so a wider one makes a funnel.
 _STEADY_Z_UPDATE_SHARE = 0.08  # such an acceptance shows that z hardly sways the point
 
 
@@ -185,6 +186,8 @@ def _steady_if_it_serves(kernel: HMCWithinGibbs, state: _State, random: Random) 
     """The steady force is the chains' mean."""
     if state.chains.by_products.conjugate:  # to move those costs more than the true force does
         return kernel, state
+    if not _has_normal_tails(kernel, state):
+        return kernel, state
     force = kernel.hmc.init(kernel.given(state), state.reference).force.mean(1, keepdim=True)
     steady = replace(kernel, steady_force=force)
     state = state._replace(moving=None)
@@ -195,3 +198,10 @@ def _steady_if_it_serves(kernel: HMCWithinGibbs, state: _State, random: Random) 
     if Info.join(infos).accepted.double().mean() < _LEAST_STEADY_ACCEPTANCE:
         return kernel, state._replace(moving=None)
     return replace(steady, density=replace(steady.density, z_update_share=_STEADY_Z_UPDATE_SHARE)), state
+
+
+def _has_normal_tails(kernel: HMCWithinGibbs, state: _State) -> bool:
+    """Under a steady force the chains seldom enter a heavy tail, and a high acceptance does not show that."""
+    posterior = kernel.density.posterior
+    sigma = posterior.likelihood.sigma(state.chains.points[posterior.layout.nuisance])
+    return kernel.transport.is_affine and bool(sigma.log().std() < _WIDEST_LOG_SIGMA)

@@ -9,8 +9,9 @@ The surrogate finds the mode, makes proposals, and says where y is likely to be.
 The expansion has a Hessian for each group, and the *axes* in this file are that matrix's principal axes.
 """
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Self
 
 import torch
@@ -25,7 +26,7 @@ from . import laplace
 from .exact import ExactDensity
 from .links import as_log_weights, helmert_basis, scores_of
 from .mixture import Mixture
-from .noise_map import NoiseMap, NoisyScores
+from .noise_map import LARGE_SIGMA, NoiseMap, NoisyScores
 from .pooling import Pooling
 
 if TYPE_CHECKING:
@@ -44,6 +45,11 @@ _CHEAP_ITEMS = 10  # solves
 _ERROR_TO_REFINE_CHEAPLY = 0.15
 _LITTLE_INFORMATION = 100  # in a series, about the contrast that it knows least
 _CHAINS_FOR_THE_ERROR = 64
+
+# Under a large σ, two nodes would miss so much of each group's integral that the surrogate cut the posterior off.
+_MOST_PAIRS_OF_NODES = 16
+_FEWEST_PAIRS_OF_NODES = 3
+_NUMBERS_IN_A_QUADRATURE = 2**14  # for each chain and sign
 
 _FEWEST_CHAINS_PER_SLICE = 16
 _PAIRS_TO_EXPAND_OVER = 4  # of opposite draws of y
@@ -134,16 +140,13 @@ class LaplaceSurrogate(Surrogate):
         return super().energy_of(path, theta, nuisance)
 
     def refined_energy(self, path: torch.Tensor, nuisance: torch.Tensor) -> torch.Tensor:
-        """[chains]: by the pooled items themselves, with the integral over y taken at two opposite points."""
+        """[chains]: by the pooled items themselves, with a quadrature over y. A large σ gets more nodes."""
         scores = self.scores(path, nuisance)
-        parameters = self.model.pooled.parameters(self.component_points(nuisance))
-        log_densities = []
-        for z in self._corner, -self._corner:
-            noisy = self.add_noise(scores, nuisance, z)
-            log_density = self.model.pooled.items.log_likelihood(as_log_weights(noisy.scores), parameters).T
-            log_density[: len(z)] -= noisy.energy
-            log_densities.append(log_density)
-        return -torch.logaddexp(*log_densities).sum(0)
+        energy = self._by_quadrature(scores, nuisance, self._corner)
+        (is_large,) = (self.sigma(nuisance) > LARGE_SIGMA).nonzero(as_tuple=True)
+        if len(is_large) and self._many_nodes is not None:
+            energy[is_large] = self._by_quadrature(scores[..., is_large], nuisance[:, is_large], self._many_nodes)
+        return energy
 
     def recentred(self, path: torch.Tensor, nuisance: torch.Tensor) -> Self:
         """It expands over y's spread, since many groups would add up the bias of an expansion at one point."""
@@ -165,7 +168,8 @@ class LaplaceSurrogate(Surrogate):
         return recentred
 
     def correction(self, posterior: "Posterior") -> ExactDensity:
-        return ExactDensity(posterior)
+        """A refined surrogate is as dear as a renewal of z, which then comes at every step."""
+        return ExactDensity(posterior, z_update_share=1) if self.is_refined else ExactDensity(posterior)
 
     def sigma(self, nuisance: torch.Tensor) -> torch.Tensor:
         """[chains]"""
@@ -187,6 +191,32 @@ class LaplaceSurrogate(Surrogate):
     def _corner(self) -> torch.Tensor:
         """A z of ±1, [shared groups, axes, 1]. With its opposite it is a rule of quadrature."""
         return _fixed_signs(self.times.device, *self.noise_map.shape, 1)
+
+    @cached_property
+    def _many_nodes(self) -> torch.Tensor | None:
+        """Normal draws of z, [shared groups, axes, pairs]. None if the items are so many as to pin σ down."""
+        numbers = self.centre_scores.numel() + self.model.pooled.items.density_count
+        pairs = min(_NUMBERS_IN_A_QUADRATURE // numbers, _MOST_PAIRS_OF_NODES)
+        if pairs < _FEWEST_PAIRS_OF_NODES or not self.model.pooling.shared_count:
+            return None
+        z = Random(0, self.times.device).normal(*self.noise_map.shape, pairs)
+        return (z / z.square().mean(2, keepdim=True).sqrt()).float()
+
+    def _by_quadrature(self, scores: torch.Tensor, nuisance: torch.Tensor, nodes: torch.Tensor) -> torch.Tensor:
+        """The energy, by importance sampling at these z, [shared groups, axes, pairs], and their opposites."""
+        nodes = torch.cat([nodes, -nodes], 2)
+        chains = scores.shape[2]
+        by_node = []
+        for some in slices(nodes.shape[2], scores.numel(), scores.device):
+            count = nodes[..., some].shape[2]
+            z = nodes[..., some].repeat_interleave(chains, 2)
+            copies = nuisance.repeat(1, count)
+            noisy = self.add_noise(scores.repeat(1, 1, count), copies, z)
+            parameters = self.model.pooled.parameters(self.component_points(copies))
+            log_weights = self.model.pooled.items.log_likelihood(as_log_weights(noisy.scores), parameters).T
+            log_weights[: len(z)] += z.square().sum(1) / 2 - noisy.energy
+            by_node += log_weights.split(chains, 1)
+        return (math.log(len(by_node)) - reduce(torch.logaddexp, by_node)).sum(0)
 
     def _errs(self, path: torch.Tensor, nuisance: torch.Tensor) -> bool:
         """Whether the parabolas are too far from the refined energy, over these chains."""

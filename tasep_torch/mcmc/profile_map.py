@@ -61,6 +61,11 @@ class ProfileMap:
             quantiles[odd_axes] = _quantiles_of_profiles(lambda places: rise(odd_axes, places), mode[odd_axes])
         return ProfileMap(mode, root, quantiles)
 
+    @property
+    def is_affine(self) -> bool:
+        """Whether every profile was near a normal's."""
+        return bool((self.quantiles == _knots(self.mode)).all())
+
     def from_reference(self, reference: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The points, and the log of the map's volume there but for a constant, [chains]. Torch can differentiate."""
         along_axes, slopes = self._spline(reference)

@@ -33,6 +33,7 @@ def each_force(request, monkeypatch):
     is_steady = request.param == "steady force"
     monkeypatch.setattr(hamiltonian, "_LEAST_STEADY_ACCEPTANCE", 0 if is_steady else math.inf)
     if is_steady:
+        monkeypatch.setattr(hamiltonian, "_has_normal_tails", lambda *_: True)
         monkeypatch.setattr(hamiltonian.HMCWithinGibbs, "adapt", lambda kernel, *_: kernel)
 
 
@@ -54,9 +55,10 @@ def log_posterior_of_counts():
     return log_posterior(TIMES, lambda rows, share: stats.binom.logpmf(COUNTS[rows, 1], COUNTS[rows].sum(), share))
 
 
-@pytest.mark.usefixtures("each_force")
-def test_counts_under_a_large_unknown_sigma():
-    assert_matches(fit_growth(), log_posterior_of_counts())
+@pytest.mark.parametrize("seed", [0, 1])
+def test_counts_under_a_large_unknown_sigma(seed):
+    """It makes a funnel, in which a steady force would be accepted often, and yet lose a sixth of the variance."""
+    assert_matches(fit_growth(seed=seed), log_posterior_of_counts())
 
 
 @pytest.mark.usefixtures("each_force")
