@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from ..ode.inference.posterior import Posterior
 
 _DENSITIES_PER_SOLVE = 1500  # of a component at an item, which cost about as much as one solve of the ODE
+_DENSITIES_PER_LONE_WEIGHT = 5  # for its interpolation and its softmax
 # A correction costs a solve at least. More steps would spread its cost further, but one rejection undoes them all.
 _FEWEST_STEPS_PER_CORRECTION = 2
 _MOST_STEPS_PER_CORRECTION = 20
@@ -104,10 +105,14 @@ class LaplaceSurrogate(Surrogate):
         is_shared = torch.arange(items.groups.count, device=self.times.device) < model.pooling.shared_count
         self._is_shared = is_shared[:, None, None]
 
-        self.cost_of_correction = items.density_count / _DENSITIES_PER_SOLVE
+        self._has_cheap_items = items.density_count / _DENSITIES_PER_SOLVE < _CHEAP_ITEMS
+        lone_weights = int(model.pooling.is_lone.sum()) * items.component_count
+        self.cost_of_correction = (
+            items.density_count + _DENSITIES_PER_LONE_WEIGHT * lone_weights
+        ) / _DENSITIES_PER_SOLVE
         information = grid.by_time((expansion.axes * expansion.curvature[:, None]) @ expansion.axes.mT).sum(0)
         says_little = bool(torch.linalg.eigvalsh(information).min() < _LITTLE_INFORMATION)
-        self.is_refined = self.cost_of_correction < _CHEAP_ITEMS and says_little
+        self.is_refined = self._has_cheap_items and says_little
 
     @property
     def steps_per_correction(self) -> int:
@@ -222,7 +227,7 @@ class LaplaceSurrogate(Surrogate):
         """Whether the parabolas are too far from the refined energy, over these chains."""
         no_theta = nuisance[:0]
         errors = self.refined_energy(path, nuisance) - self.energy(self.residuals(path, no_theta, nuisance), nuisance)
-        allowed = _ERROR_TO_REFINE_CHEAPLY if self.cost_of_correction < _CHEAP_ITEMS else _ERROR_TO_REFINE
+        allowed = _ERROR_TO_REFINE_CHEAPLY if self._has_cheap_items else _ERROR_TO_REFINE
         return bool(robust_sd(infinite_unless_finite(errors)) > allowed)
 
     def _shift(self, nuisance: torch.Tensor) -> torch.Tensor:
