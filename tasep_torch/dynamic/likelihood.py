@@ -50,6 +50,8 @@ _CHAINS_FOR_THE_ERROR = 64
 # Under a large σ, two nodes would miss so much of each group's integral that the surrogate cut the posterior off.
 _MOST_PAIRS_OF_NODES = 16
 _FEWEST_PAIRS_OF_NODES = 3
+_TELLING_CURVATURE = 2.0  # of an axis on which the items measure a large noise
+_AXES_THAT_PIN_SIGMA = 50  # to a tenth of its size
 _NUMBERS_IN_A_QUADRATURE = 2**14  # for each chain and sign
 
 _FEWEST_CHAINS_PER_SLICE = 16
@@ -202,7 +204,9 @@ class LaplaceSurrogate(Surrogate):
         """Normal draws of z, [shared groups, axes, pairs]. None if the items are so many as to pin σ down."""
         numbers = self.centre_scores.numel() + self.model.pooled.items.density_count
         pairs = min(_NUMBERS_IN_A_QUADRATURE // numbers, _MOST_PAIRS_OF_NODES)
-        if pairs < _FEWEST_PAIRS_OF_NODES or not self.model.pooling.shared_count:
+        shared = self.model.pooling.shared_count
+        telling_axes = (self._curvature[:shared] > _TELLING_CURVATURE).sum()
+        if pairs < _FEWEST_PAIRS_OF_NODES or not shared or telling_axes >= _AXES_THAT_PIN_SIGMA:
             return None
         z = Random(0, self.times.device).normal(*self.noise_map.shape, pairs)
         return (z / z.square().mean(2, keepdim=True).sqrt()).float()
