@@ -22,26 +22,28 @@ from .likelihood import LaplaceSurrogate
 
 _DIFFERENCING_TOLERANCE = 1e-9  # differences of paths err far more than paths do
 _DRAWS_FOR_BENDS = 9
-_LARGEST_BEND = 2.0  # in units of the noise, as the root of a sum of squares over all the data
 
 
-def is_nearly_linear(posterior: Posterior[LaplaceSurrogate], modes: Modes, random: Random) -> bool:
-    """By the second differences of the residuals, between the best mode and opposite draws about it."""
+def is_nearly_linear(posterior: Posterior[LaplaceSurrogate], modes: Modes, allowed_bend: float, random: Random) -> bool:
+    """By the second differences of the residuals, between the best mode and opposite draws about it.
+
+    Their size is the root of a sum of squares over all the data.
+    """
+    posterior = _precise(posterior)
     mode = modes.points[:1].T
     steps = modes.laplace_approximation().roots[0] @ random.normal(len(mode), _DRAWS_FOR_BENDS)
     steps[posterior.layout.nuisance] = 0
     bends = (posterior.residuals(mode + steps) + posterior.residuals(mode - steps)) / 2 - posterior.residuals(mode)
     squares = sum_of_squares(posterior.likelihood, bends, mode[posterior.layout.nuisance].expand(-1, _DRAWS_FOR_BENDS))
-    return bool(squares.nan_to_num(nan=torch.inf).median() < _LARGEST_BEND**2)
+    return bool(squares.nan_to_num(nan=torch.inf).median() < allowed_bend**2)
 
 
 class ScoresJacobian:
     """That of a path's scores by θ and the initial states, at one point."""
 
     def __init__(self, posterior: Posterior[LaplaceSurrogate], point: torch.Tensor) -> None:
-        precise = posterior.with_tolerance(min(posterior.solver.tolerance, _DIFFERENCING_TOLERANCE))
         self._nudges = Nudges(posterior, posterior.layout.ode.stop, central=True)
-        linear = self._nudges.linearise_function(ExactDensity(precise).path_scores, point[:, None])
+        linear = self._nudges.linearise_function(ExactDensity(_precise(posterior)).path_scores, point[:, None])
         self._linear = linear._replace(slopes=linear.slopes.nan_to_num(nan=0, posinf=0, neginf=0))
 
     def pull_back(self, by_scores: torch.Tensor) -> torch.Tensor:
@@ -83,6 +85,10 @@ class GivenLatent:
         by_points, by_scores = torch.autograd.grad(energies.sum(), inputs)
         by_points[self.density.posterior.layout.ode] += self.jacobian.pull_back(by_scores)
         return energies.detach(), by_points
+
+
+def _precise(posterior: Posterior[LaplaceSurrogate]) -> Posterior[LaplaceSurrogate]:
+    return posterior.with_tolerance(min(posterior.solver.tolerance, _DIFFERENCING_TOLERANCE))
 
 
 def _zero_with_gradient(points: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:

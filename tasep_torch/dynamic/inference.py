@@ -17,6 +17,10 @@ from .start.find import Start, find_start
 from .strays import centre_despite_strays
 
 _MOST_UNKNOWNS_FOR_DELAYED_ACCEPTANCE = 12  # where HMC would serve too
+# The bend of a path, in units of the noise. Even a mild one curves the posterior, which a transport map follows better.
+_SLIGHT_BEND = 0.5
+_BEND_WITH_NO_RIVAL = 2.0
+_MOST_UNKNOWNS_FOR_A_MAP = 60
 # Components that overlap can trade places or merge. HMC wanders among such shapes, where a learnt proposal jumps.
 _MOST_UNKNOWNS_TO_FALL_BACK = 30
 _EXTENSIONS_BEFORE_FALLING_BACK = 6
@@ -47,7 +51,10 @@ def _sample(centred: Centred, effort: Effort, random: Random) -> Sampled[Laplace
     has_many_unknowns = posterior.prior.size > _MOST_UNKNOWNS_FOR_DELAYED_ACCEPTANCE
     has_conjugate = bool(posterior.likelihood.model.mixture.conjugate)
     wants_hmc = has_many_unknowns or has_conjugate
-    if not (wants_hmc and len(centred.modes.points) == 1 and is_nearly_linear(posterior, centred.modes, random)):
+    has_no_rival = has_conjugate or posterior.prior.size > _MOST_UNKNOWNS_FOR_A_MAP
+    allowed_bend = _BEND_WITH_NO_RIVAL if has_no_rival else _SLIGHT_BEND
+    has_one_mode = len(centred.modes.points) == 1
+    if not (wants_hmc and has_one_mode and is_nearly_linear(posterior, centred.modes, allowed_bend, random)):
         return sample_posterior(posterior, centred.modes, effort, random)
     if has_conjugate or posterior.prior.size > _MOST_UNKNOWNS_TO_FALL_BACK:
         return sample_by_hmc_within_gibbs(posterior, centred.modes, effort, random)
