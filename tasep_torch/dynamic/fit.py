@@ -138,7 +138,6 @@ def fit_ode_mixture(
         theta_prior=theta_prior,
         initial_prior=given_initial,
         noise=noise,
-        logarithmic=logarithmic,
         grid=grid,
         mixture=mixture,
         guesses=guesses,

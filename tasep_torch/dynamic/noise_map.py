@@ -6,7 +6,7 @@ given x and the items. Its sd is k = (1 + c σ²)^(−½), and its mean is k² �
 A few items have a likelihood with flat tails, which a large σ reaches. There h and c count for less, so that k stays
 near one.
 
-Any such map leaves the posterior exact, and ε is of order one. So it works in float32, which halves a sampler's time.
+Any such map leaves the posterior exact, and ε is of order one. So it works in float32, which moves half the memory.
 """
 
 from typing import NamedTuple

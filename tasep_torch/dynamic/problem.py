@@ -17,10 +17,14 @@ class Problem:
     theta_prior: Prior
     initial_prior: Prior | None  # None for the default, which depends on what the search finds
     noise: Prior  # of σ
-    logarithmic: bool  # whether the scores are the logarithms of the states
     grid: Grid  # on the rows' own times
     mixture: Mixture  # whose items are in the groups of that grid
     guesses: torch.Tensor  # [guesses, coordinates of θ], from the user, with NaN for what was left out
+
+    @property
+    def logarithmic(self) -> bool:
+        """Whether the scores are the logarithms of the states."""
+        return self.dynamics.logarithms_matter
 
     def scores(self, path: torch.Tensor) -> torch.Tensor:
         """The weights are their softmax. Both are [times, states, series, chains]."""

@@ -59,7 +59,7 @@ def centre_despite_strays(
     may_be_loud = _noise_of(first) > _DISTINCT
     quiet = mode_from(_QUIET, start) if may_be_loud else first
     stray = _wildest_stray(quiet, random)
-    if stray is None and (quiet is first or abs(_noise_of(first) - _noise_of(quiet)) < _DISTINCT):
+    if stray is None and abs(_noise_of(first) - _noise_of(quiet)) < _DISTINCT:
         return first, None
     loud = first if may_be_loud else mode_from(_LOUD, start)
     if _noise_of(loud) - _noise_of(quiet) < _DISTINCT:
@@ -109,7 +109,7 @@ def _with_prior_for_both(problem: Problem, start: Start, quiet: Centred, loud: C
     distances = (quiet.modes.points[0] - loud.modes.points[0])[initial].abs()
     prior = wide_enough_for(problem, start.initial_prior, distances)
     point = start.points[0].clone()
-    point[initial] = prior.locate(start.initial_prior.values(point[initial, None])[:, 0])
+    point[initial] = prior.relocated(point[initial], start.initial_prior)
     return start._replace(initial_prior=prior, points=point[None])
 
 

@@ -55,7 +55,7 @@ class Estimate:
         initial = posterior.layout.initial
         points = self.points.clone()
         for point in points:
-            point[initial] = prior.locate(posterior.initial_prior.values(point[initial, None])[:, 0])
+            point[initial] = prior.relocated(point[initial], posterior.initial_prior)
         whole = Prior([*posterior.theta_prior.parts, *prior.parts], points.device)
         return Estimate(replace(posterior, initial_prior=prior, prior=whole), points)
 

@@ -57,6 +57,10 @@ class Prior:
         pieces = values.split([part.shape.numel() for part in self.parts])
         return torch.cat([part.locate(piece.view(part.shape)) for part, piece in zip(self.parts, pieces, strict=True)])
 
+    def relocated(self, point: torch.Tensor, other: "Prior") -> torch.Tensor:
+        """The point, [size], that has the values which this one has under the other prior."""
+        return self.locate(other.values(point[:, None])[:, 0])
+
     def values_at(self, coordinates: Sequence[float]) -> torch.Tensor:
         """[count, len(coordinates)]: the values where every coordinate is the same number, for each of these."""
         return self.values(self.log_scale.new_tensor(coordinates).expand(self.size, -1))
