@@ -10,6 +10,9 @@ from .checks import whole_number
 # The last word of each Philox counter, so that jobs given the same seed share no random numbers.
 HOP_STREAMS = 0
 GIBBS_STREAMS = 1
+COIN_STREAMS = 2
+TIE_STREAMS = 3
+ATTEMPT_STREAMS = 4
 
 
 def choose_seed(seed: int | None) -> int:

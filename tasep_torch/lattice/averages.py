@@ -1,5 +1,6 @@
 """The stationary averages that an engine hands to `measure`, and those that are known without a run."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -9,11 +10,35 @@ from .estimates import Estimate
 from .models import Model
 
 Quantity: TypeAlias = Literal[
-    "current", "density", "species_density", "travel_time", "species_travel_time", "current_variance"
+    "current",
+    "species_current",
+    "density",
+    "species_density",
+    "blocked",
+    "travel_time",
+    "species_travel_time",
+    "current_variance",
+    "current_profile",
+    "headways",
+    "correlation",
 ]
 Estimates: TypeAlias = dict[Quantity, Estimate]
 
-_PROFILES = "density", "species_density"
+
+def shapes_of(species: int, length: int, extras: Collection[Quantity] = ()) -> dict[Quantity, tuple[int, ...]]:
+    """For one member: of the quantities that every measurement has, and of these extra ones."""
+    usual: dict[Quantity, tuple[int, ...]] = {
+        "current": (),
+        "species_current": (species,),
+        "density": (length,),
+        "species_density": (species, length),
+        "blocked": (length,),
+        "travel_time": (),
+        "species_travel_time": (species,),
+        "current_variance": (),
+    }
+    optional = {"current_profile": (length,), "headways": (length,), "correlation": (length, length)}
+    return usual | {quantity: optional[quantity] for quantity in extras}
 
 
 @dataclass
@@ -25,15 +50,9 @@ class Averages:
     rows: np.ndarray
 
     @staticmethod
-    def zeros(sets: int, species: int, length: int) -> "Averages":
-        estimates: Estimates = {
-            "current": Estimate.zeros((sets,)),
-            "density": Estimate.zeros((sets, length)),
-            "species_density": Estimate.zeros((sets, species, length)),
-            "travel_time": Estimate.zeros((sets,)),
-            "species_travel_time": Estimate.zeros((sets, species)),
-            "current_variance": Estimate.zeros((sets,)),
-        }
+    def zeros(sets: int, species: int, length: int, extras: Collection[Quantity] = ()) -> "Averages":
+        shapes = shapes_of(species, length, extras)
+        estimates = {quantity: Estimate.zeros((sets, *shape)) for quantity, shape in shapes.items()}
         return Averages(estimates, burn_in=np.zeros(sets, np.int64), rows=np.zeros(sets, np.int64))
 
     def put(self, sets: np.ndarray, part: "Averages") -> None:
@@ -44,11 +63,8 @@ class Averages:
     def put_estimates(self, sets: np.ndarray, estimates: Estimates) -> None:
         """A shorter lattice's profiles fill the first cells."""
         for quantity, estimate in estimates.items():
-            if quantity in _PROFILES:
-                cells = slice(estimate.value.shape[-1])
-                self.estimates[quantity].put((sets, ..., cells), estimate)
-            else:
-                self.estimates[quantity].put(sets, estimate)
+            cells = map(slice, estimate.value.shape[1:])
+            self.estimates[quantity].put((sets, *cells), estimate)
 
 
 def at_a_standstill(model: Model, members: np.ndarray) -> Estimates:

@@ -41,6 +41,47 @@ class Goal:
     most_rows: int
 
 
+class Blocks(NamedTuple):
+    """Runs of lattices that lie one after another in a tensor. Each field is int64, [blocks].
+
+    A block holds consecutive lattices of one member. Block i of a member begins with its lattice i × `block_size`.
+    """
+
+    members: np.ndarray  # of the model's batch
+    indices: np.ndarray  # among the member's blocks
+    counts: np.ndarray  # of lattices: the block size, or fewer in a member's last block
+    keys: np.ndarray  # below 2³². With the seed and its index, this picks a block's random numbers.
+
+
+class Snapshots(NamedTuple):
+    """Some lattices at some times."""
+
+    cells: torch.Tensor  # [lattices, times, cells], in the dtype of the start
+    crossings: torch.Tensor  # int64, [lattices, times]: the particles that crossed the counted bond, less those back
+
+
+class Evolver(Protocol):
+    """Runs the lanes or rings of one model from any start. It is bound to a seed and a device."""
+
+    def block_sizes(self, members: np.ndarray) -> np.ndarray:
+        """[members], the lattices in a full block. They depend on the member alone, and are at most 1,024."""
+
+    def updates_in_unit_time(self, members: np.ndarray) -> np.ndarray:
+        """[members], the cells that one lattice updates in a unit of time, which is a measure of the work."""
+
+    def evolve(self, blocks: Blocks, start: torch.Tensor, times: np.ndarray, bonds: np.ndarray) -> Snapshots:
+        """A lattice's snapshots depend on its parameters and start, the seed, its block's key and its number alone.
+
+        Args:
+            blocks: Which lattices.
+            start: [lattices, cells] on the device, in int8 or int32. It holds 0 in an empty cell, and the species + 1
+                in a particle's rear cell. The cells are the model's longest length, and for a lane in parallel time
+                one more. A shorter member's are 0 past its end. It has been checked, and is not changed.
+            times: float64, from 0 and in order. They are whole in parallel time.
+            bonds: [blocks], the cell from which the counted bond leads to the next.
+        """
+
+
 class Runner(Protocol):
     """Runs any of a model's lattices from its start, for a fixed number of rows."""
 
@@ -83,3 +124,10 @@ def engine_for(model: Model, seed: int, device: torch.device) -> Engine:
     from .last_passage.engine import LastPassage
 
     return LastPassage(model, seed, device)
+
+
+def evolver_for(model: Model, seed: int, device: torch.device) -> Evolver:
+    """For a `TASEP` or a `Ring`."""
+    from .cells.evolver import CellEvolver
+
+    return CellEvolver(model, seed, device)

@@ -61,6 +61,16 @@ class Measurement(Result):
     rows: torch.Tensor
     model: Model
     seed: int
+    species_current: torch.Tensor | None = None
+    species_current_error: torch.Tensor | None = None
+    blocked: torch.Tensor | None = None
+    blocked_error: torch.Tensor | None = None
+    current_profile: torch.Tensor | None = None
+    current_profile_error: torch.Tensor | None = None
+    headways: torch.Tensor | None = None
+    headways_error: torch.Tensor | None = None
+    correlation: torch.Tensor | None = None
+    correlation_error: torch.Tensor | None = None
 
     def _varied(self) -> dict[str, np.ndarray]:
         """The parameters that are one number for each member, and differ within the batch. Each is [members]."""

@@ -153,7 +153,13 @@ class Simulator:
     def __init__(self, job: Job, device: torch.device) -> None:
         model = job.model
         require_memory(_bytes_of_rates(model), CPU, "The model's rates", "pass a smaller batch")
-        if model.stands_still(np.arange(model.member_count)).any():
+        members = np.arange(model.member_count)
+        if not model.only_hops_forward(members).all():
+            raise ValueError(
+                "simulate follows particles that only hop forward, and this model has overtake, back, attach or "
+                "detach; call evolve for its states in time, or measure for its stationary averages."
+            )
+        if model.stands_still(members).any():
             raise ValueError(model.standstill_message)
         self.job = job
         self.device = device

@@ -6,12 +6,15 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from ...core.checks import Data, Update, check_update
+from .moves import OWN_DIMENSIONS, MoveRates, read_move
 from .parameters import (
+    Rates,
     WholeNumbers,
     batch_of,
     read_mix,
     read_rates,
     read_site_rates,
+    read_species_site_rates,
     read_whole_numbers,
 )
 
@@ -40,8 +43,22 @@ class Model:
     own_dimensions: dict[str, int]
     batch: tuple[int, ...]
 
+    # A model holds these only if they were given, so that they stay out of the settings by which a stored run is known.
+    species_site_rates: np.ndarray | None = None
+    overtake: Rates | None = None
+    back: Rates | None = None
+    attach: Rates | None = None
+    detach: Rates | None = None
+
     def __init__(
-        self, length: Data, hop: Data, mix: Data | None, site_rates: Data | None, particle_size: Data, update: Update
+        self,
+        length: Data,
+        hop: Data,
+        mix: Data | None,
+        site_rates: Data | None,
+        species_site_rates: Data | None,
+        particle_size: Data,
+        update: Update,
     ) -> None:
         self.update = check_update(update)
         self.length = read_whole_numbers("length", length, lowest=1)
@@ -50,6 +67,15 @@ class Model:
         self.mix = read_mix(mix, self.species_count)
         self.site_rates = None if site_rates is None else read_site_rates(site_rates, self.length)
         self.own_dimensions = {"length": 0, "hop": 1, "mix": 1, "site_rates": 1, "particle_size": 0}
+        if species_site_rates is not None:
+            self.species_site_rates = read_species_site_rates(species_site_rates, self.length, self.species_count)
+            self.own_dimensions["species_site_rates"] = 2
+
+    def _add_moves(self, **moves: Data | None) -> None:
+        for name, rates in moves.items():
+            if rates is not None:
+                setattr(self, name, read_move(name, rates, self.species_count, self.continuous))
+                self.own_dimensions[name] = OWN_DIMENSIONS[name]
 
     def _finish(self) -> None:
         """Check the parameters against one another, and freeze the model."""
@@ -60,12 +86,19 @@ class Model:
                 shape = np.shape(values)
                 leading_shapes[name] = shape[: len(shape) - own]
         batch = batch_of(leading_shapes)
-        if self.site_rates is not None and not self.continuous:
-            highest = (self.hop.max(-1) * self.site_rates.max(-1)).max()
-            if highest > 1 + _ROUNDING_IN_PROBABILITY:
-                raise ValueError(f"hop times site_rates reaches {highest:g}; keep each probability in (0, 1].")
+        if self.has_site_rates and not self.continuous:
+            self._check_probabilities_on_sites()
         self.batch = batch  # the last attribute that can be set
         self._freeze_arrays()
+
+    def _check_probabilities_on_sites(self) -> None:
+        factors = np.ones((1, 1)) if self.site_rates is None else self.site_rates[..., None, :]
+        if self.species_site_rates is not None:
+            factors = factors * self.species_site_rates
+        highest = (self.hop * factors.max(-1)).max()
+        if highest > 1 + _ROUNDING_IN_PROBABILITY:
+            name = "site_rates" if self.species_site_rates is None else "species_site_rates"
+            raise ValueError(f"hop times {name} reaches {highest:g}; keep each probability in (0, 1].")
 
     def _freeze_arrays(self) -> None:
         for value in vars(self).values():
@@ -107,9 +140,10 @@ class Model:
         if has_default_mix:
             kept["mix"] = None  # which suits any number of species
         changed = type(self)(**(kept | changes))
-        keeps_site_rates = self.site_rates is not None and "site_rates" not in changes
-        if keeps_site_rates and np.any(changed.length > self.length):
-            raise ValueError("A lattice would be longer than its site_rates; pass new site_rates with the new length.")
+        for name in "site_rates", "species_site_rates":
+            is_kept = getattr(self, name) is not None and name not in changes
+            if is_kept and np.any(changed.length > self.length):
+                raise ValueError(f"A lattice would be longer than its {name}; pass new {name} with the new length.")
         return changed
 
     def settings(self) -> dict[str, Any]:
@@ -126,7 +160,7 @@ class Model:
         shown["update"] = shown.pop("update")  # moves it to the end
         if np.array_equal(self.particle_size, 1):
             del shown["particle_size"]
-        if "species" in shown:
+        if "species" in shown and self.attach is None:
             del shown["mix"]
         arguments = ", ".join(f"{name}={_printed(value)}" for name, value in shown.items())
         call = f"{type(self).__name__}({arguments})"
@@ -175,7 +209,7 @@ class Model:
 
         :meta private:
         """
-        return self.site_rates is not None
+        return self.site_rates is not None or self.species_site_rates is not None
 
     def hop_rates(self, members: np.ndarray) -> np.ndarray:
         """[members, species, sites], the rate or probability of each hop. Without site rates, one site stands for all.
@@ -184,10 +218,44 @@ class Model:
 
         :meta private:
         """
-        hop = self.flat("hop", members)[:, :, None]
-        if self.site_rates is None:
-            return hop
-        return hop * self.flat("site_rates", members)[:, None]
+        rates = self.flat("hop", members)[:, :, None]
+        if self.site_rates is not None:
+            rates = rates * self.flat("site_rates", members)[:, None]
+        if self.species_site_rates is not None:
+            rates = rates * self.flat("species_site_rates", members)
+        return rates
+
+    def last_hop_rates(self, members: np.ndarray) -> np.ndarray:
+        """[members, species], of the hop from the last site, by which a particle leaves a lane.
+
+        :meta private:
+        """
+        rates = self.hop_rates(members)
+        last_sites = np.minimum(self.flat("length", members), rates.shape[-1]) - 1
+        return rates[np.arange(len(members)), :, last_sites]
+
+    def move_rates(self, members: np.ndarray) -> MoveRates:
+        """:meta private:"""
+        species = self.species_count
+
+        def rates_of(name: str) -> np.ndarray:
+            shape = (len(members),) + (species,) * OWN_DIMENSIONS[name]
+            return np.broadcast_to(0.0 if getattr(self, name) is None else self.flat(name, members), shape)
+
+        rates = MoveRates(*map(rates_of, MoveRates._fields))
+        if self.overtake is None:
+            return rates
+        return rates._replace(overtake=rates.overtake * (1 - np.eye(species)))
+
+    def only_hops_forward(self, members: np.ndarray) -> np.ndarray:
+        """[members], whether there is no other move, so that the particles keep their order.
+
+        :meta private:
+        """
+        if all(getattr(self, name) is None for name in OWN_DIMENSIONS):
+            return np.ones(len(members), bool)
+        moves = self.move_rates(members)
+        return moves.keeps_particles & ~moves.overtakes & ~moves.back.any(1)
 
     def hops_in_a_row(self, members: np.ndarray) -> np.ndarray:
         """[members]
@@ -224,6 +292,15 @@ class Model:
 
     def stands_still(self, members: np.ndarray) -> np.ndarray:
         """[members], whether the stationary state is one in which nothing moves.
+
+        :meta private:
+        """
+        return np.zeros(len(members), bool)
+
+    def traps_particles(self, members: np.ndarray) -> np.ndarray:
+        """[members], whether particles come or go until only those are left that cannot leave.
+
+        The end then depends on chance on the way, so there is no stationary state, unless the member `stands_still`.
 
         :meta private:
         """

@@ -73,11 +73,28 @@ def read_site_rates(data: Data, length: WholeNumbers) -> np.ndarray:
     batch_of({"length": np.shape(length), "site_rates": table.shape[:-1]})
     if (widths != length).any() and (widths != np.max(length)).any():
         raise ValueError(f"site_rates has length {widths}, but length is {length}; pass one for each hop.")
+    return _factors_on_sites("site_rates", table, length)
+
+
+def read_species_site_rates(data: Data, length: WholeNumbers, species: int) -> np.ndarray:
+    """[..., species, the longest length], with ones past the end of a shorter lattice."""
+    table = _read_numbers("species_site_rates", data)
+    wanted = species, int(np.max(length))
+    if table.shape[-2:] != wanted:
+        raise ValueError(
+            f"species_site_rates has shape {list(table.shape)}; pass {list(wanted)}, "
+            "with a row for each species of hop and a column for each site."
+        )
+    batch_of({"length": np.shape(length), "species_site_rates": table.shape[:-2]})
+    return _factors_on_sites("species_site_rates", table, np.expand_dims(length, -1))
+
+
+def _factors_on_sites(name: str, table: np.ndarray, length: WholeNumbers) -> np.ndarray:
     is_site = np.arange(table.shape[-1]) < np.expand_dims(length, -1)
     table = np.where(is_site, table, 1)
     is_valid = (table > 0) & (table <= _HIGHEST_RATE)
     if not is_valid.all():
-        raise ValueError(f"site_rates holds {table[~is_valid][0]}; pass finite factors above 0.")
+        raise ValueError(f"{name} holds {table[~is_valid][0]}; pass finite factors above 0.")
     return table
 
 

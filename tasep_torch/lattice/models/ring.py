@@ -16,13 +16,19 @@ class Ring(Model):
 
     Args:
         length: [...], the number of sites.
-        particles: [...], how many there are.
+        particles: [...], how many there are at the start.
         hop: [..., species], the probability or rate of a hop, when there is room.
         mix: [..., species], the shares from which each ring draws its particles' species. Equal if left out.
         species: [..., particles], each particle's index in `hop`, from the leader backward. It replaces `mix`.
         site_rates: [..., length], a factor on `hop` for the hop from each site.
+        species_site_rates: [..., species, length], a further factor on each species' own hops.
         particle_size: [...], the cells that a particle covers. It is located by its rear one.
         update: "parallel" steps, or "continuous" time.
+        overtake: [..., species, species]. overtake[a][b] is the rate at which a particle of species a changes places
+            with one of species b just ahead. This and the next three moves need continuous time.
+        back: [..., species], the rate of a hop to an empty cell behind.
+        attach: [...], the rate at which a particle, drawn from `mix`, lands on each place that has room for it.
+        detach: [..., species], the rate at which a particle leaves from wherever it is.
 
     Raises:
         ValueError: If a value is out of its range, the shapes do not broadcast, or the particles do not fit.
@@ -44,26 +50,33 @@ class Ring(Model):
         *,
         species: Data | None = None,
         site_rates: Data | None = None,
+        species_site_rates: Data | None = None,
         particle_size: Data = 1,
         update: Update = "parallel",
+        overtake: Data | None = None,
+        back: Data | None = None,
+        attach: Data | None = None,
+        detach: Data | None = None,
     ) -> None:
-        super().__init__(length, hop, mix, site_rates, particle_size, update)
+        super().__init__(length, hop, mix, site_rates, species_site_rates, particle_size, update)
         self.particles = read_whole_numbers("particles", particles, lowest=0)
         self.species = None if species is None else np.atleast_1d(read_whole_numbers("species", species, lowest=0))
         self.own_dimensions |= {"particles": 0, "species": 1}
+        self._add_moves(overtake=overtake, back=back, attach=attach, detach=detach)
         self._finish()
         if np.any(self.particles * self.particle_size > self.length):
             raise ValueError("The ring is overfull: particles × particle_size is above length; pass fewer particles.")
         if self.species is None:
             return
-        if np.ptp(self.mix) > 0:
+        if np.ptp(self.mix) > 0 and attach is None:
             raise ValueError("mix and species are both given; pass mix to draw the species, or species to fix them.")
         if self.species.shape[-1] != np.max(self.particles) or self.species.max() >= self.species_count:
             raise ValueError("species must hold one index into hop for each particle.")
 
     def replace(self, **changes: Any) -> Self:
         species = changes.get("species", self.species)
-        if changes.get("mix") is not None and species is not None:
+        attach = changes.get("attach", self.attach)
+        if changes.get("mix") is not None and species is not None and attach is None:
             raise ValueError("This ring's species are given; pass species=None too, to draw them from mix.")
         return super().replace(**changes)
 
@@ -85,10 +98,27 @@ class Ring(Model):
         return length
 
     def stands_still(self, members: np.ndarray) -> np.ndarray:
-        return (self.flat("particles", members) == 0) | (self.holes(members) == 0)
+        moves = self.move_rates(members)
+        is_jammed = (self.holes(members) == 0) & moves.keeps_particles & ~moves.overtakes
+        return is_jammed | self._ends_empty(members) | self._ends_full(members)
+
+    def traps_particles(self, members: np.ndarray) -> np.ndarray:
+        moves = self.move_rates(members)
+        return ~moves.keeps_particles & ~moves.detach.all(1)
+
+    def _ends_empty(self, members: np.ndarray) -> np.ndarray:
+        moves = self.move_rates(members)
+        return (moves.attach == 0) & ((self.flat("particles", members) == 0) | moves.detach.all(1))
+
+    def _ends_full(self, members: np.ndarray) -> np.ndarray:
+        """Of particles that are all alike, and leave no gaps."""
+        moves = self.move_rates(members)
+        is_plain = (self.flat("particle_size", members) == 1) & (self.species_count == 1)
+        return is_plain & (moves.attach > 0) & ~moves.detach.any(1)
 
     def exact_density(self, members: np.ndarray) -> np.ndarray:
-        density = self.flat("particles", members) / self.flat("length", members)
+        as_at_first = self.flat("particles", members) / self.flat("length", members)
+        density = np.select([self._ends_empty(members), self._ends_full(members)], [0, 1], as_at_first)
         return np.where(self.has_site(members), density[:, None], 0.0)
 
     def species_shares(self, members: np.ndarray) -> np.ndarray:

@@ -7,13 +7,14 @@ from .base import Model
 class Step(Model):
     """The TASEP from the step initial condition: an endless lane, full up to site 0 and empty beyond.
 
-    Batches and attributes are as for `TASEP`. It has no stationary state, so it is for `simulate` alone.
+    Batches and attributes are as for `TASEP`. It has no stationary state, so it is for `simulate` and `evolve`.
 
     Args:
         length: [...], how many hops of each particle are followed.
         hop: [..., species], the probability or rate of a hop, when there is room.
         mix: [..., species], the shares of the particles. Equal if left out.
         site_rates: [..., length], a factor on `hop` for the hops from sites 0, 1, and so on. Behind them it is 1.
+        species_site_rates: [..., species, length], a further factor on each species' own hops.
         particle_size: [...], the cells that a particle covers. It is located by its rear one.
         update: "parallel" steps, or "continuous" time.
 
@@ -32,10 +33,11 @@ class Step(Model):
         mix: Data | None = None,
         *,
         site_rates: Data | None = None,
+        species_site_rates: Data | None = None,
         particle_size: Data = 1,
         update: Update = "parallel",
     ) -> None:
-        super().__init__(length, hop, mix, site_rates, particle_size, update)
+        super().__init__(length, hop, mix, site_rates, species_site_rates, particle_size, update)
         self._finish()
 
     def diagram_cells(self, length: int, particle_size: int, rows: int) -> int:
