@@ -12,7 +12,7 @@ class Lattice:
 
     length: int
     hop: tuple = (1.0,)
-    mix: tuple = (1.0,)
+    mix: tuple = (1.0,)  # with `mix_step`, a tuple of such rows
     alpha: float | None = None
     beta: float | None = None
     particles: int = 0
@@ -20,6 +20,13 @@ class Lattice:
     site_rates: tuple | None = None
     size: int = 1
     continuous: bool = False
+    species_beta: tuple | None = None
+    species_site_rates: tuple | None = None  # [species][length]
+    overtake: tuple | None = None  # [species behind][species ahead]
+    back: tuple | None = None  # [species]
+    attach: float | None = None
+    detach: tuple | None = None  # [species]
+    mix_step: float | None = None
 
     @property
     def is_ring(self):
@@ -32,13 +39,17 @@ class Lattice:
     def rates(self):
         """[species, length], of the hop from each site."""
         rates = np.outer(self.hop, np.ones(self.length) if self.site_rates is None else self.site_rates)
+        if self.species_site_rates is not None:
+            rates *= self.species_site_rates
         if self.beta is not None:
             rates[:, -1] = self.beta
+        if self.species_beta is not None:
+            rates[:, -1] = self.species_beta
         return rates
 
 
 class Truth(NamedTuple):
-    """None is not known. Only a simulation has errors."""
+    """The stationary state. None is not known, and NaN has no meaning. Only a simulation has errors."""
 
     current: float
     variance: float | None = None
@@ -46,6 +57,14 @@ class Truth(NamedTuple):
     current_error: float = 0.0
     variance_error: float = 0.0
     density_error: np.ndarray | float = 0.0
+    species_current: np.ndarray | None = None  # [species]
+    current_profile: np.ndarray | None = None  # [length]
+    blocked: np.ndarray | None = None  # [length]
+    headways: np.ndarray | None = None  # [length]
+    correlation: np.ndarray | None = None  # [length, length]
+    travel_time: float | None = None
+    species_travel_time: np.ndarray | None = None  # [species]
+    ends_by_chance: bool = False  # whether one start can lead to several stationary states, which are then averaged
 
     @property
     def density(self):

@@ -44,10 +44,12 @@ def any_model(draw):
 def model_of(lattice):
     """From an oracle's `Lattice`."""
     update = "continuous" if lattice.continuous else "parallel"
-    shared = {"hop": lattice.hop, "site_rates": lattice.site_rates, "particle_size": lattice.size, "update": update}
+    same_names = "hop", "site_rates", "species_site_rates", "overtake", "back", "attach", "detach"
+    shared = {name: getattr(lattice, name) for name in same_names} | {"particle_size": lattice.size, "update": update}
     if not lattice.is_ring:
-        return tt.TASEP(lattice.length, lattice.alpha, mix=lattice.mix, beta=lattice.beta, **shared)
-    mix = lattice.mix if lattice.species is None else None
+        ends = {"beta": lattice.beta, "species_beta": lattice.species_beta}
+        return tt.TASEP(lattice.length, lattice.alpha, mix=lattice.mix, mix_step=lattice.mix_step, **ends, **shared)
+    mix = lattice.mix if lattice.species is None or lattice.attach is not None else None
     return tt.Ring(lattice.length, lattice.particles, mix=mix, species=lattice.species, **shared)
 
 
