@@ -42,6 +42,14 @@ def inline(function: _Function) -> _Function:
     return register_jitable(forceinline=True, error_model="numpy")(function)
 
 
+def uncounted(function: _Function) -> _Function:
+    """A kernel's inner loop, which makes no array and returns none, and so need not count references to them.
+
+    Otherwise each view of an array costs an atomic instruction, and a call that spills every vector.
+    """
+    return register_jitable(_nrt=False, error_model="numpy")(function)
+
+
 class _Cache(FunctionCache):
     """Numba's own cache watches only a kernel's file, and would outlive a change to a function that it inlines."""
 

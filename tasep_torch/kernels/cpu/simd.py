@@ -110,6 +110,18 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
 
 
 @intrinsic
+def pick(_: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`where` for scalars of one type. LLVM would turn `if` into a branch, and a random one is mispredicted."""
+
+    def emit(context: Any, builder: Any, _: Any, values: _Values) -> ir.Value:
+        chosen = builder.select(*values)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return yes(condition, yes, yes), emit
+
+
+@intrinsic
 def fma(_: Any, x: Any, y: Any, z: Any) -> Any:
     """The fused multiply-add: x * y + z, rounded once."""
 

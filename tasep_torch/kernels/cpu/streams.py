@@ -12,6 +12,7 @@ from .jit import inline
 from .simd import Vector, cast
 
 Stream: TypeAlias = tuple[Vector, Vector, Vector, Vector]  # of uint32
+BitStream: TypeAlias = tuple[Vector, Vector, Vector]
 
 _LOW_WORD = 0xFFFFFFFF
 
@@ -21,6 +22,8 @@ _MULTIPLIER_A = 0xD2511F53
 _MULTIPLIER_C = 0xCD9E8D57
 _LOW_KEY_STEP = 0x9E3779B9
 _HIGH_KEY_STEP = 0xBB67AE85
+
+_ROMU_MULTIPLIER = 3323815723
 
 
 @inline
@@ -50,3 +53,16 @@ def next_word(stream: Stream) -> tuple[Vector, Stream]:
     c_xor_a = c ^ a
     d_xor_b = d ^ b
     return a + d, (a ^ d_xor_b, b ^ c_xor_a, c_xor_a ^ (b << 9), (d_xor_b << 11) | (d_xor_b >> 21))
+
+
+@inline
+def next_bits(stream: BitStream) -> tuple[Vector, BitStream]:
+    """One step of RomuTrio32 (Overton 2020), from the first three words of an opened stream. Triton shares this body.
+
+    It serves kernels that use every bit of a word. The low bits of xoshiro128+ are weak, and xoshiro128++ takes nearly
+    twice the instructions.
+    """
+    x, y, z = stream
+    y_less_x = y - x
+    z_less_y = z - y
+    return x, (z * _ROMU_MULTIPLIER, (y_less_x << 6) | (y_less_x >> 26), (z_less_y << 22) | (z_less_y >> 10))

@@ -1,0 +1,94 @@
+"""The cell bits behind the interface of `cells.stepper`."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+
+from ....core import devices
+from ....kernels.cpu.threads import run_in_chunks
+from ...models import Model
+from ..rates import is_ring, reaches
+from ..records import BlockArrays, Legs, Records, for_numba
+from ..stepper import groups_that_fit
+from .tables import bytes_of_tables, tables_of
+from .tape import BITS, LANES, Tape, bits_for
+
+# A step has a fixed cost, which a longer tape spreads over more words. A shorter one wastes less on a few lattices.
+_MOST_WORDS = 32
+_SECONDS_FOR_A_WORD = 2e-8  # roughly, in one step. It only sets the size of each thread's chunks.
+
+
+class CellBits:
+    """A `CellEngine` for parallel time."""
+
+    def __init__(self, model: Model, seed: int, device: torch.device) -> None:
+        self._model = model
+        self._seed = seed
+        self._device = device
+
+    def block_sizes(self, members: np.ndarray) -> np.ndarray:
+        return LANES * BITS // self._usual_bits(members)
+
+    def updates_in_unit_time(self, members: np.ndarray) -> np.ndarray:
+        return self._model.flat("length", members).astype(float)
+
+    def steppers(self, members: np.ndarray, bits: np.ndarray | None = None) -> Iterator["BitStepper"]:
+        """`bits` is each member's `Tape.bits`, if not the usual ones."""
+        model = self._model
+        if bits is None:
+            bits = self._usual_bits(members)
+        shapes = np.stack([model.flat("length", members), reaches(model, members), bits], 1)
+        distinct, group = np.unique(shapes, axis=0, return_inverse=True)
+        for index, (length, reach, own_bits) in enumerate(distinct.tolist()):
+            tape = Tape.of(length, reach, own_bits, is_ring(model))
+            for part in groups_that_fit(members[group.ravel() == index], bytes_of_tables(model, tape)):
+                yield BitStepper(model, part, tape, self._seed, self._device)
+
+    def _usual_bits(self, members: np.ndarray) -> np.ndarray:
+        return bits_for(self._model.flat("length", members) + reaches(self._model, members), _MOST_WORDS)
+
+
+class BitStepper:
+    """A `Stepper` for members that share a tape."""
+
+    def __init__(self, model: Model, members: np.ndarray, tape: Tape, seed: int, device: torch.device) -> None:
+        self.members = members
+        self.tape = tape
+        self._tables = tables_of(model, members, tape)
+        self._seed = np.uint64(seed)
+        self._device = device
+
+    def updates_in(self, durations: np.ndarray, blocks: BlockArrays) -> np.ndarray:
+        return durations.astype(np.int64)
+
+    def run(self, blocks: BlockArrays, legs: Legs, records: Records) -> None:
+        """The kernels count the crossings of the last bond. Those of another need the snapshots."""
+        if (blocks.bonds == self.tape.length - 1).all():
+            self._launch(blocks, legs, records)
+            return
+        before = [self._beyond_bond(records.cells, blocks, index) for index in range(len(blocks.sets))]
+        self._launch(blocks, legs, records)
+        for index, at_start in enumerate(before):
+            # What crossed the bond has crossed the last one too, or lies between them.
+            gained = self._beyond_bond(records.snapshots, blocks, index) - at_start[:, None]
+            records.crossings[blocks.starts[index] : blocks.starts[index] + len(gained)] += gained
+
+    def _beyond_bond(self, cells: torch.Tensor, blocks: BlockArrays, index: int) -> torch.Tensor:
+        """The particles in one block's lattices, between its bond and the last."""
+        lattices = cells[blocks.starts[index] : blocks.starts[index] + blocks.counts[index]]
+        return lattices[..., blocks.bonds[index] + 1 : self.tape.length].count_nonzero(-1)
+
+    def _launch(self, blocks: BlockArrays, legs: Legs, records: Records) -> None:
+        # Only the back end in use is imported, since a machine without a GPU may have no Triton.
+        if devices.runs_on_triton(self._device):
+            from .gpu import launch_blocks
+
+            launch_blocks(self.tape, self._tables, self._seed, blocks, legs, records)
+            return
+        from .cpu import run_blocks
+
+        steps = max(int(legs.updates.sum()), 1)
+        work = partial(run_blocks, self.tape, self._tables, self._seed, blocks, legs, for_numba(records))
+        run_in_chunks(work, len(blocks.sets), steps * self.tape.words * _SECONDS_FOR_A_WORD, rows=steps)
