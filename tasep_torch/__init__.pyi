@@ -12,6 +12,8 @@ from .dynamic.variants.fit import fit_variants as fit_variants
 from .lattice.diagrams.counting import count_hops as count_hops
 from .lattice.diagrams.counting import count_trials as count_trials
 from .lattice.diagrams.counting import entry_times as entry_times
+from .lattice.evolving.evolve import evolve as evolve
+from .lattice.evolving.states import States as States
 from .lattice.measure import measure as measure
 from .lattice.measurement import Measurement as Measurement
 from .lattice.models import TASEP as TASEP

@@ -17,6 +17,7 @@ from .core.results import Result
 _HOMES = {
     "Run": "lattice.run",
     "Measurement": "lattice.measurement",
+    "States": "lattice.evolving.states",
     "Histogram": "species.histogram",
     "Labelling": "species.labelling",
     "EMFit": "species.em.result",

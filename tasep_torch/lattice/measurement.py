@@ -72,19 +72,6 @@ class Measurement(Result):
     correlation: torch.Tensor | None = None
     correlation_error: torch.Tensor | None = None
 
-    def _varied(self) -> dict[str, np.ndarray]:
-        """The parameters that are one number for each member, and differ within the batch. Each is [members]."""
-        model = self.model
-        members = np.arange(model.member_count)
-        varied = {}
-        for name in model.own_dimensions:
-            if getattr(model, name) is None:
-                continue
-            values = model.flat(name, members)
-            if values[0].size == 1 and np.ptp(values) > 0:
-                varied[name] = values.ravel()
-        return varied
-
     def _mean_density(self) -> np.ndarray:
         """[members]"""
         return (self.density.sum(-1).cpu().numpy() / self.model.length).ravel()
@@ -97,7 +84,7 @@ class Measurement(Result):
         """
         import pandas as pd
 
-        columns = self._varied()
+        columns = self.model.varied()
         for quantity in _SCALARS:
             for name in quantity, f"{quantity}_error":
                 columns[name] = getattr(self, name).cpu().numpy().ravel()
@@ -115,7 +102,7 @@ class Measurement(Result):
         has_site = self.model.has_site(np.arange(self.model.member_count))
         member, cell = np.nonzero(has_site)
         columns = {"member": member}
-        for name, values in self._varied().items():
+        for name, values in self.model.varied().items():
             columns[name] = values[member]
         columns["cell"] = cell
         for name, profile in self._named_profiles().items():
@@ -146,7 +133,7 @@ class Measurement(Result):
             return self._plot_profile()
         if len(shape) > 2:
             raise ValueError(f"The batch has shape {list(shape)}; plot at most two dimensions, or use to_frame.")
-        if "particles" in self._varied():
+        if "particles" in self.model.varied():
             return self._plot_currents("density", self._mean_density().reshape(shape))
         axes = self._axes(shape)
         if len(shape) == 1:
@@ -156,7 +143,7 @@ class Measurement(Result):
 
     def _axes(self, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
         """One for each dimension of the batch: the first parameters that vary, or indices if there are too few."""
-        varied = self._varied()
+        varied = self.model.varied()
         if len(varied) < len(shape):
             return {f"index {dimension}": index for dimension, index in enumerate(np.indices(shape))}
         names = list(varied)[: len(shape)]

@@ -152,7 +152,7 @@ class Simulator:
 
     def __init__(self, job: Job, device: torch.device) -> None:
         model = job.model
-        require_memory(_bytes_of_rates(model), CPU, "The model's rates", "pass a smaller batch")
+        require_memory(bytes_of_rates(model), CPU, "The model's rates", "pass a smaller batch")
         members = np.arange(model.member_count)
         if not model.only_hops_forward(members).all():
             raise ValueError(
@@ -194,7 +194,7 @@ class Simulator:
         return self._runner.run(numbers, members_of(self.job.model, self.job.shape, numbers))
 
 
-def _bytes_of_rates(model: Model) -> int:
+def bytes_of_rates(model: Model) -> int:
     sites = model.longest_length if model.has_site_rates else 0
     return model.member_count * model.species_count * (sites + _RATES_BESIDE_SITES) * _BYTES_PER_RATE
 

@@ -3,6 +3,7 @@
 Nothing here touches pyplot, so a figure needs no screen and leaves no global state.
 """
 
+from .evolution import Profiles, cells_in_time, density_in_time, profiles_in_time, spread
 from .mixtures import ObservedShares, shares
 from .paths import bands
 from .style import save
@@ -10,13 +11,18 @@ from .traffic import currents, phase_diagram, profile, space_time, tracks, trial
 
 __all__ = [
     "ObservedShares",
+    "Profiles",
     "bands",
+    "cells_in_time",
     "currents",
+    "density_in_time",
     "phase_diagram",
     "profile",
+    "profiles_in_time",
     "save",
     "shares",
     "space_time",
+    "spread",
     "tracks",
     "trials",
 ]

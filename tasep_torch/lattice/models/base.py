@@ -196,6 +196,21 @@ class Model:
         own_shape = values.shape[values.ndim - self.own_dimensions[name] :]
         return np.broadcast_to(values, self.batch + own_shape)[np.unravel_index(members, self.batch)]
 
+    def varied(self) -> dict[str, np.ndarray]:
+        """The parameters that are one number for each member, and differ within the batch. Each is [members].
+
+        :meta private:
+        """
+        members = np.arange(self.member_count)
+        varied = {}
+        for name in self.own_dimensions:
+            if getattr(self, name) is None:
+                continue
+            values = self.flat(name, members)
+            if values[0].size == 1 and np.ptp(values) > 0:
+                varied[name] = values.ravel()
+        return varied
+
     def has_site(self, members: np.ndarray) -> np.ndarray:
         """[members, the longest length], false past the end of a shorter member.
 

@@ -12,7 +12,7 @@ from ...core.ragged import is_list_of_rows, padded, read_rows
 WholeNumbers: TypeAlias = int | np.ndarray
 Rates: TypeAlias = float | np.ndarray
 
-_LONGEST = 2**30  # the kernels count sites in int32
+LONGEST = 2**30  # the kernels count sites in int32
 _HIGHEST_RATE = 1e30  # so that products of rates stay finite
 _ROUNDING_IN_MIX = 1e-5  # shares that were computed in float32 miss a sum of 1 by less
 
@@ -21,9 +21,9 @@ def read_whole_numbers(name: str, data: Data, lowest: int) -> WholeNumbers:
     if data is None or isinstance(data, bool):
         data = np.nan
     values = _read_numbers(name, data)
-    is_valid = (values >= lowest) & (values <= _LONGEST) & (values == values.round())
+    is_valid = (values >= lowest) & (values <= LONGEST) & (values == values.round())
     if not is_valid.all():
-        raise ValueError(f"{name} is {values[~is_valid][0]:g}; pass whole numbers from {lowest} to {_LONGEST:,}.")
+        raise ValueError(f"{name} is {values[~is_valid][0]:g}; pass whole numbers from {lowest} to {LONGEST:,}.")
     return values.astype(np.int64) if values.ndim else int(values)
 
 
