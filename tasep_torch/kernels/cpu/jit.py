@@ -47,7 +47,7 @@ def uncounted(function: _Function) -> _Function:
 
     Otherwise each view of an array costs an atomic instruction, and a call that spills every vector.
     """
-    return register_jitable(_nrt=False, error_model="numpy")(function)
+    return register_jitable(_nrt=False, forceinline=False, error_model="numpy")(function)
 
 
 class _Cache(FunctionCache):

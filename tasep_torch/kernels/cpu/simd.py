@@ -44,6 +44,16 @@ def align_stack(_: Any) -> Any:
     return types.none(), emit
 
 
+@intrinsic
+def keep_apart(_: Any) -> Any:
+    """The function that calls this is never inlined, so that its loop has all the registers to itself."""
+
+    def emit(context: Any, builder: Any, _: Any, values: _Values) -> None:
+        builder.function.attributes.add("noinline")
+
+    return types.none(), emit
+
+
 @intrinsic(prefer_literal=True)
 def full(_: Any, width: Any, value: Any, dtype: Any) -> Any:
     """`value` in each of `width` lanes. The width must be a constant."""

@@ -5,9 +5,9 @@ would block it: a particle and a hole make a hop, a hole and a particle a backwa
 In an arrival the place behind is a reservoir that holds a particle, and in a departure the place ahead is an empty one.
 So an attempt picks a kind of move and a site, and looks up the limit for the *pair* that it finds there.
 
-Every back end must draw the same words, by this contract. A lattice's attempts in each leg are cut into *bursts*, and each
-burst has a random stream of its own. An attempt draws a word for its kind, one for its site, one to meet the limit, and
-if there are several species, one for the species that would arrive.
+Every back end must draw the same words, by this contract. A lattice's attempts in each leg are cut into *bursts*, and
+each burst has a random stream of its own. An attempt draws a word for its kind, one for its site, one to meet the
+limit, and if there are several species, one for the species that would arrive.
 """
 
 from typing import NamedTuple

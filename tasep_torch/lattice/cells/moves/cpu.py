@@ -9,7 +9,7 @@ import numpy as np
 
 from ....kernels.cpu.jit import inline, kernel, uncounted
 from ....kernels.cpu.simd import Vector, align_stack, any_lane, arange, cast, full, gather, repeat, scalars, where
-from ....kernels.cpu.streams import next_bits
+from ....kernels.cpu.streams import BitStream, next_bits
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import NO_STOP, Legs, Records
 from .attempts import (
@@ -26,7 +26,25 @@ from .attempts import (
     open_burst,
     site_ahead,
 )
-from .cpu_exchanges import LANES, RESERVOIRS, Road, Slate, count_moves, count_stays, exchange
+from .cpu_exchanges import (
+    AHEAD,
+    ARRIVING,
+    BEHIND,
+    CROSSED,
+    DRAW,
+    KIND,
+    LANES,
+    MOVED,
+    RESERVOIRS,
+    ROW,
+    SIGN,
+    SLATE,
+    Road,
+    count_moves,
+    count_stays,
+    exchange,
+    fill_reservoirs,
+)
 from .records import Lattices
 from .tables import Tables
 
@@ -38,6 +56,7 @@ class _Lanes(NamedTuple):
 
     lattice: Lattice
     sets: Vector  # int32
+    first_rows: Vector  # int32, among the limits of all the sets
     numbers: Vector  # uint32
     keys: Vector  # uint32
     bonds: Vector  # int32
@@ -62,8 +81,8 @@ def run_lattices(
     Tallies need them side by side, and the lattices of a block in one set, with equal legs of whole looks.
     """
     align_stack()
-    vectors = _new_slate()
-    slate = _as_scalars(vectors)
+    vectors = repeat(full(LANES, 0, np.int32), SLATE)
+    slate = scalars(vectors).ravel()
     lane = arange(LANES, np.int64)
     for first in range(start, stop, LANES if side_by_side else 1):
         count = min(stop - first, LANES) if side_by_side else 1
@@ -88,38 +107,6 @@ def run_lattices(
                 _record_stop(road, scalars(crossings)[0], records, legs.stops[leg])
         for own in range(count):
             _copy_sites(road, own, records.cells[road.positions[own]])
-
-
-@inline
-def _new_slate() -> Slate:
-    signed = full(LANES, 0, np.int32)
-    unsigned = full(LANES, 0, np.uint32)
-    return Slate(
-        kinds=repeat(signed, BURST),
-        behind=repeat(unsigned, BURST),
-        ahead=repeat(unsigned, BURST),
-        rows=repeat(unsigned, BURST),
-        draws=repeat(unsigned, BURST),
-        arriving=repeat(signed, BURST),
-        moved=repeat(signed, BURST),
-        bonds=repeat(signed, BURST),
-        signs=repeat(signed, BURST),
-    )
-
-
-@inline
-def _as_scalars(slate: Slate) -> Slate:
-    return Slate(
-        kinds=scalars(slate.kinds).ravel(),
-        behind=scalars(slate.behind).ravel(),
-        ahead=scalars(slate.ahead).ravel(),
-        rows=scalars(slate.rows).ravel(),
-        draws=scalars(slate.draws).ravel(),
-        arriving=scalars(slate.arriving).ravel(),
-        moved=scalars(slate.moved).ravel(),
-        bonds=scalars(slate.bonds).ravel(),
-        signs=scalars(slate.signs).ravel(),
-    )
 
 
 @inline
@@ -164,6 +151,7 @@ def _lanes_of(tables: Tables, lattices: Lattices, indices: Vector, road: Road) -
     return _Lanes(
         lattice=lattice,
         sets=cast(sets, np.int32),
+        first_rows=cast(sets * tables.limits.shape[1], np.int32),
         numbers=cast(gather(lattices.numbers, indices), np.uint32),
         keys=cast(gather(lattices.keys, indices), np.uint32),
         bonds=cast(gather(lattices.bonds, indices), np.int32),
@@ -185,8 +173,8 @@ def _run_leg(
     seed: np.uint64,
     lanes: _Lanes,
     road: Road,
-    vectors: Slate,
-    slate: Slate,
+    vectors: np.ndarray,
+    slate: np.ndarray,
     records: Records,
     bursts_before: Vector,
     attempts: Vector,
@@ -203,7 +191,7 @@ def _run_leg(
         wanted = cast(max(min(attempts - burst * BURST, BURST), 0), np.int32)
         drawn = _draw_burst(tables, seed, lanes, bursts_before + burst, wanted, vectors)
         if any_lane(lanes.lattice.up_to_detach > 0):  # there are arrivals or departures
-            _fill_reservoirs(road, slate, drawn)
+            fill_reservoirs(road, slate, drawn)
 
         made = 0
         while made < drawn:
@@ -215,7 +203,7 @@ def _run_leg(
                 count_stays(road, records.stays)
                 until_look = between_looks
 
-        crossings += cast(_count_crossings(tables, lanes, vectors, drawn), np.int64)
+        crossings += cast(_count_crossings(tables, lanes, vectors, drawn, len(records.flows) > 0), np.int64)
         if len(records.moves):
             count_moves(road, slate, drawn, tables.limits.shape[2], records)
         burst += 1 if side_by_side else LANES
@@ -224,64 +212,64 @@ def _run_leg(
 
 
 @inline
-def _draw_burst(tables: Tables, seed: np.uint64, lanes: _Lanes, burst: Vector, wanted: Vector, slate: Slate) -> int:
-    """Write the attempts on the slate, and say how many the busiest lane has. The others' last ones are void."""
-    lattice = lanes.lattice
-    _, rows, pairs = tables.limits.shape
-    slots = tables.slot_bonds.shape[1]
-    first_row = lanes.sets * rows
+def _draw_burst(
+    tables: Tables, seed: np.uint64, lanes: _Lanes, burst: Vector, wanted: Vector, slate: np.ndarray
+) -> int:
+    """Says how many attempts the busiest lane has."""
     stream = open_burst(seed, lanes.numbers, lanes.keys, burst)
-    reservoir = arange(LANES, np.int32)
-    drawn = 0
-    while any_lane(wanted > drawn):
-        attempt, stream = draw_attempt(lattice, stream)
-        is_bond = attempt.kind == BOND
-        is_arrival = attempt.kind < EXIT
-        bond = attempt.choice
-        row = attempt.kind
-        if slots:
-            bond = gather(tables.slot_bonds, lanes.sets * slots + where(is_bond, attempt.choice, 0))
-            row += where(is_bond, bond, 0)
-        site = where(is_bond, bond + lattice.first_site, attempt.choice)
-        ahead = where(is_bond, site_ahead(lattice, site, tables.is_ring), site)
-
-        symbol = cast(is_arrival, np.int32)
-        if len(lanes.mix_limits):
-            word, stream = next_bits(stream)
-            for k in range(np.uint64(len(lanes.mix_limits) if tables.has_arrivals else 0)):
-                symbol += cast(is_arrival & (word >> 1 >= lanes.mix_limits[k]), np.int32)
-
-        at = np.uint64(drawn)
-        slate.kinds[at] = attempt.kind
-        slate.behind[at] = cast(where(is_arrival, reservoir, lanes.origins + site), np.uint32)
-        slate.ahead[at] = cast(where(is_bond | is_arrival, lanes.origins + ahead, reservoir), np.uint32)
-        slate.rows[at] = cast((first_row + row) * pairs, np.uint32)
-        slate.draws[at] = where(wanted > drawn, attempt.draw, NEVER)
-        slate.arriving[at] = symbol
-        reservoir += LANES
-        drawn += 1
+    drawn = BURST
+    while not any_lane(wanted >= drawn):
+        drawn -= 1
+    for at in range(drawn):
+        stream = _draw(tables, lanes, stream, wanted > at, slate, at)
     return drawn
 
 
 @inline
-def _fill_reservoirs(road: Road, slate: Slate, drawn: int) -> None:
-    for at in range(np.uint64(drawn * LANES)):
-        road.cells[at] = slate.arriving[at]
+def _draw(tables: Tables, lanes: _Lanes, stream: BitStream, is_wanted: Vector, slate: np.ndarray, at: int) -> BitStream:
+    """Write each lane's next attempt on the slate. Where a leg has ended it is void."""
+    lattice = lanes.lattice
+    slots = tables.slot_bonds.shape[1]
+    attempt, stream = draw_attempt(lattice, stream)
+    is_bond = attempt.kind == BOND
+    is_arrival = attempt.kind < EXIT
+    bond = attempt.choice
+    row = attempt.kind
+    if slots:
+        bond = gather(tables.slot_bonds, lanes.sets * slots + where(is_bond, attempt.choice, 0))
+        row += where(is_bond, bond, 0)
+    site = where(is_bond, bond + lattice.first_site, attempt.choice)
+    ahead = where(is_bond, site_ahead(lattice, site, tables.is_ring), site)
+
+    symbol = cast(is_arrival, np.int32)
+    if len(lanes.mix_limits):
+        word, stream = next_bits(stream)
+        for k in range(np.uint64(len(lanes.mix_limits) if tables.has_arrivals else 0)):
+            symbol += cast(is_arrival & (word >> 1 >= lanes.mix_limits[k]), np.int32)
+
+    reservoir = arange(LANES, np.int32) + at * LANES
+    slate[KIND + at] = attempt.kind
+    slate[BEHIND + at] = where(is_arrival, reservoir, lanes.origins + site)
+    slate[AHEAD + at] = where(is_bond | is_arrival, lanes.origins + ahead, reservoir)
+    slate[ROW + at] = (lanes.first_rows + row) << 2 * tables.symbol_bits
+    slate[DRAW + at] = cast(where(is_wanted, attempt.draw, NEVER), np.int32)
+    slate[ARRIVING + at] = symbol
+    return stream
 
 
 @inline
-def _count_crossings(tables: Tables, lanes: _Lanes, slate: Slate, drawn: int) -> Vector:
-    """Those of each lane's counted bond. All of them go on the slate."""
+def _count_crossings(tables: Tables, lanes: _Lanes, slate: np.ndarray, drawn: int, keeps_all: bool) -> Vector:
+    """Those of each lane's counted bond. If it keeps all, those of every bond go on the slate."""
     total = full(LANES, 0, np.int32)
-    for at in range(np.uint64(drawn)):
-        site = cast(slate.behind[at], np.int32) - lanes.origins
-        ahead = cast(slate.ahead[at], np.int32) - lanes.origins
-        bond, sign = crossing_of(
-            slate.kinds[at], site, ahead, lanes.lattice.length, slate.moved[at], tables.symbol_bits
-        )
+    for at in range(drawn):
+        site = slate[BEHIND + at] - lanes.origins
+        ahead = slate[AHEAD + at] - lanes.origins
+        moved = slate[MOVED + at]
+        bond, sign = crossing_of(slate[KIND + at], site, ahead, lanes.lattice.length, moved, tables.symbol_bits)
         total += where((bond == lanes.bonds) | (lanes.bonds == EVERY_BOND), sign, 0)
-        slate.bonds[at] = where(sign != 0, bond, 0)
-        slate.signs[at] = sign
+        if keeps_all:
+            slate[CROSSED + at] = where(sign != 0, bond, 0)
+            slate[SIGN + at] = sign
     return total
 
 

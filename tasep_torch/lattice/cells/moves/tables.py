@@ -1,6 +1,6 @@
 """The rates of lattices in continuous time, in the form that the kernels read.
 
-Each kind of move is attempted as often as its fastest case needs. So is each bond, by having more slots than a slow one.
+Each kind of move is attempted as often as its fastest case needs. So is each bond, since a fast one has more slots.
 A limit is then a move's rate over the rate of its attempts, which is known exactly, however those were rounded.
 """
 
