@@ -31,7 +31,7 @@ class Legs(NamedTuple):
     """The stretches of time that make up a run. Each ends at a stop, or where the mix changes.
 
     Attributes:
-        updates: int64, in each leg: [legs] in parallel time, and [lattices, legs] in continuous time.
+        updates: int64, in each leg: [blocks, legs] in parallel time, and [lattices, legs] in continuous time.
         mixes: int64, [legs], the row of the mix that holds.
         stops: int64, [legs], the column of the records to fill at the leg's end, or `NO_STOP`.
         earlier: The runs that these lattices have made before, below 2¹⁶. It keeps their random numbers fresh.

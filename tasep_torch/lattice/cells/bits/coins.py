@@ -7,11 +7,11 @@ just that probability. Neighbouring cells are never both free to hop, so two wor
 Every back end must draw the same words, by this contract. A lane opens its stream once for each run of the kernel. In
 each step it draws:
 
-1. in an open lattice, a word for each of its lattices' entries, and then if the exit is tossed apart, one for each exit;
+1. in an open lattice, a word for each of its lattices' entries, and if the exit is tossed apart, one for each exit;
 2. for each pair of words, one word for each digit that the pair's probabilities have, up to `FIRST_DIGITS`.
 
-The few races that last longer go on with a stream of their own. So no lattice's coins depend on any state, and a back end
-may stop a race as soon as it knows the result.
+The few races that last longer go on with a stream of their own. So no lattice's coins depend on any state, and a
+back end may stop a race as soon as it knows the result.
 """
 
 from typing import NamedTuple

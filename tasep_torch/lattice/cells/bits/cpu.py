@@ -48,9 +48,9 @@ def run_blocks(
     """Run the blocks from `start` to `stop`. Their moves are the last hops of each species."""
     align_stack()
     species = tables.digits.shape[2]
-    steps = legs.updates.sum()
-    looks = steps // STEPS_BETWEEN_LOOKS if len(records.stays) else 0
     for index in range(start, stop):
+        steps = legs.updates[index].sum()
+        looks = steps // STEPS_BETWEEN_LOOKS if len(records.stays) else 0
         own_set = blocks.sets[index]
         lattices = slice(blocks.starts[index], blocks.starts[index] + blocks.counts[index])
         block = _new_block(tape, species, seed, blocks.indices[index], blocks.keys[index], legs.earlier, steps, looks)
@@ -58,10 +58,10 @@ def run_blocks(
         stream = open_coins(seed, block.lanes, block.key, block.earlier_runs)
 
         step = 0
-        for leg in range(len(legs.updates)):
+        for leg in range(len(legs.stops)):
             own_tables = _tables_of_set(tables, own_set, legs.mixes[leg])
-            stream = _run_steps(tape, own_tables, block, step, legs.updates[leg], stream, signals)
-            step += legs.updates[leg]
+            stream = _run_steps(tape, own_tables, block, step, legs.updates[index, leg], stream, signals)
+            step += legs.updates[index, leg]
             if legs.stops[leg] != NO_STOP:
                 for k in range(species):
                     _add_by_lattice(tape, block.last_hops, k, step, records.crossings[lattices, legs.stops[leg]])

@@ -61,7 +61,7 @@ class BitStepper:
         self._device = device
 
     def updates_in(self, durations: np.ndarray, blocks: BlockArrays) -> np.ndarray:
-        return durations.astype(np.int64)
+        return np.tile(durations.astype(np.int64), (len(blocks.sets), 1))
 
     def run(self, blocks: BlockArrays, legs: Legs, records: Records) -> None:
         """The kernels count the crossings of the last bond. Those of another need the snapshots."""
@@ -89,6 +89,6 @@ class BitStepper:
             return
         from .cpu import run_blocks
 
-        steps = max(int(legs.updates.sum()), 1)
+        steps = max(int(legs.updates.sum()) // len(blocks.sets), 1)
         work = partial(run_blocks, self.tape, self._tables, self._seed, blocks, legs, for_numba(records))
         run_in_chunks(work, len(blocks.sets), steps * self.tape.words * _SECONDS_FOR_A_WORD, rows=steps)

@@ -1,8 +1,8 @@
 """Where the cells of a block of lattices lie among the bits.
 
-A block has 32 *lanes*, each with a random stream of its own. For each species, a lane has a *plane* of words, in which a
-bit is set where a particle of that species has its rear. A lattice takes the same few bits of every word. Its cell c
-is in word c % words, at its own bit c // words, so the next cell is nearly always the same bit of the next word.
+A block has 32 *lanes*, each with a random stream of its own. For each species, a lane has a *plane* of words, in
+which a bit is set where a particle of that species has its rear. A lattice takes the same few bits of every word. Its
+cell c is in word c % words, at its own bit c // words. So the next cell is nearly always the same bit of the next word.
 
 So short lattices lie 32 to a lane, with one bit of each word, and a long one has the lane to itself. The lattices of a
 block fill one lane after another.
