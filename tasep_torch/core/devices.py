@@ -85,14 +85,14 @@ def from_host(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 def slices(items: int, numbers_each: int, device: torch.device, fewest: int = 1) -> list[slice]:
     """Cut a batch into parts whose temporaries stay in a CPU's cache, or are just enough to fill a GPU."""
-    _keep_freed_memory()
+    keep_freed_memory()
     numbers = _NUMBERS_TO_FILL_A_GPU if device.type == "cuda" else _NUMBERS_IN_CPU_CACHE
     step = max(numbers // numbers_each, fewest)
     return [slice(start, start + step) for start in range(0, items, step)]
 
 
 @cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc keeps twice the largest block that has been freed, and hands the rest back to the system.
 
     So one is freed, untouched. Otherwise every slice may fault its temporaries in afresh, which doubles its time.

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ...core.checks import Data
-from ...core.devices import CPU, Device, choose_device, empty, from_host, require_memory
+from ...core.devices import CPU, Device, choose_device, empty, from_host, keep_freed_memory, require_memory
 from ...core.distributed import Ranks, join_ranks
 from ...core.progress import progress
 from ..engine import Snapshots, evolver_for
@@ -111,6 +111,7 @@ class _Ensemble:
         self.block_sizes = self.evolver.block_sizes(members)
         self.keys = (members + request.start.digests) % _KEYS
         self.chunk_size = self._checked_chunk_size()
+        keep_freed_memory()
 
     def _checked_chunk_size(self) -> int:
         """The lattices in a chunk: a block for each thread at least, unless that would leave a rank with none."""

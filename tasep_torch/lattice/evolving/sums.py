@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ...core.devices import from_host, slices
+from ...core.devices import empty, from_host, slices
 from ...core.distributed import Ranks
 from .request import Request
 
@@ -29,7 +29,7 @@ class CellSums:
         self.request = request
         model = request.window.model
         shape = model.member_count, len(request.times), model.species_count, request.window.width
-        self.counts = torch.zeros(shape, dtype=torch.int32, device=device)
+        self.counts = empty(shape, torch.int32, device).zero_()
 
     def add(self, members: slice, cells: torch.Tensor) -> None:
         """`cells` is [members, lattices, times, cells]."""
@@ -77,8 +77,8 @@ def _count_ones(marks: torch.Tensor) -> torch.Tensor:
     counts = marks[:, :rest].sum(1, dtype=torch.int8)
     if not groups:
         return counts
-    grouped = marks[:, rest:].unflatten(1, (groups, _MOST_IN_A_BYTE))
-    return counts + grouped.sum(2, dtype=torch.int8).sum(1, dtype=torch.int32)
+    grouped = marks[:, rest:].unflatten(1, (_MOST_IN_A_BYTE, groups))
+    return counts + grouped.sum(1, dtype=torch.int8).sum(1, dtype=torch.int32)
 
 
 def _scatter(cells: torch.Tensor, counts: torch.Tensor) -> None:
@@ -89,13 +89,14 @@ def _scatter(cells: torch.Tensor, counts: torch.Tensor) -> None:
 
 def _shares(counts: torch.Tensor, lattices: int) -> Means:
     """Where all the lattices agree, the error is as if one had differed, since more of them might."""
-    shares = counts.double()
+    shares = empty(counts.shape, torch.float64, counts.device).copy_(counts)
+    errors = empty(counts.shape, torch.float64, counts.device)
     if lattices == 1:
-        return Means(shares, torch.full_like(shares, math.nan))
+        return Means(shares, errors.fill_(math.nan))
+    filled = torch.clamp(shares, 1, lattices - 1, out=errors)
+    errors = filled.mul_(lattices - filled).mul_(1 / (lattices**2 * (lattices - 1))).sqrt_()
     # Not torch's division, which on a GPU multiplies by a rounded reciprocal where the divisor is a plain number.
     divisor = shares.new_tensor(lattices)
-    uncertain = shares.clamp(1, lattices - 1)
-    errors = uncertain.mul_(lattices - uncertain).mul_(1 / (lattices**2 * (lattices - 1))).sqrt_()
     return Means(shares.div_(divisor), errors)
 
 
