@@ -15,7 +15,15 @@ model = tt.TASEP(20, [0.2, 0.5, 0.8], [0.9, 0.6], update="continuous")
 options = {"seed": 0, "device": "cpu"}
 stats = tt.measure(model, precision=0.01, **options)
 tt.simulate_to(sys.argv[1], model, 50, (5, 3), chunk=2, **options)
+states = tt.evolve(model, [1, 20], initial_density=0.3, lattices=70, **options)
+means = tt.evolve(tt.TASEP(20, 0.5, 0.7), 50, lattices=2500, keep_cells=False, **options)
 results = [
+    states.cells,
+    states.crossings,
+    states.species_density_error,
+    means.density,
+    means.mean_crossings_error,
+    tt.evolve(tt.Step(5, 0.5), 9, **options).cells,
     tt.simulate(model, 50, (5, 3), **options).exit_time,
     tt.simulate(tt.Ring(20, 5, 0.5), hops=9, **options).trials,
     stats.current,
