@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import tasep_torch as tt
+from tasep_torch.cli.bench.workloads import _hops_from_empty
 from tasep_torch.cli.main import main
 from tests.support.paths import VERSION_1
 
@@ -25,6 +27,14 @@ def test_bench_writes_and_compares(tmp_path, monkeypatch, capsys):
     assert re.search(r"torch: .* -> 99\n.*\n.*L = 20.* 50.00\n.*1.00 \(noise\)", capsys.readouterr().out)
     with pytest.raises(SystemExit, match="not a benchmark"):
         main(["bench", "--compare", "a.json", __file__])
+
+
+def test_the_hops_of_evolve_are_counted_rightly():
+    length = 6
+    states = tt.evolve(tt.TASEP(length, 0.8, [0.9, 0.6]), range(15), lattices=10, seed=0)
+    is_full = states.cells[..., :length] > 0
+    departures = is_full[:, :-1] & ~is_full[:, 1:]  # no cell is left and filled again in one step
+    assert _hops_from_empty(states) == pytest.approx(departures.sum().item() / 10)
 
 
 def test_a_written_file_has_the_fields_of_version_1(tmp_path, monkeypatch):

@@ -60,12 +60,14 @@ def time_once(
     return Timed(clock() - start, answer)
 
 
-def time_median(call: Callable[[], Answer], repeats: int = 5) -> Timed[Answer]:
+def time_median(
+    call: Callable[[], Answer], repeats: int = 5, *, clock: Callable[[], float] = time.perf_counter
+) -> Timed[Answer]:
     """The median time of some calls after one to warm up, and the last answer."""
     time_once(call)
     # Each earlier answer is freed before the next call, since two may not fit in memory.
-    earlier = [time_once(call).seconds for _ in range(repeats - 1)]
-    last = time_once(call)
+    earlier = [time_once(call, clock=clock).seconds for _ in range(repeats - 1)]
+    last = time_once(call, clock=clock)
     return Timed(statistics.median([*earlier, last.seconds]), last.answer)
 
 

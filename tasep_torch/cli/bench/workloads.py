@@ -63,6 +63,23 @@ def _measure(setup: Setup) -> Workload:
     return Workload(call, hops_made, "hops/s")
 
 
+def _evolve(setup: Setup, lattices: int, update: Update) -> Workload:
+    length = 200
+    time = 2000
+    lattices = setup.batch(lattices)
+    model = tt.TASEP(length, ALPHA, HOP, update=update)
+    call = partial(tt.evolve, model, time, lattices=lattices, keep_cells=False, seed=setup.seed, device=setup.device)
+    return Workload(call, lambda states: lattices * _hops_from_empty(states), "hops/s")
+
+
+def _hops_from_empty(states: tt.States) -> float:
+    """The mean hops in a lane up to the last time: those of the particles that have left, and of those still in it."""
+    length = int(states.model.length)
+    density = states.density[-1, :length]
+    hops_to_each_cell = torch.arange(length, device=density.device)
+    return float(length * states.mean_crossings[-1] + (hops_to_each_cell * density).sum())
+
+
 def _trials(setup: Setup, particles: int, sets: int) -> torch.Tensor:
     return traffic(LENGTH, particles, sets, setup.device, setup.seed).trials
 
@@ -148,6 +165,8 @@ JOBS: dict[str, Callable[[Setup], Workload]] = {
     "simulate, continuous": partial(_simulate, length=1000, particles=2000, lattices=2**8, update="continuous"),
     "simulate, one small lattice": partial(_simulate, length=20, particles=100, lattices=1),
     "measure": _measure,
+    "evolve": partial(_evolve, lattices=2**12, update="parallel"),
+    "evolve, continuous": partial(_evolve, lattices=2**7, update="continuous"),
     "EM, a batch": partial(_em, particles=100, sets=2**12),
     "EM, a million particles": partial(_em, particles=10**6, sets=1),
     "Gibbs, K = 5": _gibbs,
