@@ -6,6 +6,7 @@ import torch
 
 from . import (
     em,
+    evolving,
     gibbs,
     identify,
     limits,
@@ -46,6 +47,9 @@ GROUPS = [
     measuring.continuous_time,
     measuring.bit_sliced,
     measuring.phase_diagram,
+    evolving.evolving,
+    evolving.evolving_awkward_shapes,
+    evolving.evolving_on_gpu,
     two_ranks.two_ranks,
     em.em_on_cpu,
     em.em_against_pomegranate,

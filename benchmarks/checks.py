@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+STANDARD_ERRORS = 5  # by which two estimates of one number may differ
+
 
 def agree(what, found, expected, tolerance):
     if not abs(found - expected) <= tolerance:
@@ -12,6 +14,11 @@ def agree(what, found, expected, tolerance):
 def at_least(what, found, lowest):
     if not found >= lowest:
         raise AssertionError(f"{what} is {found}, and should be at least {lowest}")
+
+
+def at_most(what, found, highest):
+    if not found <= highest:
+        raise AssertionError(f"{what} is {found}, and should be at most {highest}")
 
 
 def accuracies(labels, species):

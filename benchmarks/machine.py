@@ -47,10 +47,20 @@ def run_native(source, *arguments, flags=()):
 
     A baseline times itself, and prints a line for each variant: "variant hops_per_s 1e9 current 0.25".
     """
-    program = Path(_build(source, flags).name, "baseline")
-    printed = subprocess.check_output([program, *map(str, arguments)], text=True)
-    variants = [_figures(line) for line in printed.splitlines()]
+    variants = [_figures(line) for line in _printed(source, arguments, flags).splitlines()]
     return max(variants, key=lambda figures: figures["hops_per_s"])
+
+
+def time_native(source, *arguments, repeats=3):
+    """The figures of the median run of a baseline that has one variant, and prints its "seconds"."""
+    runs = [_figures(_printed(source, arguments, flags=())) for _ in range(repeats)]
+    runs.sort(key=lambda figures: figures["seconds"])
+    return runs[repeats // 2]
+
+
+def _printed(source, arguments, flags):
+    program = Path(_build(source, flags).name, "baseline")
+    return subprocess.check_output([program, *map(str, arguments)], text=True)
 
 
 def _figures(line):

@@ -1,22 +1,37 @@
 """`measure`, beside the two usual ways to find a stationary current: random-sequential updates and bit slicing."""
 
+import math
+import statistics
 from functools import partial
+from time import process_time
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from scipy.stats import chi2
 
 import tasep_torch as tt
 from tasep_torch.cli.bench.timing import time_median, time_once
 from tasep_torch.cli.bench.workloads import ALPHA, HOP, LENGTH, hops_made
 
-from .checks import agree
-from .machine import run_native, threads
+from .checks import STANDARD_ERRORS, agree, at_most
+from .machine import run_native, threads, time_native
 from .models import hops_per_s
 from .simulation import Shape
 from .table import Note, Row
 
 CONTINUOUS = [Shape(length=20, particles=1000, lattices=12_800), Shape(length=1000, particles=1000, lattices=256)]
 RANDOM_SEQUENTIAL_ATTEMPTS = 2 * 10**8
+
+ERROR = 2e-5
+REFERENCE_PRECISION = 1e-4  # of the current that turns an absolute error into a share
+SLACK_OF_THE_GOAL = STANDARD_ERRORS * REFERENCE_PRECISION
+FALSE_ALARMS = 1e-4  # the chance that true error bars fail their check
+
+LATTICES_IN_A_VECTOR = 512
+BIT_SLICED_STEPS = 10_000
+BIT_SLICED_LATTICES = 1000 * LATTICES_IN_A_VECTOR
+EXITS_LOST_TO_AN_EMPTY_START = LENGTH / 2  # a bound: fewer particles than this are still in the lane at the end
 
 
 class Speed(NamedTuple):
@@ -36,7 +51,7 @@ def continuous_time():
     for shape in CONTINUOUS:
         length = shape.length
         model = tt.TASEP(length, alpha=1, update="continuous")
-        theirs = run_native("random_sequential.c", length, RANDOM_SEQUENTIAL_ATTEMPTS // length)
+        theirs = run_native("random_sequential.c", length, RANDOM_SEQUENTIAL_ATTEMPTS // length, 1)
         measured = _our_speed(model, precision=2e-4, device="cpu")
         agree("The peer's current", theirs["current"], measured.current, tolerance=0.004)
         with threads(1):
@@ -46,16 +61,49 @@ def continuous_time():
 
 
 def bit_sliced():
-    yield _bit_sliced_row("bit_sliced.c", steps=200_000, lattices=1, precision=1e-4, device="cpu")
-    if torch.cuda.is_available():
-        yield _bit_sliced_row("bit_sliced.cu", steps=20_000, lattices=2**13, precision=1e-3, device="cuda")
+    """The time to reach an error in the current of the paper's model. We keep the profile, and pay for our burn-in."""
+    model = tt.TASEP(LENGTH, ALPHA, HOP)
+    with threads(1):
+        reference = tt.measure(model, precision=REFERENCE_PRECISION, seed=0, device="cpu")
+        as_a_share = _measure_for_each_seed(model, ERROR, seeds=12)
+        absolute = _measure_for_each_seed(model, ERROR / reference.current.item(), seeds=60)
+    current = statistics.fmean(run.answer.current.item() for run in as_a_share)
+    variance = statistics.fmean(run.answer.current_variance.item() for run in as_a_share + absolute)
+    their_steps_per_s = _checked_steps_per_s(current, variance)
+
+    for name, runs, error in ("absolute", absolute, ERROR), ("relative", as_a_share, ERROR * current):
+        _check_errors([run.answer for run in runs], error)
+        our_seconds = statistics.median(run.seconds for run in runs)
+        their_seconds = variance / error**2 / their_steps_per_s
+        job = f"measure, L = {LENGTH}, to the {name} error {ERROR:g}"
+        yield Row(job, "runs/s", 1 / our_seconds, "bit_sliced.c", 1 / their_seconds, target=2)
 
 
-def _bit_sliced_row(source, steps, lattices, precision, device):
-    theirs = run_native(source, steps)
-    ours = _our_speed(tt.TASEP(LENGTH, [ALPHA] * lattices, HOP), precision, device)
-    agree("The peer's current", theirs["current"], ours.current, tolerance=0.001)
-    return Row(f"measure, L = {LENGTH}, {device}", "hops/s", ours.hops_per_s, source, theirs["hops_per_s"])
+def _measure_for_each_seed(model, precision, seeds):
+    measure = partial(tt.measure, model, precision=precision, device="cpu")
+    measure(seed=seeds)  # loads the kernels that this precision needs
+    return [time_once(partial(measure, seed=seed), clock=process_time) for seed in range(seeds)]
+
+
+def _checked_steps_per_s(current, variance):
+    """The peer's steps of one lattice in a second. Its current and the scatter of its lattices must be ours."""
+    theirs = time_native("bit_sliced.c", BIT_SLICED_STEPS, BIT_SLICED_LATTICES, repeats=1)
+    their_current = theirs["crossings"] / BIT_SLICED_STEPS
+    agree("The peer's current", their_current, current, tolerance=EXITS_LOST_TO_AN_EMPTY_START / BIT_SLICED_STEPS)
+    vectors = BIT_SLICED_LATTICES // LATTICES_IN_A_VECTOR
+    tolerance = STANDARD_ERRORS * variance * math.sqrt(2 / vectors)
+    agree("The variance of the peer's current", theirs["variance"] / BIT_SLICED_STEPS, variance, tolerance)
+    return BIT_SLICED_STEPS * BIT_SLICED_LATTICES / theirs["seconds"]
+
+
+def _check_errors(measurements, goal):
+    """Every run claims to have reached the goal, and the seeds scatter no more than their claims allow."""
+    currents = np.array([stats.current.item() for stats in measurements])
+    errors = np.array([stats.current_error.item() for stats in measurements])
+    at_most("The largest error that is claimed", errors.max(), goal * (1 + SLACK_OF_THE_GOAL))
+    degrees = len(currents) - 1
+    most_scatter = math.sqrt(np.mean(errors**2) * chi2.isf(FALSE_ALARMS, degrees) / degrees)
+    at_most("The scatter of the current over seeds", currents.std(ddof=1), most_scatter)
 
 
 def phase_diagram(points=200, length=200, precision=0.01):

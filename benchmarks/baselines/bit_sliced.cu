@@ -1,10 +1,12 @@
 // Baseline: bit_sliced.c on a GPU, with 32 lattices in each thread. The current only, with 16-bit probabilities.
-// usage: bit_sliced STEPS
+// Each lattice starts empty, and LATTICES is a multiple of 4096.
+// usage: bit_sliced STEPS LATTICES
 #include <cstdio>
 #include <cstdlib>
 
 constexpr int L = 20;
-constexpr int THREADS = 1 << 19;
+constexpr int THREADS = 128;  // in a block
+constexpr int IN_A_BLOCK = 32 * THREADS;
 constexpr unsigned ALPHA = 52429, FAST = 58982, SLOW = 39322;  // 0.8, 0.9 and 0.6, out of 65536
 
 struct Stream {  // xoshiro128++
@@ -62,17 +64,19 @@ __global__ void run(int steps) {
 }
 
 int main(int count, char **arguments) {
-  if (count != 2) {
-    fprintf(stderr, "usage: bit_sliced STEPS\n");
+  if (count != 3 || atol(arguments[2]) % IN_A_BLOCK) {
+    fprintf(stderr, "usage: bit_sliced STEPS LATTICES, with a multiple of %d lattices\n", IN_A_BLOCK);
     return 2;
   }
   int steps = atoi(arguments[1]);
+  long lattices = atol(arguments[2]);
+  int blocks = lattices / IN_A_BLOCK;
   cudaEvent_t start, stop;
   cudaEventCreate(&start);
   cudaEventCreate(&stop);
-  run<<<THREADS / 128, 128>>>(0);  // warm-up
+  run<<<blocks, THREADS>>>(0);  // warm-up
   cudaEventRecord(start);
-  run<<<THREADS / 128, 128>>>(steps);
+  run<<<blocks, THREADS>>>(steps);
   cudaEventRecord(stop);
   cudaEventSynchronize(stop);
   float milliseconds;
@@ -83,5 +87,7 @@ int main(int count, char **arguments) {
     fprintf(stderr, "%s\n", cudaGetErrorString(status));
     return 1;
   }
-  printf("bit_sliced hops_per_s %.4g current %.5f\n", 1e3 * left * L / milliseconds, left / 32.0 / THREADS / steps);
+  double seconds = milliseconds / 1e3;
+  printf("bit_sliced seconds %.6f hops_per_s %.4g crossings %.5f\n", seconds, left * L / seconds,
+         (double)left / lattices);
 }

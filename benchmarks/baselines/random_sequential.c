@@ -1,8 +1,10 @@
-// Baseline: continuous time by random-sequential updates, with one species and every rate 1. It gives only the current.
-// usage: random_sequential L SWEEPS
+// Baseline: continuous time by random-sequential updates, with one species and every rate 1. Each lane starts empty,
+// and a sweep is one unit of time. It keeps no profile.
+// usage: random_sequential L SWEEPS LATTICES
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 static uint64_t state = 0x9E3779B97F4A7C15u;
@@ -16,18 +18,10 @@ static inline uint32_t random_below(uint32_t n) {
   return (word * n) >> 32;
 }
 
-int main(int count, char **arguments) {
-  if (count != 3) {
-    fprintf(stderr, "usage: random_sequential L SWEEPS\n");
-    return 2;
-  }
-  int length = atoi(arguments[1]);
-  long sweeps = atol(arguments[2]);
+// `full` holds the sites, between two reservoirs. Returns the hops, the entries among them.
+static long run(char *restrict full, int length, long sweeps) {
   int bonds = length + 1;
-  char *full = calloc(length + 2, 1);  // the sites, between two reservoirs
   long hops = 0;
-
-  clock_t start = clock();
   for (long attempt = 0; attempt < sweeps * bonds; attempt++) {
     full[0] = 1;
     full[length + 1] = 0;
@@ -37,6 +31,35 @@ int main(int count, char **arguments) {
     full[bond + 1] ^= moves;
     hops += moves;
   }
+  return hops;
+}
+
+int main(int count, char **arguments) {
+  if (count != 4) {
+    fprintf(stderr, "usage: random_sequential L SWEEPS LATTICES\n");
+    return 2;
+  }
+  int length = atoi(arguments[1]);
+  long sweeps = atol(arguments[2]);
+  int lattices = atoi(arguments[3]);
+  int bonds = length + 1;
+  char *full = malloc(length + 2);
+  long hops = 0;
+  long particles = 0;
+  long hops_of_those_inside = 0;
+
+  clock_t start = clock();
+  for (int lattice = 0; lattice < lattices; lattice++) {
+    memset(full, 0, length + 2);
+    hops += run(full, length, sweeps);
+    for (int site = 1; site <= length; site++) {
+      particles += full[site];
+      hops_of_those_inside += full[site] * site;
+    }
+  }
   double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
-  printf("random_sequential hops_per_s %.4g current %.5f\n", hops / seconds, (double)hops / sweeps / bonds);
+  long exits = (hops - hops_of_those_inside) / bonds;
+  printf("random_sequential seconds %.6f hops_per_s %.4g current %.5f crossings %.5f particles %.5f\n", seconds,
+         hops / seconds, (double)hops / sweeps / bonds / lattices, (double)exits / lattices,
+         (double)particles / lattices);
 }
