@@ -64,7 +64,7 @@ class _Rates(NamedTuple):
     """Rates, or in parallel time probabilities."""
 
     entry: np.ndarray  # [sets]
-    exit: np.ndarray  # [sets]
+    exit: np.ndarray  # [sets, species], or [sets, 1] where the species share one
     hop: np.ndarray  # [sets, species]
     on_sites: np.ndarray  # [sets, species, sites], with no sites where the model has no site rates
 
@@ -204,7 +204,9 @@ def _rates_of(geometry: "Geometry", members: np.ndarray) -> _Rates:
     hop = model.flat("hop", members)
     # Where there is no entry or exit, another rate stands in. No wait uses it, and it moves no extreme.
     alpha = model.flat("alpha", members) if geometry.has_entry else hop[:, 0]
-    beta = model.flat("beta", members) if geometry.has_exit else alpha
+    beta = model.last_hop_rates(members) if geometry.has_exit else alpha[:, None]
+    if (beta == beta[:, :1]).all():
+        beta = beta[:, :1]  # which spares the kernels a look-up for each particle
     on_sites = model.hop_rates(members) if model.has_site_rates else np.empty((*hop.shape, 0))
     return _Rates(entry=alpha, exit=beta, hop=hop, on_sites=on_sites)
 

@@ -25,7 +25,7 @@ class Tables(NamedTuple):
         widths: int32, the hops in a row: the sites of an open lattice, or the particles of a ring.
         holes: int32, the empty sites of a ring.
         entry_scales: float32, as all scales are.
-        exit_scales: Read only if the launch `has_exit`.
+        exit_scales: [sets, species], or [sets, 1] where the species share one. Read only if the launch `has_exit`.
         hop_scales: [sets, species].
         site_scales: [sets, species, sites], in place of `hop_scales`. It has no sites if the model has no site rates.
         thresholds: uint32, [sets, mixes, species], the lowest word // 2 that draws each species. The species are padded
@@ -112,10 +112,10 @@ class Segment(NamedTuple):
         ring: None for open lattices.
         checkpoint_times: [lattices, checkpoints], the last time in the row, after each equal part of the rows.
         particle_counts: [lattices, species], the particles that passed through an open lattice.
-        column_sums: [lattices, species, width + 1], the sum of those particles' times in each column. It goes with
-            `particle_counts`. A sum may wrap around, but the difference of two neighbours is still right.
-        stays: [lattices, species, sites], the time spent on each site of a ring with site rates.
+        stays: [lattices, species, sites], the time spent on each site of an open lattice, or of a ring with site rates.
+        blocked: [lattices, sites], the part of that time in which the way ahead was not free. It goes with `stays`.
         trials: [lattices, particles], the sum of the waits of each particle of a ring.
+        total_trials: [lattices, 1], the same for all its particles together, and so always in int64.
     """
 
     rows: range
@@ -123,6 +123,7 @@ class Segment(NamedTuple):
     ring: RingState | None
     checkpoint_times: torch.Tensor | None = None
     particle_counts: torch.Tensor | None = None
-    column_sums: torch.Tensor | None = None
     stays: torch.Tensor | None = None
+    blocked: torch.Tensor | None = None
     trials: torch.Tensor | None = None
+    total_trials: torch.Tensor | None = None

@@ -107,52 +107,51 @@ class LatticeState:
         return torch.cat([self.in_row(), self.in_history()], 1)
 
     def latest_time(self) -> int:
-        return max(int(times.max()) for times in (self.last_row, self.history) if times.numel())
+        return max(int(times.amax()) for times in (self.last_row, self.history) if times.numel())
 
     def restart_clock(self) -> torch.Tensor:
         """Count from the earliest time that is kept, so that int32 often holds a segment. Gives it, [lattices, 1]."""
-        origin = self.last_row[:, :1]  # the earliest of its row
+        origin = self.last_row[:, :1].clone()  # the earliest of its row
         if self.history.numel():
-            earliest = torch.where(self.in_history(), self.history, origin).amin(1, keepdim=True)
-            origin = torch.minimum(origin, earliest)
-            self.history = (self.history - origin).clamp_(min=0)
-        self.last_row = (self.last_row - origin).clamp_(min=0)
+            is_ragged = self.plan.tables.holes.min() < self.history.shape[1]
+            history = torch.where(self.in_history(), self.history, origin) if is_ragged else self.history
+            origin = torch.minimum(origin, history.amin(1, keepdim=True))
+            self.history.sub_(origin).clamp_(min=0)
+        self.last_row.sub_(origin).clamp_(min=0)
         return origin
 
-    def advance(self, rows: int, checkpoints: int = 0, profile: bool = False, trials: bool = False) -> Segment:
+    def advance(
+        self, rows: int, checkpoints: int = 0, profile: bool = False, trials: bool = False, total_trials: bool = False
+    ) -> Segment:
         """Run more rows, and give the segment with its records.
 
         Args:
             rows: How many.
             checkpoints: How many `checkpoint_times` to record. It must divide the rows.
-            profile: Whether to record what a density profile needs: the `particle_counts` and `column_sums` of open
-                lattices, or the `stays` of rings with site rates.
+            profile: Whether to record `stays` and `blocked`, and the `particle_counts` of open lattices.
             trials: Whether to record the `trials` of rings.
+            total_trials: Whether to record their `total_trials`. Neither this nor `trials` goes with `profile`.
         """
         dtype = self.plan.time_dtype(rows, self.latest_time())
         segment = self.plan.geometry.next_segment(self, rows, dtype)
-        segment = self._with_records(segment, checkpoints, profile, trials)
+        if checkpoints:
+            segment = segment._replace(checkpoint_times=segment.last_row.new_zeros(len(self.last_row), checkpoints))
+        if profile:
+            segment = self.plan.geometry.with_profile_records(self.plan, segment)
+        if trials:
+            segment = segment._replace(trials=torch.zeros_like(segment.last_row))
+        if total_trials:
+            segment = segment._replace(total_trials=self.last_row.new_zeros(len(self.last_row), 1))
         kernels = kernels_for(self.device)
         for parameters, group in self._launches:
             if group is None:
                 kernels.advance(parameters, self.lattices, segment)
             else:
                 _advance_group(parameters, self.lattices, segment, group)
-        self.last_row = segment.last_row.long()
+        self.last_row.copy_(segment.last_row)
         if segment.ring is not None:
-            self.history = segment.ring.history.long()
+            self.history.copy_(segment.ring.history)
         self.rows_done += rows
-        return segment
-
-    def _with_records(self, segment: Segment, checkpoints: int, profile: bool, trials: bool) -> Segment:
-        count, width = segment.last_row.shape
-        zeros = segment.last_row.new_zeros
-        if checkpoints:
-            segment = segment._replace(checkpoint_times=zeros(count, checkpoints))
-        if profile:
-            segment = self.plan.geometry.with_profile_records(self.plan, segment)
-        if trials:
-            segment = segment._replace(trials=zeros(count, width))
         return segment
 
 
@@ -169,15 +168,17 @@ def _advance_group(parameters: LaunchParameters, lattices: Lattices, whole: Segm
         return None if record is None else cut(record, columns)
 
     width = parameters.width
+    sites = width if whole.ring is None else parameters.ring_length
     segment = Segment(
         rows=whole.rows,
         last_row=cut(whole.last_row, width),
         ring=None if whole.ring is None else RingState(cut(whole.ring.history), cut(whole.ring.species, width)),
         checkpoint_times=cut_record(whole.checkpoint_times),
         particle_counts=cut_record(whole.particle_counts),
-        column_sums=cut_record(whole.column_sums, width + 1),
-        stays=cut_record(whole.stays, parameters.ring_length),
+        stays=cut_record(whole.stays, sites),
+        blocked=cut_record(whole.blocked, sites),
         trials=cut_record(whole.trials, width),
+        total_trials=cut_record(whole.total_trials),
     )
     kernels_for(group.device).advance(parameters, lattices.take(group), segment)
     for tensor, part in cuts:

@@ -262,12 +262,17 @@ class Model:
             return rates
         return rates._replace(overtake=rates.overtake * (1 - np.eye(species)))
 
+    @property
+    def _has_moves(self) -> bool:
+        """Whether any move beside the forward hop was given. Most models have none, and quicker answers."""
+        return any(getattr(self, name) is not None for name in OWN_DIMENSIONS)
+
     def only_hops_forward(self, members: np.ndarray) -> np.ndarray:
         """[members], whether there is no other move, so that the particles keep their order.
 
         :meta private:
         """
-        if all(getattr(self, name) is None for name in OWN_DIMENSIONS):
+        if not self._has_moves:
             return np.ones(len(members), bool)
         moves = self.move_rates(members)
         return moves.keeps_particles & ~moves.overtakes & ~moves.back.any(1)

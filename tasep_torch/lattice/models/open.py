@@ -121,6 +121,9 @@ class TASEP(Model):
         return self.mix_step is None
 
     def stands_still(self, members: np.ndarray) -> np.ndarray:
+        if not self._has_moves:
+            is_shut = self.beta is not None and self.flat("beta", members) == 0
+            return (self.flat("alpha", members) == 0) | is_shut
         moves = self.move_rates(members)
         is_short = self.flat("particle_size", members) == 1
         # Otherwise the species would be sorted by chance, or long particles would keep room to move.

@@ -98,6 +98,8 @@ class Ring(Model):
         return length
 
     def stands_still(self, members: np.ndarray) -> np.ndarray:
+        if not self._has_moves:
+            return (self.flat("particles", members) == 0) | (self.holes(members) == 0)
         moves = self.move_rates(members)
         is_jammed = (self.holes(members) == 0) & moves.keeps_particles & ~moves.overtakes
         return is_jammed | self._ends_empty(members) | self._ends_full(members)

@@ -22,6 +22,7 @@ MODELS_FOR_TRITON = [
     tt.Ring(12, [4, 5, 7], [0.9, 0.4]),
     tt.Ring(83, [35, 40, 41], [0.9, 0.4], site_rates=RATES[:83], particle_size=2, **CONTINUOUS),
     tt.Ring(8200, 8198, 0.7),
+    tt.TASEP([6, 7, 5], 0.9, [0.9, 0.4, 1], species_beta=[0.2, 1, 0.5], species_site_rates=RATES[:21].reshape(3, 7)),
 ]
 
 
@@ -63,7 +64,7 @@ def test_triton_gives_the_same_runs(with_triton, model):
     assert torch.equal(ours.exit_time.cpu(), cpu.exit_time)
 
 
-@pytest.mark.parametrize("index", [0, 3, 4, 6, 7])
+@pytest.mark.parametrize("index", [0, 3, 4, 6, 7, 9])
 def test_triton_gives_the_same_sums(with_triton, index):
     model = MODELS_FOR_TRITON[index]
 
@@ -74,9 +75,9 @@ def test_triton_gives_the_same_sums(with_triton, index):
         state = LatticeState.start(plan, Lattices(numbers=sets + 5, sets=sets))
         profile = isinstance(model, tt.TASEP) or model.site_rates is not None
         state.advance(1)
-        segment = state.advance(2 if model.length > 1000 else 6, checkpoints=2, profile=profile)
-        records = segment.checkpoint_times, segment.particle_counts, segment.column_sums, segment.stays
-        results = [state.history, state.last_row * state.in_row(), *records]
+        segment = state.advance(2 if model.longest_length > 1000 else 6, 2, profile, total_trials=not profile)
+        records = segment.particle_counts, segment.stays, segment.blocked, segment.total_trials
+        results = [state.history, state.last_row * state.in_row(), segment.checkpoint_times, *records]
         return [result.cpu() for result in results if result is not None]
 
     for ours, cpu in zip(with_triton(two_segments), two_segments(CPU), strict=True):

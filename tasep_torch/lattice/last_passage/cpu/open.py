@@ -15,8 +15,8 @@ from ....kernels.cpu.streams import Stream, next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, ENTRY_TIME, EXIT_TIME, TRIALS, Lattices, LaunchParameters, Outputs, Tables
 from ..waits import open_block, scale_with_exit, to_wait, wait_if_inside
-from .segments import SegmentArrays, load_columns, record_row
-from .waits import LANES, Lanes, lanes_of, scale_on_site, site_vectors, to_species
+from .segments import SegmentArrays, load_columns, record_row, store_profiles
+from .waits import LANES, Lanes, lanes_of, scale_of_species, scale_on_site, site_vectors, to_species
 
 _TILE = 64  # particles held back, so that each lattice's results are written in runs
 
@@ -27,6 +27,15 @@ class _Particle(NamedTuple):
     number: int
     species: Vector
     own_scale: Vector  # of a hop that has no site rate and is no exit
+    exit_scale: Vector
+
+
+class _Sums(NamedTuple):
+    """Over the particles of a segment, as arrays of vectors. They are empty unless the profiles are recorded."""
+
+    times: np.ndarray  # [species × columns], with all the species in place of the first, which then needs no mask
+    waits: np.ndarray  # [sites]
+    particle_counts: np.ndarray  # [species], likewise
 
 
 class _Tile(NamedTuple):
@@ -58,11 +67,12 @@ def simulate_open(
         site_scales = site_vectors(parameters, lanes)
         unit = cast(gather(parameters.tables.units, lanes.sets), time_dtype)
         row = _empty_row(parameters, ticks)
+        no_sums = _Sums(row[:0], row[:0], row[:0])
         for particle in range(particles):
             if signals[HALT]:
                 return
             signals[ROWS_DONE] += 1
-            species, trials = _pass_through(parameters, lanes, site_scales, particle, row, ticks)
+            species, trials = _pass_through(parameters, lanes, site_scales, particle, row, no_sums, ticks)
             slot = particle % _TILE
             tile.species[slot] = species
             tile.trials[slot] = cast(trials, time_dtype) * unit
@@ -79,35 +89,48 @@ def advance_open(
     """Run a segment on the lattices from `start` to `stop`."""
     align_stack()
     ticks = segment.last_row.dtype
-    _, recorded_species, columns = segment.column_sums.shape
+    zero = full(LANES, 0, ticks)
+    recorded_species = segment.stays.shape[1]
     for first in range(start, stop, LANES):
         lanes = lanes_of(parameters, lattices, first, stop)
         site_scales = site_vectors(parameters, lanes)
         row = _empty_row(parameters, ticks)
         load_columns(segment.last_row, lanes, row[1:])
-        particle_counts = repeat(full(LANES, 0, ticks), recorded_species)
-        column_sums = repeat(full(LANES, 0, ticks), recorded_species * columns)
+        columns = lanes.width + 1
+        sums = _Sums(
+            times=repeat(zero, recorded_species * columns),
+            waits=repeat(zero, lanes.width if recorded_species else 0),
+            particle_counts=repeat(zero, recorded_species),
+        )
 
         for particle in range(segment.first_row, segment.end_row):
             if signals[HALT]:
                 return
             signals[ROWS_DONE] += 1
-            species, _ = _pass_through(parameters, lanes, site_scales, particle, row, ticks)
-            for k in range(recorded_species):
+            species, _ = _pass_through(parameters, lanes, site_scales, particle, row, sums, ticks)
+            if recorded_species:
+                sums.particle_counts[0] += 1
+                sums.times[0] += row[0]
+            for k in range(1, recorded_species):
                 is_k = species == k
-                particle_counts[k] = where(is_k, particle_counts[k] + 1, particle_counts[k])
-                _add_where(is_k, row[: lanes.width + 1], column_sums[k * columns :])
+                sums.particle_counts[k] = where(is_k, sums.particle_counts[k] + 1, sums.particle_counts[k])
+                _add_where(is_k, row[:columns], sums.times[k * columns :])
             record_row(segment, lanes, particle, row, row[lanes.width])
 
         copy_into(scalars(row)[1:].T, segment.last_row[first:stop])
-        copy_into(scalars(particle_counts).T, segment.particle_counts[first:stop])
-        for k in range(recorded_species):
-            copy_into(scalars(column_sums)[k * columns :].T, segment.column_sums[first:stop, k])
+        if recorded_species:
+            _store_sums(sums, segment, first, stop)
 
 
 @inline
 def _pass_through(
-    parameters: LaunchParameters, lanes: Lanes, site_scales: np.ndarray, number: int, row: np.ndarray, ticks: np.dtype
+    parameters: LaunchParameters,
+    lanes: Lanes,
+    site_scales: np.ndarray,
+    number: int,
+    row: np.ndarray,
+    sums: _Sums,
+    ticks: np.dtype,
 ) -> tuple[Vector, Vector]:
     """Turn the row of the particle before into that of the one with this number. Gives its species, and its trials."""
     zero = full(LANES, 0, np.int32)
@@ -120,7 +143,7 @@ def _pass_through(
     for first_hop in range(0, lanes.width, BLOCK):
         if first_hop:
             stream = open_block(parameters.seed, lanes.numbers, zero + number, zero + first_hop // BLOCK).stream
-        trials += _cross_block(parameters, lanes, site_scales, particle, first_hop, stream, row, ticks)
+        trials += _cross_block(parameters, lanes, site_scales, particle, first_hop, stream, row, sums, ticks)
     return particle.species, trials
 
 
@@ -133,7 +156,12 @@ def _draw_particle(tables: Tables, lanes: Lanes, number: int, word: Vector, entr
         period = min(cast(entry_time, np.float64) / gather(tables.mix_steps, lanes.sets), mixes - 1)
         mix = lanes.sets * mixes + cast(period, np.int32)
     species = to_species(word, tables.thresholds, mix)
-    return _Particle(number, species, gather(tables.hop_scales, lanes.sets * tables.hop_scales.shape[1] + species))
+    return _Particle(
+        number=number,
+        species=species,
+        own_scale=scale_of_species(tables.hop_scales, lanes.hop_scales, lanes.sets, species),
+        exit_scale=scale_of_species(tables.exit_scales, lanes.exit_scales, lanes.sets, species),
+    )
 
 
 @inline
@@ -145,6 +173,7 @@ def _cross_block(
     first_hop: int,
     stream: Stream,
     row: np.ndarray,
+    sums: _Sums,
     ticks: np.dtype,
 ) -> Vector:
     """Write the times of one block's hops into the row. Gives the sum of their waits."""
@@ -152,6 +181,9 @@ def _cross_block(
     times = row[first_hop + 1 :]
     ahead = row[first_hop + 1 + parameters.gap :]
     hops = min(BLOCK, lanes.width - first_hop)
+    # Sums that are taken as each hop is made cost little, since the CPU loads and stores while it draws the next wait.
+    time_sums = sums.times[first_hop + 1 :]
+    wait_sums = sums.waits[first_hop:]
     trials = full(LANES, 0, ticks)
 
     # Most hops have no site rate, are no exit, and lie inside every lattice. They have a shorter loop.
@@ -162,6 +194,9 @@ def _cross_block(
         trials += wait
         now = max(now, ahead[hop]) + wait
         times[hop] = now
+        if len(wait_sums):
+            time_sums[hop] += now
+            wait_sums[hop] += wait
 
     # The conditions are the same for nearly every hop, so their branches cost nothing beside the vector work.
     for hop in range(plain_hops, hops):
@@ -170,12 +205,18 @@ def _cross_block(
         site = first_hop + hop - particle.number * parameters.site_offset
         if len(site_scales) and site >= 0:  # the queue behind a step has no site rates
             scale = scale_on_site(site_scales, parameters.tables.hop_scales.shape[1], site, particle.species)
-        if parameters.has_exit:
-            scale = scale_with_exit(scale, lanes.exit_scales, first_hop + hop, lanes.widths)
-        wait = wait_if_inside(to_wait(word, scale, parameters.offset, ticks), first_hop + hop, lanes.widths)
+        is_near_end = first_hop + hop >= lanes.plain_hops
+        if is_near_end and parameters.has_exit:
+            scale = scale_with_exit(scale, particle.exit_scale, first_hop + hop, lanes.widths)
+        wait = to_wait(word, scale, parameters.offset, ticks)
+        if is_near_end:
+            wait = wait_if_inside(wait, first_hop + hop, lanes.widths)
         trials += wait
         now = max(now, ahead[hop]) + wait
         times[hop] = now
+        if len(wait_sums):
+            time_sums[hop] += now
+            wait_sums[hop] += wait
     return trials
 
 
@@ -189,6 +230,25 @@ def _add_where(chosen: Vector, times: np.ndarray, sums: np.ndarray) -> None:
     if any_lane(chosen):
         for column in range(len(times)):
             sums[column] = where(chosen, sums[column] + times[column], sums[column])
+
+
+@inline
+def _store_sums(sums: _Sums, segment: SegmentArrays, first: int, stop: int) -> None:
+    """Fill the segment's records, for the lattices from `first` on. It overwrites the sums."""
+    species_count = len(sums.particle_counts)
+    sites = len(sums.waits)
+    for k in range(1, species_count):
+        sums.particle_counts[0] -= sums.particle_counts[k]
+    copy_into(scalars(sums.particle_counts).T, segment.particle_counts[first:stop])
+
+    # A particle stays on a site from the time in one column to the time in the next. A sum of times may have wrapped
+    # around, but the difference of two neighbours is still right.
+    stays = sums.times
+    for k in range(species_count):
+        for site in range(sites):
+            column = k * (sites + 1) + site
+            stays[k * sites + site] = sums.times[column + 1] - sums.times[column]
+    store_profiles(stays, sums.waits, segment, first, stop)
 
 
 @inline

@@ -10,25 +10,26 @@ import numpy as np
 
 from ....kernels.cpu.jit import copy_into, inline, kernel
 from ....kernels.cpu.simd import Vector, align_stack, cast, full, gather, repeat, scalars, scatter, where
-from ....kernels.cpu.streams import next_word
+from ....kernels.cpu.streams import Stream, next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, Lattices, LaunchParameters
 from ..waits import open_block, to_wait, wait_if_inside
-from .segments import SegmentArrays, load_columns, record_row
+from .segments import SegmentArrays, load_columns, record_row, store_profiles
 from .waits import LANES, Lanes, lanes_of, scale_on_site, site_vectors, to_species
 
 _SPECIES_BLOCK = -1  # no row has such a block, so its streams are free
 
 
 class _Rings(NamedTuple):
-    """Arrays of vectors. `trials` and `stays` are empty unless they are recorded."""
+    """Arrays of vectors. The last three are empty unless they are recorded."""
 
     row: np.ndarray  # [particles]
     species: np.ndarray  # [particles]
     own_scales: np.ndarray  # [particles]
     site_scales: np.ndarray  # [sites × species]
     trials: np.ndarray  # [particles]
-    stays: np.ndarray  # [species × sites]
+    stays: np.ndarray  # [species × sites], as `store_profiles` takes them
+    waits: np.ndarray  # [sites]
 
 
 @kernel
@@ -58,51 +59,110 @@ def advance_rings(
         holes = cast(gather(parameters.tables.holes, lanes.sets), np.int64)
         history_start = lanes.positions * segment.history.shape[1]
         slot = segment.first_row % holes
+        total_trials = full(LANES, 0, np.int64)
 
         for hop in range(segment.first_row, segment.end_row):
             if signals[HALT]:
                 return
             signals[ROWS_DONE] += 1
             first_may_hop = gather(segment.history, history_start + slot)
-            last_time = _hop_all(parameters, lanes, rings, hop, first_may_hop, segment.last_row.dtype)
+            last_time, trials = _hop_all(parameters, lanes, rings, hop, first_may_hop, segment.last_row.dtype)
+            total_trials += cast(trials, np.int64)
             scatter(segment.history, history_start + slot, last_time)
             slot = where(slot + 1 == holes, 0, slot + 1)
             record_row(segment, lanes, hop, rings.row, last_time)
 
         _store(rings, segment, first, stop)
+        if len(segment.total_trials):
+            scatter(segment.total_trials, lanes.positions, total_trials)
 
 
 @inline
 def _hop_all(
     parameters: LaunchParameters, lanes: Lanes, rings: _Rings, hop: int, now: Vector, ticks: np.dtype
-) -> Vector:
-    """Let each particle in turn make this hop, the first no sooner than `now`. Gives the time of the last."""
-    species_count = parameters.tables.hop_scales.shape[1]
+) -> tuple[Vector, Vector]:
+    """Let each particle in turn make this hop, the first no sooner than `now`.
+
+    Gives the time of the last, and the sum of all the waits unless they are added up by site.
+    """
     length = parameters.ring_length
     zero = full(LANES, 0, np.int32)
     site = hop % max(length, 1)
+    all_trials = full(LANES, 0, ticks)
     for first in range(0, lanes.width, BLOCK):
         stream = open_block(parameters.seed, lanes.numbers, zero + hop, zero + first // BLOCK).stream
-        times = rings.row[first:]
-        own_scales = rings.own_scales[first:]
-        species = rings.species[first:]
-        trials = rings.trials[first:]
-        for n in range(min(BLOCK, lanes.width - first)):
-            word, stream = next_word(stream)
-            scale = scale_on_site(rings.site_scales, species_count, site, species[n]) if length else own_scales[n]
-            wait = wait_if_inside(to_wait(word, scale, parameters.offset, ticks), first + n, lanes.widths)
-            now = max(now, times[n]) + wait
-            if len(rings.stays):
-                stay = wait_if_inside(now - times[n], first + n, lanes.widths)
-                for k in range(species_count):
-                    rings.stays[k * length + site] += where(species[n] == k, stay, 0)
-            times[n] = now
+        if length:
+            now, trials, site = _hop_on_sites(parameters, lanes, rings, first, stream, now, site, ticks)
+        else:
+            now, trials = _hop_anywhere(parameters, lanes, rings, first, stream, now, ticks)
+        all_trials += trials
+    return now, all_trials
+
+
+@inline
+def _hop_anywhere(
+    parameters: LaunchParameters, lanes: Lanes, rings: _Rings, first: int, stream: Stream, now: Vector, ticks: np.dtype
+) -> tuple[Vector, Vector]:
+    """As `_hop_all`, for the block of particles from `first` on, where there are no site rates."""
+    times = rings.row[first:]
+    own_scales = rings.own_scales[first:]
+    trials = rings.trials[first:]
+    all_trials = full(LANES, 0, ticks)
+    for n in range(min(BLOCK, lanes.width - first)):
+        word, stream = next_word(stream)
+        wait = to_wait(word, own_scales[n], parameters.offset, ticks)
+        if first + n >= lanes.plain_hops:
+            wait = wait_if_inside(wait, first + n, lanes.widths)
+        now = max(now, times[n]) + wait
+        times[n] = now
+        all_trials += wait
+        if len(trials):
+            trials[n] += wait
+    return now, all_trials
+
+
+@inline
+def _hop_on_sites(
+    parameters: LaunchParameters,
+    lanes: Lanes,
+    rings: _Rings,
+    first: int,
+    stream: Stream,
+    now: Vector,
+    site: int,
+    ticks: np.dtype,
+) -> tuple[Vector, Vector, int]:
+    """The same with site rates. It takes the site of the block's first particle, and gives the next block's too."""
+    species_count = parameters.tables.hop_scales.shape[1]
+    length = parameters.ring_length
+    times = rings.row[first:]
+    species = rings.species[first:]
+    trials = rings.trials[first:]
+    all_trials = full(LANES, 0, ticks)
+    for n in range(min(BLOCK, lanes.width - first)):
+        word, stream = next_word(stream)
+        scale = scale_on_site(rings.site_scales, species_count, site, species[n])
+        wait = to_wait(word, scale, parameters.offset, ticks)
+        arrival = times[n]
+        if first + n >= lanes.plain_hops:  # past the last particle of a smaller ring, there is no wait and no stay
+            wait = wait_if_inside(wait, first + n, lanes.widths)
+            arrival = where(lanes.widths > first + n, arrival, now)
+        now = max(now, arrival) + wait
+        times[n] = now
+        if len(rings.waits):
+            stay = now - arrival
+            rings.waits[site] += wait
+            rings.stays[site] += stay
+            for k in range(1, species_count):
+                rings.stays[k * length + site] += where(species[n] == k, stay, 0)
+        else:
+            all_trials += wait
             if len(trials):
                 trials[n] += wait
-            site -= parameters.site_offset
-            if site < 0:
-                site += length
-    return now
+        site -= parameters.site_offset
+        if site < 0:
+            site += length
+    return now, all_trials, site
 
 
 @inline
@@ -118,6 +178,7 @@ def _load(parameters: LaunchParameters, lanes: Lanes, segment: SegmentArrays) ->
         site_scales=site_vectors(parameters, lanes),
         trials=repeat(zero, segment.trials.shape[1]),
         stays=repeat(zero, recorded_species * recorded_sites),
+        waits=repeat(zero, recorded_sites),
     )
     load_columns(segment.last_row, lanes, rings.row)
     load_columns(segment.species, lanes, rings.species)
@@ -131,6 +192,4 @@ def _store(rings: _Rings, segment: SegmentArrays, first: int, stop: int) -> None
     """Put the last row and the sums in the segment, for the rings from `first` on."""
     copy_into(scalars(rings.row).T, segment.last_row[first:stop])
     copy_into(scalars(rings.trials).T, segment.trials[first:stop])
-    _, recorded_species, recorded_sites = segment.stays.shape
-    for k in range(recorded_species):
-        copy_into(scalars(rings.stays)[k * recorded_sites :].T, segment.stays[first:stop, k])
+    store_profiles(rings.stays, rings.waits, segment, first, stop)

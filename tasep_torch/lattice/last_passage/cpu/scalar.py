@@ -12,7 +12,7 @@ from ....kernels.cpu.streams import next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, ENTRY_TIME, EXIT_TIME, TRIALS, Lattices, LaunchParameters, Outputs
 from ..waits import open_block, scale_with_exit, to_wait
-from .waits import LANES, Lanes, lanes_of, to_species
+from .waits import LANES, Lanes, lanes_of, scale_of_species, to_species
 
 # What is drawn for a block: the waits of its hops, and after them these two.
 _SPECIES = BLOCK
@@ -102,6 +102,7 @@ def _draw_blocks(
 
     kind = cast(lanes.sets, np.int64) * species_count + cast(species, np.int64)
     own_scale = gather(tables.hop_scales, kind)
+    exit_scale = scale_of_species(tables.exit_scales, lanes.exit_scales, lanes.sets, species)
     hops_left = lanes.widths - blocks * BLOCK
     first_site = cast(blocks, np.int64) * BLOCK - cast(particles, np.int64) * parameters.site_offset
     for hop in range(min(BLOCK, lanes.width)):
@@ -112,5 +113,5 @@ def _draw_blocks(
             nearest_site = min(max(site, 0), sites - 1)  # a gather checks no bounds
             scale = where(site >= 0, gather(tables.site_scales, kind * sites + nearest_site), own_scale)
         if parameters.has_exit:
-            scale = scale_with_exit(scale, lanes.exit_scales, hop, hops_left)
+            scale = scale_with_exit(scale, exit_scale, hop, hops_left)
         drawn[hop] = to_wait(word, scale, parameters.offset, ticks)

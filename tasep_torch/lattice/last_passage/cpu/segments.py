@@ -25,9 +25,10 @@ class SegmentArrays(NamedTuple):
     checkpoint_times: np.ndarray
     checkpoint_interval: int  # rows
     particle_counts: np.ndarray
-    column_sums: np.ndarray
     stays: np.ndarray
+    blocked: np.ndarray
     trials: np.ndarray
+    total_trials: np.ndarray
     all_rows: np.ndarray  # [rows, columns], of the first lattice alone, for a replay
 
 
@@ -48,9 +49,10 @@ def as_arrays(segment: Segment, all_rows: torch.Tensor | None = None) -> Segment
         checkpoint_times=checkpoint_times,
         checkpoint_interval=len(segment.rows) // max(checkpoint_times.shape[1], 1),
         particle_counts=array(segment.particle_counts, 2),
-        column_sums=array(segment.column_sums, 3),
         stays=array(segment.stays, 3),
+        blocked=array(segment.blocked, 2),
         trials=array(segment.trials, 2),
+        total_trials=np.empty((0, 0), np.int64) if segment.total_trials is None else segment.total_trials.numpy(),
         all_rows=array(all_rows, 2),
     )
 
@@ -63,6 +65,24 @@ def load_columns(array: np.ndarray, lanes: Lanes, vectors: np.ndarray) -> None:
     """
     for column in range(lanes.width):
         vectors[column] = gather(array, lanes.positions * array.shape[1] + column)
+
+
+@inline
+def store_profiles(stays: np.ndarray, waits: np.ndarray, segment: SegmentArrays, first: int, stop: int) -> None:
+    """Fill the `stays` and `blocked` of the lattices from `first` on. It overwrites both arrays of vectors.
+
+    `waits` is [sites]. `stays` is [species × sites], but with the sum of all the species in place of the first one,
+    because that sum needs no mask.
+    """
+    sites = len(waits)
+    species_count = segment.stays.shape[1]
+    for site in range(sites):
+        waits[site] = stays[site] - waits[site]
+        for k in range(1, species_count):
+            stays[site] -= stays[k * sites + site]
+    copy_into(scalars(waits).T, segment.blocked[first:stop])
+    for k in range(species_count):
+        copy_into(scalars(stays)[k * sites : (k + 1) * sites].T, segment.stays[first:stop, k])
 
 
 @inline

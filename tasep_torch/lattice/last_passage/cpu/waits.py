@@ -11,6 +11,13 @@ from ..records import Lattices, LaunchParameters
 LANES = 32  # several registers wide, so that the CPU has independent work while it waits for a result
 
 
+class FirstScales(NamedTuple):
+    """Those of the first two species, which spare most models a slow gather for each particle."""
+
+    first: Vector
+    second: Vector  # the same, if the table has one column
+
+
 class Lanes(NamedTuple):
     """The lattices in the lanes of a vector."""
 
@@ -19,7 +26,8 @@ class Lanes(NamedTuple):
     sets: Vector
     widths: Vector
     entry_scales: Vector
-    exit_scales: Vector
+    hop_scales: FirstScales
+    exit_scales: FirstScales
     width: int  # the greatest
     plain_hops: int  # how many hops come before any lattice's exit or end
 
@@ -41,10 +49,17 @@ def lanes_of(parameters: LaunchParameters, lattices: Lattices, first: int, stop:
         sets=sets,
         widths=widths,
         entry_scales=gather(tables.entry_scales, sets),
-        exit_scales=gather(tables.exit_scales, sets),
+        hop_scales=_first_scales(tables.hop_scales, sets),
+        exit_scales=_first_scales(tables.exit_scales, sets),
         width=each_width.max(),
         plain_hops=plain_hops,
     )
+
+
+@inline
+def _first_scales(table: np.ndarray, sets: Vector) -> FirstScales:
+    columns = table.shape[1]
+    return FirstScales(gather(table, sets * columns), gather(table, sets * columns + min(1, columns - 1)))
 
 
 @inline
@@ -57,6 +72,15 @@ def to_species(word: Vector, thresholds: np.ndarray, mix: Vector) -> Vector:
         found = where(word >> 1 >= gather(thresholds, found + stride), found + stride, found)
         stride //= 2
     return found - start
+
+
+@inline
+def scale_of_species(table: np.ndarray, first_scales: FirstScales, sets: Vector, species: Vector) -> Vector:
+    """From a table [sets, species], or [sets, 1] where the species share a scale."""
+    columns = table.shape[1]
+    if columns <= len(first_scales):
+        return where(species == 0, first_scales.first, first_scales.second)
+    return gather(table, sets * columns + species)
 
 
 @inline

@@ -20,7 +20,7 @@ class Geometry(ABC):
 
     Attributes:
         has_entry: Whether a row begins with a wait to enter, at the model's `alpha`.
-        has_exit: Whether a row's last wait is at the model's `beta`.
+        has_exit: Whether a row's last wait is at the model's `beta` or `species_beta`.
         exit_delay: The steps from a particle's last hop until it is gone.
         mix_step: The time for which each row of a changing mix holds. Any other mix has one row.
         has_quenched_disorder: Whether each lattice draws its species once, and keeps them for ever.
@@ -60,12 +60,13 @@ class Geometry(ABC):
         return Segment(state.next_rows(rows), state.last_row.to(dtype), ring=None)
 
     def with_profile_records(self, plan: Plan, segment: Segment) -> Segment:
-        """The same segment, recording what a density profile needs."""
+        """The same segment, recording what the profiles need."""
         lattices = len(segment.last_row)
         species = self.model.species_count
         return segment._replace(
             particle_counts=segment.last_row.new_zeros(lattices, species),
-            column_sums=segment.last_row.new_zeros(lattices, species, plan.width + 1),
+            stays=segment.last_row.new_zeros(lattices, species, plan.width),
+            blocked=segment.last_row.new_zeros(lattices, plan.width),
         )
 
     # For `simulate`

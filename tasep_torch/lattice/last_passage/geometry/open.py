@@ -16,7 +16,7 @@ class OpenGeometry(Geometry):
 
     def __init__(self, model: TASEP) -> None:
         super().__init__(model)
-        self.has_exit = model.beta is not None
+        self.has_exit = model.beta is not None or model.species_beta is not None
         if not model.continuous:
             self.exit_delay = 1  # the step in the extra last cell
         if model.mix_step is not None:

@@ -60,8 +60,12 @@ class RingGeometry(Geometry):
         return Segment(numbers, state.last_row.to(dtype), ring)
 
     def with_profile_records(self, plan: Plan, segment: Segment) -> Segment:
-        shape = len(segment.last_row), self.model.species_count, int(plan.lengths.max())
-        return segment._replace(stays=segment.last_row.new_zeros(shape))
+        lattices = len(segment.last_row)
+        sites = int(plan.lengths.max())
+        return segment._replace(
+            stays=segment.last_row.new_zeros(lattices, self.model.species_count, sites),
+            blocked=segment.last_row.new_zeros(lattices, sites),
+        )
 
     def times_in_flight(self, plan: Plan, rows: int, lattices: int, kernels: Kernels) -> int:
         history = min(int(plan.tables.holes.max()), rows)

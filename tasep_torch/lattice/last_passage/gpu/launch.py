@@ -86,7 +86,7 @@ def _advance_open(
     checkpoint_times: torch.Tensor,
 ) -> None:
     """It always takes the sums, so that burn-in and measurement share one compiled kernel."""
-    sums = memory.new_zeros(parameters.tables.hop_scales.shape[1], *memory.shape)
+    sums = memory.new_zeros(parameters.tables.hop_scales.shape[1] + 1, *memory.shape)
     _launch(
         advance_open,
         parameters,
@@ -100,11 +100,16 @@ def _advance_open(
         mixes=parameters.tables.thresholds.shape[1],
         OPTIONS=_open_options(parameters, layout),
     )
-    if segment.particle_counts is not None and segment.column_sums is not None:
-        entry_sums, particle_counts = layout.spare_slots(sums).unbind(-1)
-        segment.particle_counts.copy_(particle_counts.T)
-        segment.column_sums[..., 0] = entry_sums.T
-        segment.column_sums[..., 1:] = layout.collect(sums).transpose(0, 1)
+    if segment.particle_counts is None or segment.stays is None or segment.blocked is None:
+        return
+    time_sums = sums[:-1]
+    wait_sums = sums[-1]
+    entry_sums, particle_counts = layout.spare_slots(time_sums).unbind(-1)
+    # A sum of times may wrap around, but the difference of two neighbours is still right.
+    stays = layout.collect(time_sums).diff(prepend=entry_sums[..., None])
+    segment.particle_counts.copy_(particle_counts.T)
+    segment.stays.copy_(stays.transpose(0, 1))
+    segment.blocked.copy_(stays.sum(0) - layout.collect(wait_sums))
 
 
 def _advance_rings(
@@ -120,8 +125,10 @@ def _advance_rings(
         history=ring.history.T.contiguous(),
         species=layout.spread(ring.species),
         checkpoint_times=checkpoint_times,
+        total_trials=memory.new_empty(layout.lattices, dtype=torch.int64),
         trials=None if segment.trials is None else torch.zeros_like(memory),
         stays=None if segment.stays is None else memory.new_zeros(*segment.stays.shape[1:], layout.lattices),
+        blocked=None if segment.blocked is None else memory.new_zeros(segment.blocked.shape[1], layout.lattices),
     )
     _launch(
         advance_rings,
@@ -141,6 +148,10 @@ def _advance_rings(
         segment.trials.copy_(layout.collect(rings.trials))
     if segment.stays is not None:
         segment.stays.copy_(rings.stays.movedim(-1, 0))
+    if segment.blocked is not None:
+        segment.blocked.copy_(rings.blocked.T)
+    if segment.total_trials is not None:
+        segment.total_trials.copy_(rings.total_trials[:, None])
 
 
 def _open_options(parameters: LaunchParameters, layout: Layout) -> OpenOptions:
@@ -150,6 +161,7 @@ def _open_options(parameters: LaunchParameters, layout: Layout) -> OpenOptions:
         search_depth=tl.constexpr(padded_species.bit_length() - 1),
         has_sites=tl.constexpr(parameters.tables.site_scales.size > 0),
         has_exit=tl.constexpr(parameters.has_exit),
+        exits_differ=tl.constexpr(parameters.tables.exit_scales.shape[1] > 1),
         ends_early=tl.constexpr(parameters.ragged or layout.blocks > 1),
         mix_changes=tl.constexpr(mixes > 1),
     )

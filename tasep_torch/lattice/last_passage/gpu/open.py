@@ -27,8 +27,9 @@ class OpenRecords(NamedTuple):
 
     Attributes:
         checkpoint_times: [checkpoints, lattices].
-        sums: [species, ...], laid out as memory is: the sum of each column's times. The spare slots of a lattice's
-            first block get the sum of the entry times, and the count of the particles.
+        sums: [species + 1, ...], laid out as memory is: the sum of each column's times. The spare slots of a lattice's
+            first block get the sum of the entry times, and the count of the particles. After the species come the sums
+            of each column's waits.
     """
 
     checkpoint_times: tl.tensor
@@ -104,12 +105,20 @@ def advance_open(
     lattice = load_lattice(lattices, tables, tl.minimum(thread.lattice, count - 1))
     setting = Setting(memory, thread, lattice, tables, seed, offset, passes, species_count, sites, mixes, site_offset)
     row = load_block(memory + thread.place, thread.stride, TILING.columns)
+    wait_sums = ()  # in registers, which spares an atomic addition for each hop
+    for _ in tl.static_range(TILING.columns):
+        wait_sums = wait_sums + (tl.zeros_like(row[0]),)
 
     for particle in range(first_row, end_row):
         row, passage = pass_through(particle, row, recorded.sums, setting, TILING, OPTIONS)
+        earlier_sums = wait_sums
+        wait_sums = ()
+        for i in tl.static_range(TILING.columns):
+            wait_sums = wait_sums + (earlier_sums[i] + passage.waits[i],)
         sums_at = sums_of(passage.species, recorded.sums, thread, TILING)
         tl.atomic_add(sums_at + TILING.columns * thread.stride, passage.entry_time, writes, sem="relaxed")
         tl.atomic_add(sums_at + (TILING.columns + 1) * thread.stride, 1, writes, sem="relaxed")
         record_checkpoint(recorded.checkpoint_times, passage.last_time, particle - first_row, interval, count, thread)
     if not TILING.in_memory:
         store_block(memory + thread.place, thread.stride, row, TILING.columns)
+        store_block(sums_of(species_count, recorded.sums, thread, TILING), thread.stride, wait_sums, TILING.columns)

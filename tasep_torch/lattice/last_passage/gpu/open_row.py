@@ -19,6 +19,7 @@ class OpenOptions(NamedTuple):
     search_depth: tl.constexpr  # log2 of the padded number of species
     has_sites: tl.constexpr
     has_exit: tl.constexpr
+    exits_differ: tl.constexpr  # by species
     ends_early: tl.constexpr  # whether a lattice may end within a thread's block
     mix_changes: tl.constexpr
 
@@ -30,7 +31,7 @@ class Lattice(NamedTuple):
     set: tl.tensor
     width: tl.tensor
     entry_scale: tl.tensor
-    exit_scale: tl.tensor
+    exit_scale: tl.tensor  # where the species share one
     mix_step: tl.tensor
 
 
@@ -57,6 +58,7 @@ class Passage(NamedTuple):
     entry_time: tl.tensor
     last_time: tl.tensor
     trials: tl.tensor
+    waits: tl.tuple  # of the thread's block, in the last pass
 
 
 class _Hops(NamedTuple):
@@ -92,7 +94,7 @@ def pass_through(
 ) -> tl.tuple:
     """From the row of the particle before, give that of the one with this number, and its `Passage`.
 
-    Unless `sums` is None, the row is added to those of the particle's species.
+    Unless `sums` is None, the row is added to those of the particle's species, and in several passes the waits too.
     """
     thread = setting.thread
     species_word, entry_word, stream = open_block(setting.seed, setting.lattice.number, particle, 0)
@@ -100,12 +102,14 @@ def pass_through(
     species = _draw_species(species_word, entry_time, setting, OPTIONS)
     kind = setting.lattice.set * setting.species_count + species  # its place in [sets, species]
     own_scale = tl.load(setting.tables.hop_scales + kind)
+    exit_scale = tl.load(setting.tables.exit_scales + kind) if OPTIONS.exits_differ else setting.lattice.exit_scale
     sums_at = None if sums is None else sums_of(species, sums, thread, TILING)
     # Where every lattice fills its one block, the compiler can tell which hop is the exit.
     width = setting.lattice.width if OPTIONS.ends_early else TILING.columns
 
     now = entry_time
     trials = tl.zeros_like(now)
+    waits = row  # a value that outlasts a loop needs its type before it
     for turn in range(setting.passes):
         earlier_blocks = turn * TILING.blocks
         block = earlier_blocks + thread.block
@@ -115,7 +119,7 @@ def pass_through(
             stream = open_block(setting.seed, setting.lattice.number, particle, block).stream
         hops = _Hops(
             own_scale=own_scale,
-            exit_scale=setting.lattice.exit_scale,
+            exit_scale=exit_scale,
             site_scales=setting.tables.site_scales + kind * setting.sites,
             first_hop=block * TILING.columns,
             sites_behind=particle * setting.site_offset,
@@ -138,7 +142,11 @@ def pass_through(
         if sums is not None:
             for i in tl.static_range(TILING.columns):
                 tl.atomic_add(sums_at + earlier_blocks + i * thread.stride, row[i], sem="relaxed")
-    return row, Passage(species, entry_time, now, trials)
+            if TILING.in_memory:
+                waits_at = sums_of(setting.species_count, sums, thread, TILING) + earlier_blocks
+                for i in tl.static_range(TILING.columns):
+                    tl.atomic_add(waits_at + i * thread.stride, waits[i], sem="relaxed")
+    return row, Passage(species, entry_time, now, trials, waits)
 
 
 @triton.jit

@@ -16,13 +16,15 @@ _ANY_VALUE = ["seed", "count", "first_row", "end_row", "interval", "passes", "sp
 
 
 class RingTensors(NamedTuple):
-    """The rest of the rings' state, and what is recorded. `trials` and `stays` may be None."""
+    """The rest of the rings' state, and what is recorded. The last three may be None."""
 
     history: tl.tensor  # [holes, lattices]
     species: tl.tensor  # laid out as memory is
     checkpoint_times: tl.tensor  # [checkpoints, lattices]
+    total_trials: tl.tensor  # int64, [lattices]
     trials: tl.tensor  # laid out as memory is
     stays: tl.tensor  # [species, sites, lattices]
+    blocked: tl.tensor  # [sites, lattices]
 
 
 class _Rates(NamedTuple):
@@ -68,6 +70,7 @@ def advance_rings(
     rates = _Rates(tables.hop_scales + first_kind, tables.site_scales + first_kind * sites, sites, offset)
     row = load_block(memory + thread.place, thread.stride, TILING.columns)
     species = load_block(rings.species + thread.place, thread.stride, TILING.columns)
+    total_trials = tl.zeros([TILING.threads], tl.int64)
 
     for hop in range(first_row, end_row):
         history_at = rings.history + hop % holes * count + thread.lattice
@@ -84,20 +87,26 @@ def advance_rings(
             particles_left = width - first_particle
             waits = _waits(stream, species, on_sites, particles_left, rates, memory.dtype.element_ty)
             last_row = row
-            row, now, _trials = cross(last_row, waits, now, memory + place, thread, TILING)
+            row, now, trials = cross(last_row, waits, now, memory + place, thread, TILING)
+            total_trials += trials
 
             for i in tl.static_range(TILING.columns):
                 if rings.trials is not None:
                     tl.atomic_add(rings.trials + place + i * thread.stride, waits[i], sem="relaxed")
                 if rings.stays is not None:
+                    stay = row[i] - last_row[i]
+                    is_particle = exists & (particles_left > i)
                     stay_at = rings.stays + (species[i] * ring_length + on_sites[i]) * count + thread.lattice
-                    tl.atomic_add(stay_at, row[i] - last_row[i], exists & (particles_left > i), sem="relaxed")
+                    tl.atomic_add(stay_at, stay, is_particle, sem="relaxed")
+                    blocked_at = rings.blocked + on_sites[i] * count + thread.lattice
+                    tl.atomic_add(blocked_at, stay - waits[i], is_particle & (stay > waits[i]), sem="relaxed")
             if TILING.in_memory:
                 store_block(memory + place, thread.stride, row, TILING.columns)
             if TILING.blocks > 1:
                 tl.debug_barrier()
         tl.store(history_at, now, writes)
         record_checkpoint(rings.checkpoint_times, now, hop - first_row, interval, count, thread)
+    tl.store(rings.total_trials + thread.lattice, total_trials, writes)
     if not TILING.in_memory:
         store_block(memory + thread.place, thread.stride, row, TILING.columns)
 

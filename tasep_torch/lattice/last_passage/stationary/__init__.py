@@ -6,6 +6,7 @@
   exact stationary draws of `frontiers` and `product_form`.
 - `accumulators` adds up what the replicas see after that, and turns the sums into averages.
 - `rare_events` keeps a run going until its rare species and rare failures have been seen.
+- `collisions` widens the errors of `blocked` where few collisions were seen.
 - The variance of the current comes from `batch_means`, or on a homogeneous ring from `martingale`.
 - `quenched_disorder` and `strata` average over rings that draw their species.
 - `replicas` has what all replicas share, and `open` and `ring` what depends on the geometry.

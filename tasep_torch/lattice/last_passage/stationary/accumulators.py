@@ -1,6 +1,6 @@
 """The sums of what each replica has seen since burn-in, and the averages that follow from them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ from ...estimates import Estimate, mean, ratio, with_dimensions
 from ...ordered_sums import ordered_mean, ordered_sum
 from ..records import Segment
 from .batch_means import BatchMeans
-from .replicas import Replicas, Totals
+from .collisions import Collisions
+from .replicas import Replicas, Totals, sum_of_ticks
 from .segments import segment_sizes
 
 
@@ -28,14 +29,20 @@ class _Epoch:
     def __init__(self, replicas: Replicas, is_measured: np.ndarray) -> None:
         self.sets = replicas.on_device(replicas.sets)
         self._replicas = replicas
-        self._is_measured = None if is_measured.all() else replicas.on_device(is_measured)
+        self._measured = None if is_measured.all() else replicas.on_device(np.flatnonzero(is_measured))
+        self._measured_sets = self.sets if self._measured is None else self.sets[self._measured]
 
-    def add(self, sums: torch.Tensor, values: torch.Tensor) -> None:
-        """Add the measured sets' values [lattices, ...] to sums [the plan's sets, replicas, ...]."""
+    def add(self, sums: torch.Tensor, values: torch.Tensor | None) -> None:
+        """Add the measured sets' values [lattices, ...], if there are any, to sums [the plan's sets, replicas, ...]."""
+        if values is None:
+            return
         by_set = self._replicas.by_set(values)
-        if self._is_measured is not None:
-            by_set = by_set * with_dimensions(self._is_measured, by_set.ndim)
-        sums.index_add_(0, self.sets, by_set.double())  # no set comes twice, so the order cannot matter
+        if self._measured is not None:
+            by_set = by_set.index_select(0, self._measured)
+        if len(by_set) == len(sums):
+            sums.add_(by_set)
+        else:
+            sums.index_add_(0, self._measured_sets, by_set.double())  # no set comes twice, so the order cannot matter
 
 
 class Accumulators:
@@ -57,27 +64,30 @@ class Accumulators:
         self.batch_means = BatchMeans(sets, replicas.count, period, replicas.is_quenched, replicas.state.device)
         self._all_replicas = replicas
         self._plan = plan
+        self._collisions = Collisions(replicas)
         self._crossings = replicas.crossings()
         self._weights = replicas.on_device(replicas.weights)
-        self._is_site = replicas.on_device(np.arange(sites) < plan.lengths[:, None, None, None])
         self._clock_sizes = replicas.on_device(replicas.clock_sizes()[:, None].astype(float))
         self._clock_sums = torch.zeros_like(self._weights)
         self._clock_origins = torch.zeros_like(self._weights)[..., None]  # all that has been taken off at restarts
         self._stays = self._weights.new_zeros(sets, replicas.count, plan.model.species_count, sites)
-        self._particles = replicas.on_device(replicas.species_counts())
+        self._blocked = self._weights.new_zeros(sets, replicas.count, sites)
+        self._trials = torch.zeros_like(self._clock_origins)  # of all the particles of a homogeneous ring
+        self._particles = replicas.on_device(replicas.species_counts.copy())
 
     def run_epoch(self, replicas: Replicas, rows: int, is_measured: np.ndarray) -> Iterator[None]:
         """Advance these replicas, and add up the sets where `is_measured` is true. It yields after each segment."""
         state = replicas.state
         epoch = _Epoch(replicas, is_measured)
+        has_profile = not replicas.is_homogeneous
         self.batch_means.make_room(rows)
         for size in segment_sizes(state, rows, self.batch_means.interval):
             self._clock_origins.index_add_(0, epoch.sets, replicas.by_set(state.restart_clock()).double())
             if is_measured.any():
                 before = replicas.clock_times()
-                segment = state.advance(size.rows, size.checkpoints, profile=not replicas.is_homogeneous)
-                epoch.add(self._clock_sums, ordered_sum((replicas.clock_times() - before).double(), 1))
-                self._add_profile(epoch, segment)
+                segment = state.advance(size.rows, size.checkpoints, profile=has_profile, total_trials=not has_profile)
+                epoch.add(self._clock_sums, sum_of_ticks(replicas.clock_times() - before, 1))
+                self._add_records(epoch, segment)
             else:
                 segment = state.advance(size.rows, size.checkpoints)
             if segment.checkpoint_times is not None:
@@ -86,18 +96,15 @@ class Accumulators:
             yield
         self.rows[replicas.sets[is_measured]] += rows
 
-    def _add_profile(self, epoch: _Epoch, segment: Segment) -> None:
-        if segment.stays is not None:
-            epoch.add(self._stays, segment.stays)
-        if segment.column_sums is not None:
-            # A particle stays on a site from the time in one column to the time in the next.
-            epoch.add(self._stays, segment.column_sums.diff())
-        if segment.particle_counts is not None:
-            epoch.add(self._particles, segment.particle_counts)
+    def _add_records(self, epoch: _Epoch, segment: Segment) -> None:
+        epoch.add(self._stays, segment.stays)
+        epoch.add(self._blocked, segment.blocked)
+        epoch.add(self._trials, segment.total_trials)
+        epoch.add(self._particles, segment.particle_counts)
 
     def _take(self, values: torch.Tensor, sets: np.ndarray) -> torch.Tensor:
-        """A copy of the part for these sets."""
-        return values.index_select(0, self._all_replicas.on_device(sets))
+        """The part for these sets, which are in order. It must not be changed, since it may be the whole."""
+        return values if len(sets) == len(values) else values.index_select(0, self._all_replicas.on_device(sets))
 
     def _durations(self, sets: np.ndarray) -> torch.Tensor:
         """[sets, replicas], the ticks that the measured rows took."""
@@ -134,26 +141,60 @@ class Accumulators:
         variance = mean(fluctuations.relative_variances * fluctuations.rates, self._take(self._weights, sets))
         return variance.scaled(self._crossings[sets] ** 2 * self._plan.ticks[sets])
 
-    def _stays_on_sites(self, sets: np.ndarray) -> torch.Tensor:
-        """With zeros past the end of a shorter lattice."""
-        return self._take(self._stays, sets).mul_(self._take(self._is_site, sets))
+    def _one_tick(self, sets: np.ndarray) -> np.ndarray:
+        """[sets], as a share of all the replicas' time."""
+        return 1 / ordered_sum(self._durations(sets), 1).cpu().numpy()
 
     def profiles(self, sets: np.ndarray) -> Estimates:
-        stays = self._stays_on_sites(sets)
-        one_tick = 1 / ordered_sum(self._durations(sets), 1).cpu().numpy()
+        """For lattices that are not homogeneous rings."""
+        one_tick = self._one_tick(sets)
+        times = _stacked(self._take(self._stays, sets), sum_of_ticks, self._take(self._blocked, sets))
+        shares = self._per_tick(times, sets)
+        densities = _allowing_for_a_failure(shares.take(np.s_[:, :-1]), one_tick)
         return {
-            "density": _allowing_for_a_failure(self._per_tick(ordered_sum(stays, 2), sets), one_tick),
-            "species_density": _allowing_for_a_failure(self._per_tick(stays, sets), one_tick),
+            "density": densities.take(np.s_[:, -1]),
+            "species_density": densities.take(np.s_[:, : self._plan.model.species_count]),
+            "blocked": self._collisions.on_sites(sets, shares.take(np.s_[:, -1]), one_tick),
         }
 
     def travel_times(self, sets: np.ndarray, correlation_rows: np.ndarray) -> Estimates:
+        """With what else needs no profile: `blocked` on homogeneous rings, and the currents of drawn species."""
+        replicas = self._all_replicas
         particles = self._take(self._particles, sets) * self._take(self._weights, sets)[..., None]
-        totals = Totals(self.rows[sets], self._durations(sets), stays=self._stays_on_sites(sets), particles=particles)
-        times, unseen = self._all_replicas.travel(sets, totals, correlation_rows)
-        return {
-            "travel_time": ratio(ordered_sum(times, -1), ordered_sum(particles, -1)).allowing_for(unseen),
-            "species_travel_time": ratio(times, particles).allowing_for(unseen[:, None]),
+        totals = Totals(self.rows[sets], self._durations(sets), self._take(self._stays, sets), particles)
+        times, unseen = replicas.travel(sets, totals, correlation_rows)
+        means = ratio(_stacked(times, ordered_sum), _stacked(particles, ordered_sum)).allowing_for(unseen[:, None])
+        estimates: Estimates = {
+            "travel_time": means.take(np.s_[:, -1]),
+            "species_travel_time": means.take(np.s_[:, : self._plan.model.species_count]),
         }
+        if replicas.is_homogeneous:
+            estimates["blocked"] = self._blocked_around_ring(sets)
+        if replicas.is_quenched:
+            estimates["species_current"] = self._currents_of_drawn_species(sets)
+        return estimates
+
+    def _blocked_around_ring(self, sets: np.ndarray) -> Estimate:
+        """A particle is blocked whenever it is not on trial. The difference is exact where the particles keep time."""
+        particles = self._all_replicas.on_device(self._plan.tables.widths[:, None])
+        whole_time = self._clock_sums * (particles / self._clock_sizes)
+        blocked = self._take(whole_time[..., None] - self._trials, sets).clamp(min=0)
+        return self._collisions.around_ring(sets, self._per_tick(blocked, sets), self._one_tick(sets))
+
+    def _currents_of_drawn_species(self, sets: np.ndarray) -> Estimate:
+        hops = self._take(self._particles, sets) * self._rows(sets)[..., None]
+        return self._per_tick(hops, sets).scaled((self._plan.ticks / self._plan.lengths)[sets, None])
+
+
+def _stacked(
+    by_species: torch.Tensor, add_up: Callable[[torch.Tensor, int], torch.Tensor], *others: torch.Tensor
+) -> torch.Tensor:
+    """Sums [sets, replicas, species, ...], then their total, then others, so that one call can average them all.
+
+    A single species is its own total.
+    """
+    total = [add_up(by_species, 2)] if by_species.shape[2] > 1 else []
+    return torch.cat([by_species, *(part[:, :, None] for part in (*total, *others))], 2)
 
 
 def _allowing_for_a_failure(share: Estimate, one_tick: np.ndarray) -> Estimate:

@@ -51,7 +51,7 @@ def _hold_back(copies: Replicas, times: torch.Tensor, lattices: np.ndarray, colu
 
 def have_coalesced(copies: Replicas, replicas: Replicas) -> np.ndarray:
     """[the copies' sets], whether each copy is a constant time behind its replica. It then stays so for ever."""
-    originals = replicas.first(copies.count).only(np.isin(replicas.sets, copies.sets)).state
+    originals = replicas.originals_of(copies)
     originals.widen_history(copies.state.history.shape[1])
     lags = copies.state.frontier() - originals.frontier()
     agrees = (lags == lags[:, :1]) | ~copies.state.in_frontier()

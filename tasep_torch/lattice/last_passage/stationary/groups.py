@@ -43,6 +43,10 @@ def measure(
             averages = run_replicas(_start_replicas(geometry, group, seed, device), goal, bar)
         if group.kind.is_homogeneous:
             averages.estimates |= exact_profiles(geometry.model, group.members)
+        if not geometry.has_quenched_disorder:  # then every particle crosses every bond, in its turn
+            current = averages.estimates["current"].take((slice(None), None))
+            shares = geometry.model.species_shares(group.members)
+            averages.put_estimates(np.arange(len(shares)), {"species_current": current.scaled(shares)})
         yield group.members, averages
 
 

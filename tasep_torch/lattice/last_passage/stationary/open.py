@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import torch
 
-from ...ordered_sums import ordered_sum
 from . import rare_events
 from .coupling import hold_back_at_exit
-from .replicas import REPLICAS, Replicas, Totals, Travel
+from .replicas import REPLICAS, Replicas, Totals, Travel, sum_of_ticks
 
 if TYPE_CHECKING:
     from ..geometry import Geometry
@@ -29,6 +28,9 @@ class OpenReplicas(Replicas):
     def fewest_rows(self, most_rows: int) -> np.ndarray:
         return rare_events.fewest_open_rows(self.plan.geometry, self.plan.members[self.sets], most_rows)
 
+    def has_species(self) -> np.ndarray:
+        return self.plan.model.flat("mix", self.plan.members[self.sets]) > 0
+
     def held_back_copies(self) -> Self:
         copies = self.first(_COUPLED_REPLICAS)
         hold_back_at_exit(copies)
@@ -43,7 +45,7 @@ class OpenReplicas(Replicas):
     def travel(self, sets: np.ndarray, totals: Totals, correlation_rows: np.ndarray) -> Travel:
         plan = self.plan
         ticks = plan.ticks[sets]
-        on_sites = ordered_sum(totals.stays, -1) / self.on_device(ticks)[:, None, None]
+        on_sites = sum_of_ticks(totals.stays, -1) / self.on_device(ticks)[:, None, None]
         in_last_cell = plan.geometry.exit_delay * totals.particles
         particles = totals.particles.sum((1, 2)).cpu().numpy()  # whole numbers, so exact in any order
         unseen = rare_events.unseen_delay(plan.geometry, plan.members[sets], particles, correlation_rows)

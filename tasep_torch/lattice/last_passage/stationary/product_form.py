@@ -29,7 +29,7 @@ def draw_increments(
     with np.errstate(divide="ignore"):
         decays = np.minimum(-np.log1p(-np.minimum(rates * step, 1)), _CERTAIN)
     # Each increment belongs to a group: that of its particle's species, or one more group for the holes.
-    groups = np.pad(species, ((0, 0), (0, holes)), constant_values=len(rates))
+    groups = np.hstack([species, np.full((len(species), holes), len(rates), species.dtype)])
     return _draw(random, groups, decays, continuous) * step
 
 

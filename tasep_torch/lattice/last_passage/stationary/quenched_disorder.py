@@ -69,7 +69,8 @@ class QuenchedRing:
 
     def measure(self, goal: Goal, blocks_at_once: int, bar: Bar) -> Averages:
         """The averages over its draws, as one set."""
-        strata = strata_of(self._parameter("hop"), self._parameter("mix"), int(self._parameter("particles")))
+        rates = self.geometry.model.hop_rates(np.array([self.member]))[0, :, : self._parameter("length")]
+        strata = strata_of(rates, self._parameter("mix"), int(self._parameter("particles")))
         samples = [_Sample(stratum) for stratum in strata]
         wanted = [1] * len(samples)
         while any(sample.blocks < blocks for sample, blocks in zip(samples, wanted, strict=True)):

@@ -28,7 +28,7 @@ def fewest_open_rows(geometry: "Geometry", members: np.ndarray, most_rows: int) 
             f"A species with a share of {rarest.min():g} needs {for_species.max():.2g} rows to be seen {_SIGHTINGS} "
             "times; leave it out, or raise most_rows."
         )
-    failures = _failures_after_entry(geometry, members) + _failure_chances(model, model.flat("alpha", members))
+    failures = _failures_after_entry(geometry, members) + failure_chances(model, model.flat("alpha", members))
     return np.maximum(for_species, _rows_to_see(failures, REPLICAS, most_rows))
 
 
@@ -67,34 +67,34 @@ def ring_failures(replicas: Replicas) -> np.ndarray:
     chances = _failure_chances_of_hops(plan.model, plan.members[replicas.sets]).sum(-1)
     if plan.model.has_site_rates:
         chances /= plan.lengths[replicas.sets, None]
-    return (replicas.species_counts().mean(1) * chances).sum(-1)
+    return (replicas.species_counts.mean(1) * chances).sum(-1)
 
 
 def _failures_after_entry(geometry: "Geometry", members: np.ndarray) -> np.ndarray:
     """[members], the mean number of failures of a particle inside an open lattice."""
     model = geometry.model
     hops = model.flat("length", members)
-    at_exit = np.zeros(len(members))
+    at_exit = np.zeros((len(members), 1))
     if geometry.has_exit:
         hops = hops - 1
-        at_exit = _failure_chances(model, model.flat("beta", members))
+        at_exit = failure_chances(model, model.last_hop_rates(members))
     chances = _failure_chances_of_hops(model, members)
     if not model.has_site_rates:
         by_species = chances[..., 0] * hops[:, None]
     else:
         by_species = chances.sum(-1, where=np.arange(chances.shape[-1]) < hops[:, None, None])
-    return (by_species * model.flat("mix", members)).sum(-1) + at_exit
+    return ((by_species + at_exit) * model.flat("mix", members)).sum(-1)
 
 
 def _failure_chances_of_hops(model: Model, members: np.ndarray) -> np.ndarray:
     """[members, species, sites], or with one site where there are no site rates."""
-    chances = _failure_chances(model, model.hop_rates(members))
+    chances = failure_chances(model, model.hop_rates(members))
     if not model.has_site_rates:
         return chances
     return np.where(model.has_site(members)[:, None], chances, 0)
 
 
-def _failure_chances(model: Model, rates: np.ndarray) -> np.ndarray:
+def failure_chances(model: Model, rates: np.ndarray) -> np.ndarray:
     """For waits at these rates or probabilities. In continuous time every wait is random."""
     if model.continuous:
         return np.ones_like(rates)

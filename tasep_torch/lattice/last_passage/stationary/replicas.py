@@ -11,6 +11,7 @@ import torch
 
 from ....core.devices import from_host
 from ...models.ring import count_species
+from ...ordered_sums import ordered_sum
 from ..plan import Plan
 from ..records import Lattices
 from ..state import LatticeState
@@ -24,6 +25,7 @@ SHORTEST_EPOCH = 64  # in rows; a shorter one could stop sooner, but each has a 
 # Rounding to ticks this fine moves a mean wait by 4e-8 of itself, and leaves room for rates that are far apart.
 _FINEST_WAIT = 2**10
 _LATTICE_NUMBERS = 2**32  # a lattice's number is one word of a random counter
+_EXACT_IN_FLOAT64 = 2.0**53
 
 
 class Purpose(IntEnum):
@@ -92,17 +94,21 @@ class Replicas(ABC):
 
     def only(self, is_kept: np.ndarray) -> Self:
         """A copy of the sets where `is_kept` is true."""
-        lattices = self._places()[self.on_device(np.flatnonzero(is_kept))].flatten()
+        lattices = self._places(np.flatnonzero(is_kept), self.count)
         return replace(self, state=self.state.take(lattices), weights=self.weights[is_kept])
 
     def first(self, count: int) -> Self:
         """A copy of so many replicas of each set."""
-        lattices = self._places()[:, :count].flatten()
+        lattices = self._places(np.arange(len(self.weights)), count)
         return replace(self, state=self.state.take(lattices), weights=self.weights[:, :count])
 
-    def _places(self) -> torch.Tensor:
-        """[sets, replicas], each lattice's index in the state."""
-        return self.by_set(torch.arange(self.weights.size, device=self.state.device))
+    def originals_of(self, copies: Self) -> LatticeState:
+        """A copy of the replicas that these copies were made from, as they are now."""
+        return self.state.take(self._places(np.searchsorted(self.sets, copies.sets), copies.count))
+
+    def _places(self, sets: np.ndarray, count: int) -> torch.Tensor:
+        """The indices in the state of the first `count` replicas of some sets, which count among those held here."""
+        return self.on_device((sets[:, None] * self.count + np.arange(count)).ravel())
 
     def by_set(self, values: torch.Tensor) -> torch.Tensor:
         """[lattices, ...] as [sets, replicas, ...]."""
@@ -114,6 +120,7 @@ class Replicas(ABC):
     def on_device(self, values: np.ndarray) -> torch.Tensor:
         return from_host(values, self.state.device)
 
+    @cached_property
     def species_counts(self) -> np.ndarray:
         """[sets, replicas, species], the particles of each ring. Zeros for an open lattice."""
         particles = self.plan.tables.widths[self.sets, None]
@@ -137,6 +144,10 @@ class Replicas(ABC):
         """[sets], the rows that it takes to see the rare events. Refuses more than `most_rows`."""
 
     @abstractmethod
+    def has_species(self) -> np.ndarray:
+        """[sets, species], whether any replica ever holds one of each."""
+
+    @abstractmethod
     def held_back_copies(self) -> Self:
         """Copies of the first replicas of each set, which start elsewhere. See `coupling`."""
 
@@ -158,6 +169,12 @@ class Group(NamedTuple):
 
     kind: type[Replicas]
     members: np.ndarray
+
+
+def sum_of_ticks(ticks: torch.Tensor, dimension: int) -> torch.Tensor:
+    """The `ordered_sum` of whole numbers from 0 up, in float64. While they are exact, any order gives it sooner."""
+    total = ticks.sum(dimension, dtype=torch.float64)
+    return total if total.max() < _EXACT_IN_FLOAT64 else ordered_sum(ticks.double(), dimension)
 
 
 def plan_of(geometry: "Geometry", members: np.ndarray, seed: int) -> Plan:

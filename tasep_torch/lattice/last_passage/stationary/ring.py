@@ -36,6 +36,9 @@ class RingReplicas(Replicas):
         for_profile = SHORTEST_EPOCH / self.crossings()
         return np.maximum(rare_events.fewest_ring_rows(self, most_rows), for_profile)
 
+    def has_species(self) -> np.ndarray:
+        return self.species_counts.any(1)
+
     def held_back_copies(self) -> Self:
         copies = self.first(self.count)
         hold_back_around_ring(copies)
@@ -70,7 +73,9 @@ class HomogeneousRingReplicas(RingReplicas):
         return rare_events.fewest_ring_rows(self, most_rows)
 
     def clock_times(self) -> torch.Tensor:
-        return self.state.frontier() * self._is_in_clock
+        # Sparse rings leave out the history, which is most of their frontier.
+        times = self.state.frontier() if self._is_timed_by_holes().any() else self.state.last_row
+        return times * self._is_in_clock[:, : times.shape[1]]
 
     @cached_property
     def _is_in_clock(self) -> torch.Tensor:

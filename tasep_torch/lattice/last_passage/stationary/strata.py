@@ -3,6 +3,9 @@
 A ring moves at about the pace of its slowest particle. So rings are stratified by their slowest species, whose
 probabilities are exact, and neither a rare slow species nor its rare absence can be missed. Within a stratum, rare
 species are drawn more often than their shares say, and each ring has a weight that undoes this.
+
+Where rates differ by site, the slowest species is the one that takes longest for a lap alone. Any other order would
+give the same averages, with more noise.
 """
 
 import math
@@ -32,16 +35,17 @@ class Block(NamedTuple):
     weights: np.ndarray  # [rings]
 
 
-def strata_of(hop: np.ndarray, mix: np.ndarray, particles: int) -> list[Stratum]:
-    """Those that matter, to the current or to some species' travel time."""
+def strata_of(rates: np.ndarray, mix: np.ndarray, particles: int) -> list[Stratum]:
+    """Those that matter, to the current or to some species' travel time. `rates` is [species, sites]."""
+    pace = 1 / (1 / rates).mean(1)
     mix = mix / mix.sum()
-    fastest_first = [k for k in np.argsort(-hop, kind="stable") if mix[k] > 0]
-    lowest_hop = hop[fastest_first[-1]]
+    fastest_first = [k for k in np.argsort(-pace, kind="stable") if mix[k] > 0]
+    lowest_pace = pace[fastest_first[-1]]
     strata = []
     for place, slowest in enumerate(fastest_first):
         is_allowed = np.isin(np.arange(len(mix)), fastest_first[: place + 1])
         stratum = _stratum(mix, particles, is_allowed, slowest)
-        most_share_of_current = stratum.probability * hop[slowest] / lowest_hop
+        most_share_of_current = stratum.probability * pace[slowest] / lowest_pace
         if max(most_share_of_current, stratum.species_shares.max()) > _NEGLIGIBLE:
             strata.append(stratum)
     return strata

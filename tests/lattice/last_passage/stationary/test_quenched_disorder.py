@@ -49,7 +49,7 @@ def test_strata_hold_every_ring_and_every_particle(shares, particles, seed):
     random = np.random.default_rng(seed)
     mix = np.divide(shares, sum(shares))
     hop = random.choice([0.1, 0.5, 0.7, 1], len(shares))
-    strata = strata_of(hop, mix, particles)
+    strata = strata_of(hop[:, None], mix, particles)
     assert sum(stratum.probability for stratum in strata) == pytest.approx(1, abs=1e-8)
     np.testing.assert_allclose(sum(stratum.species_shares for stratum in strata)[mix > 0], 1, atol=1e-8)
     for stratum in strata:
