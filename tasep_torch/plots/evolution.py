@@ -17,7 +17,7 @@ from .style import COLOURS, colour_of, shade
 _STANDARD_ERRORS = 2  # the half-width of a band, which then covers about 95%
 _MOST_CURVES = 8  # in one panel
 _MOST_SPECIES_PANELS = 4  # with more species, only their sum is drawn
-_LIGHTEST_CURVE = 0.9  # in the colour map, whose very end is too pale on white
+_LIGHTEST_CURVE = 0.8  # in the colour map, whose very end is too pale on white
 _ROUNDING_IN_INTERVALS = 1e-3  # times whose intervals differ by less than this share are drawn as evenly spaced
 
 
@@ -25,9 +25,7 @@ class Profiles(NamedTuple):
     """The mean profiles of one model."""
 
     title: str
-    densities: (
-        np.ndarray
-    )  # [times, curves, cells]. The first curve is of all particles, and the others by species.
+    densities: np.ndarray  # [times, curves, cells]. The first curve is of all particles, and the others by species.
     errors: np.ndarray  # in the same shape
 
 
@@ -86,7 +84,7 @@ def _space_time_panel(title: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(9, 4), layout="constrained")
     panel = figure.add_subplot(xlabel="time", ylabel="site")
     panel.set_title(title, loc="left")
-    panel.yaxis.get_major_locator().set_params(integer=True)
+    panel.locator_params("y", integer=True)
     return figure, panel
 
 

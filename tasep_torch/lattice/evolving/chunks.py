@@ -24,7 +24,7 @@ class Chunk(NamedTuple):
         return self.members.stop - self.members.start, self.lattices.stop - self.lattices.start
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         members, lattices = self.shape
         return members * lattices
 

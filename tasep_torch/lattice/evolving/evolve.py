@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ...core.checks import Data
-from ...core.devices import CPU, Device, choose_device, empty, from_host, keep_freed_memory, require_memory
+from ...core.devices import CPU, Device, choose_device, empty, free_memory, from_host, keep_freed_memory, require_memory
 from ...core.distributed import Ranks, join_ranks
 from ...core.progress import progress
 from ..engine import Snapshots, evolver_for
@@ -23,6 +23,7 @@ from .work import check_work
 
 _CHUNK_BYTES_PER_THREAD = 2**24  # so that the snapshots are counted while they are still in a cache
 _CHUNK_BYTES_ON_A_GPU = 2**30
+_SHARE_OF_SPARE_MEMORY = 0.25  # that a chunk may take, only to keep more threads busy
 _COPIES_OF_SNAPSHOTS = 2  # the engine's, and the marks of one species
 _BYTES_PER_START_CELL = 12  # its random word, and its copies on the way to the engine
 _BYTES_PER_STOP = 48  # a lattice's crossings, their squares, and the engine's count of updates
@@ -92,7 +93,7 @@ def evolve(
         with progress("evolve", share, shown=ranks.rank == 0) as bar:
             for chunk in ensemble.own_chunks():
                 gathered.add(chunk, ensemble.run(chunk))
-                bar.update(chunk.count)
+                bar.update(chunk.size)
     return gathered.states(seed)
 
 
@@ -114,22 +115,18 @@ class _Ensemble:
         keep_freed_memory()
 
     def _checked_chunk_size(self) -> int:
-        """The lattices in a chunk: a block for each thread at least, unless that would leave a rank with none."""
+        """The lattices in a chunk."""
         request = self.request
         window = request.window
         times = len(request.times)
         snapshots = _COPIES_OF_SNAPSHOTS * times * window.dtype.itemsize
         bytes_each = window.lattice_width * (snapshots + _BYTES_PER_START_CELL) + _BYTES_PER_STOP * times
-        threads = torch.get_num_threads() if self.device == CPU else 1
-        budget = threads * _CHUNK_BYTES_PER_THREAD if self.device == CPU else _CHUNK_BYTES_ON_A_GPU
+        results = bytes_of_results(window, times, request.lattices, request.keep_cells)
         block = min(int(self.block_sizes.max()), request.lattices)
-        blocks_for_each_thread = max(budget // (bytes_each * block * threads), 1)
-        share = math.ceil(len(self.block_sizes) * request.lattices / self.ranks.count)
-        size = min(blocks_for_each_thread * threads, math.ceil(share / block)) * block
-
-        needed = size * bytes_each + bytes_of_results(window, times, request.lattices, request.keep_cells)
+        blocks_of_rank = math.ceil(len(self.block_sizes) * request.lattices / (block * self.ranks.count))
+        size = block * min(_blocks_at_once(block * bytes_each, results, self.device), blocks_of_rank)
         what = f"Running {size:,} lattices of {window.lattice_width:,} cells side by side, to {times:,} times,"
-        require_memory(needed, self.device, what, "pass fewer times or lattices")
+        require_memory(size * bytes_each + results, self.device, what, "pass fewer times or lattices")
         return size
 
     def own_chunks(self) -> Iterator[Chunk]:
@@ -158,6 +155,17 @@ class _Ensemble:
         if window.margin:
             start[..., : window.margin] = from_host(jam_behind(rows, window, chunk, self.seed), self.device)
         return start
+
+
+def _blocks_at_once(bytes_each: int, bytes_taken: int, device: torch.device) -> int:
+    """As many for each thread as its budget holds. Larger ones go one to a thread, as far as the memory allows."""
+    if device != CPU:
+        return max(_CHUNK_BYTES_ON_A_GPU // bytes_each, 1)
+    threads = torch.get_num_threads()
+    if bytes_each <= _CHUNK_BYTES_PER_THREAD:
+        return threads * (_CHUNK_BYTES_PER_THREAD // bytes_each)
+    spare = _SHARE_OF_SPARE_MEMORY * (free_memory(device) - bytes_taken)
+    return int(np.clip(spare // bytes_each, 1, threads))
 
 
 class _Gathered:

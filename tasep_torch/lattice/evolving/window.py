@@ -9,6 +9,7 @@ import torch
 from ...core.devices import CPU, require_memory
 from ..models import TASEP, Model, Step
 from ..models.parameters import LONGEST
+from .work import check_work
 
 _CHANCE_TO_FEEL_AN_END = 1e-12  # of a step's lane, in continuous time
 _BYTES_PER_SITE_RATE = 32  # in float64, with the copies that a model's checks make
@@ -35,6 +36,9 @@ class Window:
         if not isinstance(model, Step):
             return Window(model, model, width)
         margin = _margin_of(model, last_time)
+        # The margins alone show that a job is too long, before any rates are laid out for them.
+        updates_of_a_cell = float(model.hop.max()) if model.continuous else 1.0
+        check_work(model, np.array([2 * margin * updates_of_a_cell]), last_time, lattices=1)
         return Window(model, _lane_of(model, margin), width, margin)
 
     @property
@@ -93,7 +97,7 @@ def _margin_of(step: Step, last_time: float) -> int:
     hops = _most_hops(float(step.hop.max()) * last_time) if step.continuous else last_time
     size = int(np.max(step.particle_size))
     at_the_edges = 2 * size
-    return math.ceil(min(hops, 2 * LONGEST) * size / (size + 1)) + at_the_edges
+    return math.ceil(hops * size / (size + 1)) + at_the_edges
 
 
 def _most_hops(mean: float) -> float:
@@ -107,9 +111,7 @@ def _lane_of(step: Step, margin: int) -> TASEP:
     before_site_0 = margin + step.longest_length
     length = 2 * before_site_0 + 1
     if length > LONGEST:
-        raise ValueError(
-            f"By the last of the times this Step would need a lane of over {LONGEST:,} cells; pass earlier times."
-        )
+        raise ValueError(f"This Step would need a lane of over {LONGEST:,} cells; pass a shorter length.")
 
     def padded(factors: np.ndarray | None) -> np.ndarray | None:
         if factors is None:

@@ -34,6 +34,4 @@ def _note_on_rates(model: Model, member: int) -> str:
     rates = np.concatenate([table[table > 0] for table in tables])
     if rates.max() < _FAR_APART * rates.min():
         return ""
-    return (
-        f" The rates run from {rates.min():g} to {rates.max():g}, and the fastest sets the cost; try a slower one."
-    )
+    return f" The rates run from {rates.min():g} to {rates.max():g}, and the fastest sets the cost; try a slower one."

@@ -88,7 +88,7 @@ def test_huge_crossings_neither_overflow_nor_cancel(values, offset, nearly_equal
 def test_chunks_hold_each_block_once(sizes, lattices, most):
     found = []
     for chunk in chunks_of(np.array(sizes), lattices, most):
-        assert chunk.count <= max(most, *sizes)
+        assert chunk.size <= max(most, *sizes)
         blocks = chunk.blocks(np.array(sizes), keys=np.arange(len(sizes)))
         found += zip(blocks.members, blocks.indices, blocks.counts, strict=True)
     expected = []
@@ -132,6 +132,13 @@ def test_the_means_alone_take_memory_that_does_not_grow(monkeypatch, set_threads
 
     peak_bytes(10**4)  # loads the kernels
     assert peak_bytes(4 * 10**5) < 1.5 * peak_bytes(10**4)
+
+
+def test_many_threads_take_no_more_memory_than_there_is(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    for free, blocks in (2**50, 64), (2**33, 2), (2**30, 1):
+        monkeypatch.setattr(evolving, "free_memory", lambda _, free=free: free)
+        assert evolving._blocks_at_once(2**30, 0, torch.device("cpu")) == blocks
 
 
 @each_update

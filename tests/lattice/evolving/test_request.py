@@ -60,6 +60,8 @@ REFUSALS = [
     (STIFF, {"times": 1e6}, "the fastest sets the cost"),
     (LANE, {"times": 1e10, "lattices": 10**9, "keep_cells": False}, "in all"),
     (tt.Step(5, update="continuous"), {"times": 1e12}, "pass earlier times"),
+    (tt.Step(2, site_rates=[0.5, 1]), {"times": 4e8}, "One lattice would take"),
+    (tt.Step(2**30), {}, "pass a shorter length"),
 ]
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -68,7 +68,7 @@ def random_words(chunk: Chunk, seed: int, stream: int, each: int) -> np.ndarray:
     return words.reshape(members, lattices, -1)[..., :each]
 
 
-def _state_of(seed: int, member: int, stream: int) -> dict:
+def _state_of(seed: int, member: int, stream: int) -> Any:
     """From a hash. Seeding a new generator would take several times as long, for each member of a large batch."""
     hashed = hashlib.sha256(struct.pack("<3Q", seed, member, stream)).digest()
     state = {"state": int.from_bytes(hashed[:16], "little"), "inc": int.from_bytes(hashed[16:], "little") | 1}

@@ -18,13 +18,9 @@ class GivenRows:
     def __init__(self, cells: np.ndarray, places: np.ndarray) -> None:
         self.cells = cells
         self.places = places
-        digests = []
-        is_shared = []
-        for rows in cells.swapaxes(0, 1):
-            is_shared.append(_are_alike(rows))
-            # Without its empty end, a row has the same digest in a window of any width.
-            digests.append(zlib.crc32(rows[0].tobytes().rstrip(b"\0") if is_shared[-1] else np.ascontiguousarray(rows)))
-        self.digests = np.array(digests)[places]
+        starts = cells.swapaxes(0, 1)
+        is_shared = list(map(_are_alike, starts))
+        self.digests = np.array(list(map(_digest_of, starts, is_shared)))[places]
         self.is_shared = np.array(is_shared)[places]
 
     def rows(self, chunk: Chunk, seed: int) -> np.ndarray:
@@ -38,6 +34,13 @@ class GivenRows:
 def _are_alike(rows: np.ndarray) -> bool:
     # Rows that differ nearly always show it at once.
     return len(rows) == 1 or (np.array_equal(rows[0], rows[-1]) and bool((rows == rows[0]).all()))
+
+
+def _digest_of(rows: np.ndarray, are_alike: bool) -> int:
+    """Of one row if they are alike. Without its empty end, that has the same digest in a window of any width."""
+    if are_alike:
+        return zlib.crc32(rows[0].tobytes().rstrip(b"\0"))
+    return zlib.crc32(np.ascontiguousarray(rows).data)
 
 
 def read_rows(initial: torch.Tensor, window: Window) -> GivenRows:
