@@ -98,7 +98,7 @@ def evolving_awkward_shapes():
         yield _row(job)
         yield _row(job, keep_cells=False)
 
-    yield _row(_bit_sliced(time=2000, lattices=2**15), members=2**10)
+    yield _row(_cell_sweep(length=1000, time=2000, lattices=2**10), members=2**7)
     yield _row(_random_sequential(length=20, time=500, lattices=2**13), members=2**10)
 
 
