@@ -196,7 +196,7 @@ def _count_of(lattices: int | Sequence[int] | None, given_rows: int, batch: tupl
         return given_rows
     if isinstance(lattices, Sequence) and not isinstance(lattices, str):
         shape = tuple(whole_number("lattices", size, high=MOST_LATTICES) for size in lattices)
-        if len(shape) not in (1, len(batch) + 1) or not broadcasts_to(shape[1:], batch):
+        if len(shape) != len(batch) + 1 or not broadcasts_to(shape[1:], batch):
             wanted = ", ".join(map(str, ["lattices", *batch]))
             raise ValueError(f"lattices is {list(shape)}; pass the number for each member, or the shape [{wanted}].")
         lattices = shape[0]

@@ -111,7 +111,9 @@ def _lane_of(step: Step, margin: int) -> TASEP:
     before_site_0 = margin + step.longest_length
     length = 2 * before_site_0 + 1
     if length > LONGEST:
-        raise ValueError(f"This Step would need a lane of over {LONGEST:,} cells; pass a shorter length.")
+        raise ValueError(
+            f"This Step would need a lane of over {LONGEST:,} cells; pass a shorter length or particle_size."
+        )
 
     def padded(factors: np.ndarray | None) -> np.ndarray | None:
         if factors is None:

@@ -53,6 +53,7 @@ REFUSALS = [
     (tt.Ring(5, 1, particle_size=2), {"initial_density": 0.5}, "can be drawn up to 0.8"),
     (LANE, {"lattices": 0}, "lattices is 0"),
     (LANES, {"lattices": (5, 3)}, r"the shape \[lattices, 2\]"),
+    (LANES, {"lattices": (2,)}, "the number for each member"),
     (LANES, {"bond": 4}, "from 0 to 3"),
     (LANE, {"bond": -1}, "bond is -1"),
     (LANE, {"bond": [1, 2]}, "one for each member"),
