@@ -69,3 +69,12 @@ def test_virus_variants(example):
     assert_covers(fit, growth[1:] - growth[0])
     # The regression has no σ, which widens the posterior a little.
     assert_mean_and_sd(fit.theta, *logistic_regression(days, counts), within=0.4)
+
+
+def test_beside_the_theory(example, tmp_path):
+    comparisons = example("beside_the_theory")["comparisons"]
+    assert len(comparisons) == 5
+    assert (tmp_path / "beside-the-theory.png").exists()
+    for comparison in comparisons:
+        assert comparison.misfit() <= 1
+        assert comparison._replace(theory=0.85 * comparison.theory).misfit() > 1  # so the check can fail
