@@ -2,7 +2,7 @@
 
     python -m tests.kernels.compile_for_sm90 [WORD ...]
 
-Prints one line of JSON for each call: its kernel's registers, bytes spilt, and counts of machine instructions. Given
+Prints one line of JSON for each call and kernel: its registers, bytes spilt, and counts of machine instructions. Given
 words, it makes only the calls whose names hold one of them, such as `ring` or `fit_em`.
 """
 
@@ -13,9 +13,11 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
@@ -23,11 +25,16 @@ from triton.backends.compiler import GPUTarget
 import tasep_torch as tt
 import tasep_torch.core.devices
 import tasep_torch.kernels.gpu.launch
+from tasep_torch.lattice.cells.records import REPLICAS, BlockArrays, Legs, Records
+from tasep_torch.lattice.cells.stepper import cell_engine_for
 from tests.support.hard_odes import robertson
 
 PAPER = tt.TASEP(20, 0.8, [0.9, 0.6])
 GENE = tt.TASEP(300, 0.1, beta=1, site_rates=torch.ones(300), particle_size=10, update="continuous")
 CHANGING_MIX = tt.TASEP(20, 0.8, [0.9, 0.6], [[1, 0], [0, 1]], mix_step=9, beta=0.5)
+EVERY_MOVE = tt.Ring(
+    300, 20, [1, 0.5], site_rates=torch.ones(300), particle_size=10, attach=0.1, detach=[1, 1], update="continuous"
+)
 
 
 def solve_stiff_with_switches(device):
@@ -40,6 +47,18 @@ def solve_stiff_with_switches(device):
     solve = gpu.solve
     gpu.solve = lambda *arguments, **options: solve(*arguments, **options | {"with_stiff": True})
     tt.solve_ode(pulsed, [0, 1], [1, 0, 0], [1, 1, 1], device=device)
+
+
+def run_cells(model, *, has_tallies=False, dtype=torch.int8, device):
+    """One leg of one block, in which a cell engine launches each of its kernels."""
+    (stepper,) = cell_engine_for(model, 2**63, torch.device(device)).steppers(np.arange(1))
+    blocks = BlockArrays(*np.array([[0], [0], [REPLICAS], [0], [0], [model.length - 1]]))
+    records = Records.of(torch.zeros(REPLICAS, model.length, dtype=dtype), stops=1, keeps_cells=True)
+    if has_tallies:
+        tally = records.crossings.new_zeros(1, 1, 1, 1)
+        records = records._replace(stays=tally, moves=tally[0, 0], flows=tally[0])
+    leg = np.zeros(1, int)
+    stepper.run(blocks, Legs(stepper.updates_in(np.array([10.0]), blocks), leg, leg, earlier=0), records)
 
 
 CALLS = {
@@ -57,6 +76,11 @@ CALLS = {
     "measure 20 sites": partial(tt.measure, PAPER),
     "measure a gene": partial(tt.measure, GENE),
     "measure a ring": partial(tt.measure, tt.Ring(200, 60, 0.6, site_rates=torch.ones(200))),
+    "bits 20 sites": partial(run_cells, PAPER),
+    "bits with tallies": partial(run_cells, tt.TASEP(1000, 0.8, [0.9, 0.6]), has_tallies=True),
+    "bits in memory": partial(run_cells, tt.Ring(5000, 100, [0.9] * 5), has_tallies=True, dtype=torch.int32),
+    "moves of one species": partial(run_cells, tt.TASEP(20, 0.8, 1.0, update="continuous")),
+    "moves of every kind": partial(run_cells, EVERY_MOVE, has_tallies=True),
     "fit_em 2 species": partial(tt.fit_em, [20, 30], 20, 2),
     "fit_em 5 species": partial(tt.fit_em, [20, 30], 20, 5),
     "fit_em many bins": partial(tt.fit_em, torch.arange(20, 1000), 20, 3),
@@ -67,12 +91,11 @@ CALLS = {
     "solve_ode stiff, with switches": solve_stiff_with_switches,
 }
 
+REPORTS = {}  # of the present call, by kernel
+
 
 class Compiled(Exception):
-    """Ends a call at its first launch."""
-
-    def __init__(self, report):
-        self.report = report
+    """Ends a call at its first launch, since it would go on with results that no kernel has written."""
 
 
 def disassemble(binary, option):
@@ -86,18 +109,22 @@ def compile_only(kernel, programs, *arguments, **keywords):
     start = time.perf_counter()
     binary = kernel.warmup(*arguments, grid=(programs,), **keywords).asm["cubin"]
     seconds = time.perf_counter() - start
+    name = f"{kernel.__module__}.{kernel.__name__}"
+    if name not in REPORTS:
+        REPORTS[name] = {"kernel": name, "seconds": round(seconds, 1), **describe(binary)}
+    if ".cells." not in name:  # a stepper never reads its results
+        raise Compiled
+
+
+def describe(binary):
     usage = re.search(r"REG:(?P<registers>\d+) STACK:(?P<spilt>\d+)", disassemble(binary, "-res-usage"))
     instructions = Counter(re.findall(r"/\*\w{4,}\*/\s+(?:@!?\w+ )?([A-Z][A-Z0-9]+)", disassemble(binary, "-sass")))
-    raise Compiled(
-        {
-            "kernel": f"{kernel.__module__}.{kernel.__name__}",
-            "seconds": round(seconds, 1),
-            "registers": int(usage["registers"]),
-            "spilt": int(usage["spilt"]),
-            "instructions": instructions.total(),
-            "kinds": dict(instructions.most_common()),
-        }
-    )
+    return {
+        "registers": int(usage["registers"]),
+        "spilt": int(usage["spilt"]),
+        "instructions": instructions.total(),
+        "kinds": dict(instructions.most_common()),
+    }
 
 
 def pretend_to_have_an_h100():
@@ -119,12 +146,12 @@ def main():
         parser.error(f"no call has such a name; choose from: {', '.join(CALLS)}")
     pretend_to_have_an_h100()
     for name in names:
-        try:
+        REPORTS.clear()
+        with suppress(Compiled):
             CALLS[name](device="cpu")
-        except Compiled as compiled:
-            print(json.dumps({"call": name, **compiled.report}), flush=True)
-        else:
-            raise AssertionError(f"{name} launched no kernel")
+        assert REPORTS, f"{name} launched no kernel"
+        for report in REPORTS.values():
+            print(json.dumps({"call": name, **report}), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Make Triton's interpreter behave as a GPU does, and spare it some work."""
 
+from dataclasses import replace
+
 import numpy as np
 from triton.runtime import interpreter
 
@@ -7,6 +9,7 @@ from triton.runtime import interpreter
 def patch(monkeypatch):
     monkeypatch.setattr(interpreter.InterpreterBuilder, "create_fma", _fused_multiply_add)
     _let_tensors_be_indices(monkeypatch)
+    _skip_tests_for_overflow(monkeypatch)
     _set_up_once_for_each_launch(monkeypatch)
 
 
@@ -25,6 +28,12 @@ def _let_tensors_be_indices(monkeypatch):
         scope.set_attr(tensor, "__index__", lambda self: self.handle.data.item())
 
     monkeypatch.setattr(interpreter, "_patch_lang_tensor", patch_index)
+
+
+def _skip_tests_for_overflow(monkeypatch):
+    """Outside its debug mode, the interpreter makes one at each sum and product, and ignores the answer."""
+    options = replace(interpreter.interpreter_builder.options, sanitize_overflow=False)
+    monkeypatch.setattr(interpreter.interpreter_builder, "options", options)
 
 
 def _set_up_once_for_each_launch(monkeypatch):

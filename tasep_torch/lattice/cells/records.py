@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 
+from ...core.devices import from_host
+
 REPLICAS = 32  # the parts of a block that have tallies of their own
 NO_STOP = -1
 CERTAIN = 2**31  # a *limit* is a chance times this. The thing happens if half of a random word is below its limit.
@@ -78,6 +80,13 @@ class Records(NamedTuple):
 def for_numba(record: _Record) -> _Record:
     """The same record, with NumPy's views of its tensors."""
     return type(record)(*(field.numpy() if isinstance(field, torch.Tensor) else field for field in record))
+
+
+def for_triton(record: _Record, device: torch.device) -> _Record:
+    """The same record, with its arrays sent to the device."""
+    return type(record)(
+        *(from_host(field.copy(), device) if isinstance(field, np.ndarray) else field for field in record)
+    )
 
 
 def to_limits(chances: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ def run_blocks(
             lattices.stop,
             0,
         )
-        if looks:
+        if len(records.stays):
             _add_stays(tape, block.stays, looks, records.stays[index])
             for k in range(species):
                 _add_by_lattice(tape, block.last_hops, k, step, records.moves[lattices, k])
@@ -235,7 +235,7 @@ def _hop(tape: Tape, tables: Tables, block: _Block, step: int, stream: BitStream
         second = min(first + 1, species - 1)
         stream = start
         first_arriving = second_arriving = full(LANES, 0, np.uint32)
-        for pair in range(np.uint64(tape.words // 2)):
+        for pair in range(tape.words // 2):
             first_heads, second_heads, stream = _race(tables, block, step, pair, first, second, stream)
             first_arriving = _hop_in_pair(tape, tables, block, pair, first, first_heads, first_arriving)
             if second != first:
@@ -250,13 +250,13 @@ def _race(
     tables: Tables, block: _Block, step: int, pair: int, first: int, second: int, stream: BitStream
 ) -> tuple[Pair, Pair, BitStream]:
     """The coins of two species."""
-    first_digits = tables.digits[pair, np.uint64(first)]
-    second_digits = tables.digits[pair, np.uint64(second)]
+    first_digits = tables.digits[np.uint64(pair), np.uint64(first)]
+    second_digits = tables.digits[np.uint64(pair), np.uint64(second)]
     first_heads = _digit(first_digits, 0)
     second_heads = _digit(second_digits, 0)
     free = _pair(block.free, 0, pair)
     tied = free.even | free.odd
-    digit_count = np.int64(tables.digit_counts[pair])
+    digit_count = int(tables.digit_counts[np.uint64(pair)])
 
     for digit in range(1, min(digit_count, FIRST_DIGITS) + 1):
         word, stream = next_bits(stream)
@@ -265,9 +265,7 @@ def _race(
         second_heads = with_next_digit(second_heads, tied, _digit(second_digits, digit))
 
     if digit_count > FIRST_DIGITS and any_lane(tied != 0):
-        own_stream = open_ties(
-            block.seed, block.lanes, block.key, block.key * 0 + step, block.earlier_runs, np.int64(pair)
-        )
+        own_stream = open_ties(block.seed, block.lanes, block.key, block.key * 0 + step, block.earlier_runs, pair)
         for digit in range(FIRST_DIGITS + 1, digit_count + 1):
             word, own_stream = next_bits(own_stream)
             tied &= word
@@ -286,7 +284,7 @@ def _digit(digits: np.ndarray, digit: int) -> Pair:
 
 @inline
 def _pair(words: np.ndarray, start: int, pair: int) -> Pair:
-    even = np.uint64(start + 2 * np.int64(pair))
+    even = np.uint64(start + 2 * pair)
     return Pair(words[even], words[even + np.uint64(1)])
 
 
@@ -299,7 +297,7 @@ def _hop_in_pair(
     rears, leaving = hop(
         _pair(block.planes, plane, pair), _pair(tables.sites, 0, pair), _pair(block.free, 0, pair), heads, arriving
     )
-    even = np.uint64(plane + 2 * np.int64(pair))
+    even = np.uint64(plane + 2 * pair)
     block.planes[even] = rears.even
     block.planes[even + np.uint64(1)] = rears.odd
     return leaving

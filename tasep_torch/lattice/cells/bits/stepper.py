@@ -1,7 +1,8 @@
 """The cell bits behind the interface of `cells.stepper`."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,6 +15,9 @@ from ..records import BlockArrays, Legs, Records, for_numba
 from ..stepper import groups_that_fit
 from .tables import bytes_of_tables, tables_of
 from .tape import BITS, LANES, Tape, bits_for
+
+if TYPE_CHECKING:
+    from .gpu.launch import Launcher
 
 # A step has a fixed cost, which a longer tape spreads over more words. A shorter one wastes less on a few lattices.
 _MOST_WORDS = 32
@@ -81,14 +85,18 @@ class BitStepper:
         return lattices[..., blocks.bonds[index] + 1 : self.tape.length].count_nonzero(-1)
 
     def _launch(self, blocks: BlockArrays, legs: Legs, records: Records) -> None:
-        # Only the back end in use is imported, since a machine without a GPU may have no Triton.
         if devices.runs_on_triton(self._device):
-            from .gpu import launch_blocks
-
-            launch_blocks(self.tape, self._tables, self._seed, blocks, legs, records)
+            self._launcher.launch_blocks(blocks, legs, records)
             return
         from .cpu import run_blocks
 
         steps = max(int(legs.updates.sum()) // len(blocks.sets), 1)
         work = partial(run_blocks, self.tape, self._tables, self._seed, blocks, legs, for_numba(records))
         run_in_chunks(work, len(blocks.sets), steps * self.tape.words * _SECONDS_FOR_A_WORD, rows=steps)
+
+    @cached_property
+    def _launcher(self) -> "Launcher":
+        # Only the back end in use is imported, since a machine without a GPU may have no Triton.
+        from .gpu.launch import Launcher
+
+        return Launcher(self.tape, self._tables, int(self._seed), self._device)

@@ -185,7 +185,7 @@ def _run_leg(
     align_stack()
     crossings = attempts * 0
     burst = attempts * 0 if side_by_side else arange(LANES, np.int64)
-    between_looks = SWEEPS_BETWEEN_LOOKS * np.int64(road.lengths[0])
+    between_looks = SWEEPS_BETWEEN_LOOKS * int(road.lengths[0])
     until_look = between_looks if len(records.stays) else np.iinfo(np.int64).max
     while any_lane(burst * BURST < attempts) and not signals[HALT]:
         wanted = cast(max(min(attempts - burst * BURST, BURST), 0), np.int32)

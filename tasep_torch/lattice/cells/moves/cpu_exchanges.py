@@ -122,7 +122,7 @@ def _exchange_long(
 @inline
 def _judge(
     limits: np.ndarray, symbol_bits: int, slate: np.ndarray, at: int, behind: int, ahead: int
-) -> tuple[int, bool]:
+) -> tuple[np.int64, bool]:
     """The pair, and whether its attempt meets the limit."""
     pair = (np.int64(behind) << symbol_bits) + ahead
     return pair, _read(slate, DRAW, at) < limits.flat[_read(slate, ROW, at) + np.uint64(pair)]
@@ -152,7 +152,7 @@ def _move_long_particles(road: Road, slate: np.ndarray, at: int) -> bool:
 
 
 @inline
-def _beside(road: Road, lane: int, place: int, offset: int) -> int:
+def _beside(road: Road, lane: int, place: np.int64, offset: int) -> np.int64:
     """For an offset of at most a ring's length."""
     site = place + offset - road.origins[lane]
     if road.is_ring and site < 0:

@@ -1,7 +1,8 @@
 """The cell moves behind the interface of `cells.stepper`."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -15,6 +16,9 @@ from ..stepper import groups_that_fit
 from .attempts import BURST
 from .records import Lattices
 from .tables import Schedule, bytes_of_tables, tables_of
+
+if TYPE_CHECKING:
+    from .gpu.launch import Launcher
 
 _MOST_IN_A_BLOCK = 1024
 _CELLS_IN_A_BLOCK = 2**20  # so that blocks of long lattices can be shared among ranks
@@ -69,13 +73,17 @@ class MoveStepper:
 
     def run(self, blocks: BlockArrays, legs: Legs, records: Records) -> None:
         lattices = Lattices.of(blocks, self._block_sizes)
-        # Only the back end in use is imported, since a machine without a GPU may have no Triton.
         if devices.runs_on_triton(self._device):
-            from .gpu import launch_lattices
-
-            launch_lattices(self.tables, np.uint64(self._seed), lattices, legs, records)
+            self._launcher.launch_lattices(lattices, legs, records)
         else:
             self._run_on_cpu(lattices, legs, records)
+
+    @cached_property
+    def _launcher(self) -> "Launcher":
+        # Only the back end in use is imported, since a machine without a GPU may have no Triton.
+        from .gpu.launch import Launcher
+
+        return Launcher(self.tables, self._seed, self._device)
 
     def _run_on_cpu(self, lattices: Lattices, legs: Legs, records: Records) -> None:
         from .cpu import LANES, run_lattices
