@@ -52,6 +52,11 @@ def _checked_hop(hop: Data, update: Update) -> np.ndarray:
     return _checked_rates(alpha=hop, beta=None, hop=hop, update=update).hop
 
 
+def _checked_back(back: Data, update: Update) -> np.ndarray:
+    one_species = as_tensor("back", back)[..., None]
+    return np.asarray(TASEP(1, 1, back=one_species, update=update).back)[..., 0]
+
+
 def open_current(
     length: int | None,
     alpha: Data,
@@ -215,21 +220,24 @@ def ring_current(ring: Ring) -> torch.Tensor:
     A gap of n > 0 empty sites ahead of a particle has the weight (q / p)ⁿ / q, with q = 1 in continuous time, and a gap
     of 0 has the weight 1. All particles share one mean speed v, and J = v N / L.
 
+    With one species that also hops back, at the rate b, this is the ASEP. All arrangements stay equally likely, so the
+    current is the same with p − b in place of p.
+
     Args:
-        ring: A `Ring`, or a batch of them, with one species or with `species` given, and with no `site_rates`.
+        ring: A `Ring`, or a batch of them, with one species or with `species` given, and with no site rates. One
+            species may have `back`.
 
     Returns:
         [...], in the ring's batch shape, the particles that cross one bond in a unit of time.
 
     Raises:
-        ValueError: If the ring has site rates, or draws its species from `mix`.
+        ValueError: If the ring has site rates or another move, or draws its species from `mix`.
 
     Example:
         >>> tt.exact.ring_current(tt.Ring(10, 4, hop=[0.9, 0.6], species=[0, 1, 0, 1]))
         tensor(0.2172, dtype=torch.float64)
     """
-    if not _has_product_form(ring):
-        raise ValueError("Pass a Ring with no site_rates, and with one species or with species given.")
+    _check_product_form(ring)
     members = np.arange(math.prod(ring.batch))
     length = ring.flat("length", members)
     particles = ring.flat("particles", members)
@@ -241,14 +249,23 @@ def ring_current(ring: Ring) -> torch.Tensor:
     for member in members:
         own_species = species[member, : particles[member]]
         speed[member] = _ring_speed(hop[member, own_species], empty_sites[member], ring.continuous)
-    current = speed * particles / length
+    net_share = 1 - ring.move_rates(members).back[:, 0] / hop[:, 0]
+    current = speed * net_share * particles / length
     return torch.tensor(current.reshape(ring.batch), device="cpu")
 
 
-def _has_product_form(ring: object) -> bool:
-    if not isinstance(ring, Ring) or ring.site_rates is not None:
-        return False
-    return ring.species is not None or ring.hop.shape[-1] == 1
+def _check_product_form(ring: object) -> None:
+    if not isinstance(ring, Ring) or ring.has_site_rates or (ring.species is None and ring.species_count > 1):
+        raise ValueError(
+            "Pass a Ring with no site_rates or species_site_rates, and with one species or with species given."
+        )
+    members = np.arange(ring.member_count)
+    is_asep = ring.move_rates(members).keeps_particles & (ring.species_count == 1)
+    if not (is_asep | ring.only_hops_forward(members)).all():
+        raise ValueError(
+            "ring_current has no formula for overtake, attach or detach, nor for back with several species; "
+            "call measure."
+        )
 
 
 def _ring_speed(hop: np.ndarray, empty_sites: int, continuous: bool) -> float:
@@ -277,14 +294,14 @@ def _add_particle(log_weights: np.ndarray, p: float, continuous: bool) -> np.nda
 
 
 def fundamental_diagram(
-    density: Data, hop: Data = 1.0, *, update: Update = "parallel", particle_size: int = 1
+    density: Data, hop: Data = 1.0, *, back: Data | None = None, update: Update = "parallel", particle_size: int = 1
 ) -> torch.Tensor:
     """The stationary current of a long ring with one species, as a function of its density.
 
     The parallel update was solved by Schadschneider and Schreckenberg (1993)::
 
         parallel:    J = (1 − √(1 − 4 p ρ (1 − ρ))) / 2
-        continuous:  J = p ρ (1 − ρ)
+        continuous:  J = (p − b) ρ (1 − ρ), with b the rate of a hop back
 
     Long particles move as short ones do on a ring that is shorter by the factor s = 1 − (ℓ − 1) ρ. Their current is s
     times J at the density ρ / s.
@@ -292,17 +309,20 @@ def fundamental_diagram(
     Args:
         density: [...], particles for each site, from 0 to 1 / `particle_size`.
         hop: [...], the probability or rate of a hop.
+        back: [...], the rate of a hop to an empty site behind, in continuous time.
         update: "parallel" steps, or "continuous" time.
         particle_size: The sites that a particle covers.
 
     Returns:
-        [...], the particles that cross one bond in a unit of time.
+        [...], the particles that cross one bond in a unit of time, less those that cross it backward.
 
     Example:
         >>> tt.exact.fundamental_diagram([0.1, 0.5], hop=0.75)
         tensor([0.0728, 0.2500], dtype=torch.float64)
     """
     p = _checked_hop(hop, update)
+    if back is not None:
+        p = p - _checked_back(back, update)
     rho = as_tensor("density", density).cpu().double().numpy()
     size = whole_number("particle_size", particle_size)
     if not ((rho >= 0) & (rho * size <= 1 + _FLOAT32_ROUNDING)).all():

@@ -12,6 +12,7 @@ import tasep_torch as tt
 from tasep_torch import exact
 from tests.oracles import closed_forms, master_equation, plain_stepper
 from tests.oracles.lattice_case import Lattice
+from tests.support.lattices import model_of
 
 CONTINUOUS = {"update": "continuous"}
 
@@ -131,6 +132,40 @@ def test_the_surveys_formulas_match_the_master_equation(lattice, formula):
     np.testing.assert_allclose(found.current, chain.current, rtol=1e-9)
     np.testing.assert_allclose(found.variance, chain.variance, rtol=1e-9)
     np.testing.assert_allclose(found.species_density, chain.species_density, rtol=1e-9)
+
+
+@given(st.integers(0, 3), st.integers(0, 3), st.integers(1, 2), st.floats(0, 2))
+def test_the_current_with_backward_hops_solves_the_master_equation(particles, holes, size, back):
+    length = max(particles * size + holes, 1)
+    lattice = Lattice(length, (0.8,), particles=particles, size=size, back=(back,), continuous=True)
+    expected = master_equation.solve(lattice).current
+    assert float(exact.ring_current(model_of(lattice))) == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_long_ring_with_backward_hops_nears_the_fundamental_diagram():
+    back = np.array([0, 0.5, 3])
+    options = {"particle_size": 2, **CONTINUOUS}
+    finite = exact.ring_current(tt.Ring(1000, 200, 2, back=back[:, None], **options))
+    # The share of gaps that are open is H / (H + N − 1) here, and H / (H + N) in the limit.
+    np.testing.assert_allclose(exact.fundamental_diagram(0.2, 2, back=back, **options), finite * 799 / 800)
+    with pytest.raises(ValueError, match="back is a move in continuous time"):
+        exact.fundamental_diagram(0.2, 0.5, back=0.1)
+
+
+@pytest.mark.parametrize(
+    "rates",
+    [
+        {"overtake": [[0, 1], [0, 0]]},
+        {"back": 0.1},
+        {"attach": 1},
+        {"detach": 1},
+        {"species_site_rates": np.ones((2, 5))},
+    ],
+    ids=lambda rates: next(iter(rates)),
+)
+def test_a_ring_without_a_formula_is_refused(rates):
+    with pytest.raises(ValueError, match=next(iter(rates))):
+        exact.ring_current(tt.Ring(5, 2, [1, 0.5], species=[0, 1], **rates, **CONTINUOUS))
 
 
 @pytest.mark.parametrize("continuous", [False, True])
