@@ -67,9 +67,17 @@ def _simulate_arguments(parser: ArgumentParser) -> None:
     add("--hops", type=int, help="that each particle makes on a ring")
     add("--alpha", type=float, help="the entry probability or rate of an open lane")
     add("--beta", type=float, help="replaces the last hop's in an open lane")
+    add("--species-beta", type=float, nargs="+", help="in place of --beta, one for each species")
     add("--hop", type=float, nargs="+", default=[1.0], help="one for each species")
     add("--mix", type=float, nargs="+", help="one share for each species")
     add("--site-rates", type=float, nargs="+", help="one factor for each hop; @FILE reads them from a file")
+    add(
+        "--species-site-rates",
+        type=float,
+        nargs="+",
+        action="append",
+        help="one species' own factor for each hop; give it once for each species, in the order of --hop",
+    )
     add("--particle-size", type=int, default=1)
     add("--update", choices=["parallel", "continuous"], default="parallel")
     add("--chunk", type=int, help="the lattices in each file")
@@ -77,6 +85,7 @@ def _simulate_arguments(parser: ArgumentParser) -> None:
 
 def _simulate(options: Namespace) -> None:
     _check_boundary_rates(options)
+    _check_species_site_rates(options)
     from .. import simulate_to
 
     simulate_to(
@@ -94,9 +103,19 @@ def _simulate(options: Namespace) -> None:
 def _check_boundary_rates(options: Namespace) -> None:
     is_open = options.model == "open"
     lacks_alpha = is_open and options.alpha is None
-    has_needless_rate = not is_open and (options.alpha is not None or options.beta is not None)
+    boundary_rates = options.alpha, options.beta, options.species_beta
+    has_needless_rate = not is_open and any(rate is not None for rate in boundary_rates)
     if lacks_alpha or has_needless_rate:
-        raise ValueError("An open lane needs --alpha, and only it takes --alpha and --beta.")
+        raise ValueError("An open lane needs --alpha, and only it takes --alpha, --beta and --species-beta.")
+
+
+def _check_species_site_rates(options: Namespace) -> None:
+    rows = options.species_site_rates
+    if rows is not None and [len(row) for row in rows] != [options.length] * len(options.hop):
+        raise ValueError(
+            f"Give --species-site-rates once for each of the {len(options.hop)} species of --hop, "
+            f"with {options.length} factors each time."
+        )
 
 
 def _model(options: Namespace) -> "TASEP | Ring | Step":
@@ -107,6 +126,7 @@ def _model(options: Namespace) -> "TASEP | Ring | Step":
         "hop": options.hop,
         "mix": options.mix,
         "site_rates": options.site_rates,
+        "species_site_rates": options.species_site_rates,
         "particle_size": options.particle_size,
         "update": options.update,
     }
@@ -114,7 +134,7 @@ def _model(options: Namespace) -> "TASEP | Ring | Step":
         return Ring(particles=options.particles, **shared)
     if options.model == "step":
         return Step(**shared)
-    return TASEP(alpha=options.alpha, beta=options.beta, **shared)
+    return TASEP(alpha=options.alpha, beta=options.beta, species_beta=options.species_beta, **shared)
 
 
 def _identify_arguments(parser: ArgumentParser) -> None:
