@@ -179,7 +179,7 @@ class Accumulators:
         particles = self._all_replicas.on_device(self._plan.tables.widths[:, None])
         whole_time = self._clock_sums * (particles / self._clock_sizes)
         blocked = self._take(whole_time[..., None] - self._trials, sets).clamp(min=0)
-        return self._collisions.around_ring(sets, self._per_tick(blocked, sets), self._one_tick(sets))
+        return self._collisions.around_ring(sets, self._per_tick(blocked, sets), self._one_tick(sets), self.rows[sets])
 
     def _currents_of_drawn_species(self, sets: np.ndarray) -> Estimate:
         hops = self._take(self._particles, sets) * self._rows(sets)[..., None]

@@ -25,7 +25,7 @@ class Collisions:
         sites = 1 if replicas.is_homogeneous else int(plan.lengths.max())
         waits = _longest_waits(plan, replicas.has_species(), sites)
         self._plan = plan
-        self._slowest_waits = waits.max(1, keepdims=True)
+        self._durations = waits
         if not replicas.is_homogeneous:
             self._sites_ahead = _sites_ahead(plan, sites, particles=1)
             waits_ahead = _at(waits, self._sites_ahead)
@@ -35,23 +35,28 @@ class Collisions:
     def on_sites(self, sets: np.ndarray, blocked: Estimate, one_tick: np.ndarray) -> Estimate:
         """Widen the errors of a profile, [sets, sites].
 
-        A collision lasts until the particle ahead hops. That may take as long as the slowest hop anywhere, if a queue
-        reaches back from there, but such a queue shows first in the scatter of the site ahead.
+        A collision lasts until the particle ahead hops. That takes longer where a queue reaches back from a slower hop,
+        and such a queue shows first on the site ahead.
         """
-        durations = self._durations[sets]
-        missed = _MISSED_COLLISIONS * one_tick[:, None] * (durations > 0)
-        for_collisions = np.hypot(blocked.error, missed * durations)
-        for_queues = np.minimum(missed * self._slowest_waits[sets], _at(blocked.error, self._sites_ahead[sets]))
-        return blocked._replace(error=np.maximum(for_collisions, for_queues))
+        durations = self._durations[sets] * one_tick[:, None]
+        in_queues = _at(_typical_event(blocked), self._sites_ahead[sets]) * (durations > 0)
+        return blocked._replace(error=np.hypot(blocked.error, _MISSED_COLLISIONS * np.maximum(durations, in_queues)))
 
-    def around_ring(self, sets: np.ndarray, count: Estimate, one_tick: np.ndarray) -> Estimate:
+    def around_ring(self, sets: np.ndarray, count: Estimate, one_tick: np.ndarray, rows: np.ndarray) -> Estimate:
         """The profile of homogeneous rings, from the mean count of their blocked particles, [sets, 1]."""
         plan = self._plan
-        missed = _MISSED_COLLISIONS * one_tick[:, None] * self._slowest_waits[sets]
+        particles = plan.tables.widths[sets]
+        # The gap between two particles is a random walk, so once they have met they meet again and again.
+        repeats = np.minimum(np.sqrt(rows), plan.tables.holes[sets] / particles).clip(min=1)
+        missed = _MISSED_COLLISIONS * self._durations[sets] * (repeats * one_tick)[:, None]
         lengths = plan.lengths[sets, None]
-        is_site = np.arange(plan.lengths.max()) < lengths
-        has_company = plan.tables.widths[sets, None] > 1
-        return count._replace(error=np.hypot(count.error, missed)).scaled((is_site & has_company) / lengths)
+        can_be_blocked = (np.arange(plan.lengths.max()) < lengths) & (particles[:, None] > 1)
+        return count._replace(error=np.hypot(count.error, missed)).scaled(can_be_blocked / lengths)
+
+
+def _typical_event(share: Estimate) -> np.ndarray:
+    """Its share of the time. A sum of rare events of exponential lengths has a variance of twice this times itself."""
+    return share.error**2 / np.where(share.value > 0, 2 * share.value, np.inf)
 
 
 def _longest_waits(plan: Plan, has_species: np.ndarray, sites: int) -> np.ndarray:

@@ -68,9 +68,9 @@ def test_errors_cover_collisions_that_are_seldom_or_never_seen(alpha):
 
 
 def test_a_very_sparse_ring_allows_for_collisions_that_it_never_saw():
-    # Every gap is equally likely, so one of the two particles is blocked in 2 of 2,999 arrangements.
-    stats = tt.measure(tt.Ring(3000, 2, **CONTINUOUS), precision=0.1, seed=4)
-    assert_within_errors(stats, "blocked", 2 / 2999 / 3000)
+    # Every gap is equally likely, so one of the two particles is blocked in 2 of 9,999 arrangements.
+    stats = tt.measure(tt.Ring([10_000] * 4, 2, **CONTINUOUS), precision=2e-3, seed=4)
+    assert_within_errors(stats, "blocked", 2 / 9999 / 10_000)
 
 
 @pytest.mark.parametrize(
