@@ -151,7 +151,8 @@ class _Ensemble:
         if rows.shape == shape:
             return from_host(rows, self.device).contiguous()
         start = torch.zeros(shape, dtype=window.dtype, device=self.device)
-        start[..., window.margin : window.margin + window.width] = from_host(rows, self.device)
+        if rows.any():
+            start[..., window.margin : window.margin + window.width] = from_host(rows, self.device)
         if window.margin:
             start[..., : window.margin] = from_host(jam_behind(rows, window, chunk, self.seed), self.device)
         return start

@@ -58,9 +58,14 @@ def without(bits: Vector, removed: Vector) -> Vector:
 
 
 @inline
-def with_next_digit(heads: Pair, tied: Vector, digit: Pair) -> Pair:
+def with_digit(heads: Vector, tied: Vector, digit: Vector) -> Vector:
     """The coins so far, in which those that are still tied take the next digit."""
-    return Pair(heads.even ^ (tied & (heads.even ^ digit.even)), heads.odd ^ (tied & (heads.odd ^ digit.odd)))
+    return heads ^ (tied & (heads ^ digit))
+
+
+@inline
+def with_next_digit(heads: Pair, tied: Vector, digit: Pair) -> Pair:
+    return Pair(with_digit(heads.even, tied, digit.even), with_digit(heads.odd, tied, digit.odd))
 
 
 @inline

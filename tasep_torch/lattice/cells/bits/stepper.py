@@ -31,6 +31,7 @@ class CellBits:
         self._model = model
         self._seed = seed
         self._device = device
+        self._latest: BitStepper | None = None
 
     def block_sizes(self, members: np.ndarray) -> np.ndarray:
         return LANES * BITS // self._usual_bits(members)
@@ -48,7 +49,14 @@ class CellBits:
         for index, (length, reach, own_bits) in enumerate(distinct.tolist()):
             tape = Tape.of(length, reach, own_bits, is_ring(model))
             for part in groups_that_fit(members[group.ravel() == index], bytes_of_tables(model, tape)):
-                yield BitStepper(model, part, tape, self._seed, self._device)
+                yield self._stepper_of(part, tape)
+
+    def _stepper_of(self, members: np.ndarray, tape: Tape) -> "BitStepper":
+        """A large ensemble asks for the same one, chunk after chunk."""
+        latest = self._latest
+        if latest is None or latest.tape != tape or not np.array_equal(latest.members, members):
+            latest = self._latest = BitStepper(self._model, members, tape, self._seed, self._device)
+        return latest
 
     def _usual_bits(self, members: np.ndarray) -> np.ndarray:
         return bits_for(self._model.flat("length", members) + reaches(self._model, members), _MOST_WORDS)
@@ -88,11 +96,14 @@ class BitStepper:
         if devices.runs_on_triton(self._device):
             self._launcher.launch_blocks(blocks, legs, records)
             return
-        from .cpu import run_blocks
+        from .cpu.run import run_teams
+        from .cpu.teams import Teams
 
+        has_tallies = len(records.stays) > 0
+        teams = Teams.one_for_each(blocks) if has_tallies else Teams.fewest(self.tape, self._tables, blocks, legs)
         steps = max(int(legs.updates.sum()) // len(blocks.sets), 1)
-        work = partial(run_blocks, self.tape, self._tables, self._seed, blocks, legs, for_numba(records))
-        run_in_chunks(work, len(blocks.sets), steps * self.tape.words * _SECONDS_FOR_A_WORD, rows=steps)
+        work = partial(run_teams, self.tape, self._tables, self._seed, blocks, teams, legs, for_numba(records))
+        run_in_chunks(work, len(teams.starts) - 1, steps * self.tape.words * _SECONDS_FOR_A_WORD, rows=steps)
 
     @cached_property
     def _launcher(self) -> "Launcher":

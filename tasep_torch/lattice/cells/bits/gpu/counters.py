@@ -1,4 +1,4 @@
-"""The carry-save counters of `bits.counters`, in Triton."""
+"""The carry-save counters of `cpu.counters`, in Triton."""
 
 from typing import NamedTuple
 

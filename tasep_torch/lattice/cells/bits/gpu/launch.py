@@ -43,7 +43,7 @@ class Launcher:
         self.tables = for_triton(DeviceTables.of(tables, self.planes), device)
 
     def launch_blocks(self, blocks: BlockArrays, legs: Legs, records: Records) -> None:
-        """Gives the integers of `cpu.run_blocks`."""
+        """Gives the integers of `cpu.run.run_teams`."""
         run = _Run(self, blocks, legs, has_looks=len(records.stays) > 0)
         run.convert(pack, records.cells)
         for leg, stop in enumerate(legs.stops.tolist()):

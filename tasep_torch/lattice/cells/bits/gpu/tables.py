@@ -6,7 +6,6 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from ..coins import FIRST_DIGITS
 from ..tables import Tables
 from ..tape import Place, Tape
 
@@ -16,8 +15,7 @@ class DeviceTables(NamedTuple):
 
     Attributes:
         digit_counts: int32, [sets, pairs].
-        is_plain: int32, [sets, pairs], whether the pair has a long race, and each of its sites the probabilities of
-            site 0. The digits of those stay in registers, and both words get the same coins.
+        is_plain: int32, [sets, pairs]. The digits of those pairs stay in registers.
         exit_limits: [sets, species], which are 0 if the exit takes part in its pair's race.
     """
 
@@ -34,7 +32,7 @@ class DeviceTables(NamedTuple):
             sites=tables.sites,
             digits=_padded(tables.digits, 2, species),
             digit_counts=tables.digit_counts.astype(np.int32),
-            is_plain=_is_plain(tables).astype(np.int32),
+            is_plain=tables.is_plain.astype(np.int32),
             entry_limits=_padded(tables.entry_limits, 2, species),
             exit_limits=_padded(tables.exit_limits, 1, species),
         )
@@ -44,12 +42,6 @@ def _padded(table: np.ndarray, axis: int, size: int) -> np.ndarray:
     widths = [(0, 0)] * table.ndim
     widths[axis] = 0, size - table.shape[axis]
     return np.pad(table, widths)
-
-
-def _is_plain(tables: Tables) -> np.ndarray:
-    of_first_site = tables.digits[:, :1, :, :, :1] & 1
-    on_every_site = of_first_site * tables.sites.reshape(-1, 1, 1, 2)
-    return (tables.digits == on_every_site).all((2, 3, 4)) & (tables.digit_counts >= FIRST_DIGITS)
 
 
 def numbers_of(tape: Tape) -> np.ndarray:

@@ -19,7 +19,7 @@ WORDS_OF_DIGITS = tl.constexpr(2 * (coins.DIGITS + 1))  # for one pair and speci
 open_coins = to_triton(coins.open_coins, open_stream=open_stream)
 open_ties = to_triton(coins.open_ties, open_stream=open_stream)
 with_coin = to_triton(coins.with_coin)
-with_next_digit = to_triton(coins.with_next_digit)
+with_next_digit = to_triton(coins.with_next_digit, with_digit=to_triton(coins.with_digit))
 
 
 class Source(NamedTuple):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....kernels.cpu.jit import inline
-from ....kernels.cpu.simd import Vector, cast, full, repeat
-from .tape import LANES
+from .....kernels.cpu.jit import inline
+from .....kernels.cpu.simd import Vector, cast, full, repeat
+from ..tape import LANES
 
 
 class Counters(NamedTuple):
