@@ -13,6 +13,9 @@ GIBBS_STREAMS = 1
 COIN_STREAMS = 2
 TIE_STREAMS = 3
 ATTEMPT_STREAMS = 4
+# These go into the seed of a generator on the host.
+SPECIES_STREAMS = 16
+START_STREAMS = 17
 
 
 def choose_seed(seed: int | None) -> int:

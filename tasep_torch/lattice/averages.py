@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from .estimates import Estimate
-from .models import Model
+from .models import Model, Ring
 
 Quantity: TypeAlias = Literal[
     "current",
@@ -21,8 +21,11 @@ Quantity: TypeAlias = Literal[
     "current_profile",
     "headways",
     "correlation",
+    "traffic",  # the crossings of a bond in either direction. It is no field of a `Measurement`.
 ]
 Estimates: TypeAlias = dict[Quantity, Estimate]
+
+PAIRS: tuple[Quantity, ...] = "headways", "correlation"
 
 
 def shapes_of(species: int, length: int, extras: Collection[Quantity] = ()) -> dict[Quantity, tuple[int, ...]]:
@@ -37,7 +40,12 @@ def shapes_of(species: int, length: int, extras: Collection[Quantity] = ()) -> d
         "species_travel_time": (species,),
         "current_variance": (),
     }
-    optional = {"current_profile": (length,), "headways": (length,), "correlation": (length, length)}
+    optional: dict[Quantity, tuple[int, ...]] = {
+        "traffic": (),
+        "current_profile": (length,),
+        "headways": (length,),
+        "correlation": (length, length),
+    }
     return usual | {quantity: optional[quantity] for quantity in extras}
 
 
@@ -61,19 +69,33 @@ class Averages:
         self.put_estimates(sets, part.estimates)
 
     def put_estimates(self, sets: np.ndarray, estimates: Estimates) -> None:
-        """A shorter lattice's profiles fill the first cells."""
-        for quantity, estimate in estimates.items():
+        """Those that it has room for. A shorter lattice's profiles fill the first cells."""
+        for quantity in estimates.keys() & self.estimates.keys():
+            estimate = estimates[quantity]
             cells = map(slice, estimate.value.shape[1:])
             self.estimates[quantity].put((sets, *cells), estimate)
 
 
 def at_a_standstill(model: Model, members: np.ndarray) -> Estimates:
-    """For members in which nothing moves. The current and its variance are 0, and so are left out."""
+    """For members in which nothing moves. The currents, their variance and the correlations are 0, and are left out."""
     never = np.full((len(members), model.species_count), np.inf)
     estimates = exact_profiles(model, members)
     estimates["travel_time"] = Estimate.exactly(never[:, 0])
     estimates["species_travel_time"] = Estimate.exactly(never)
+
+    # Whatever particles there are stand nose to tail, and only the one at a lane's exit has none ahead.
+    blocked = estimates["density"].value.copy()
+    if not isinstance(model, Ring):
+        blocked[np.arange(len(members)), model.flat("length", members) - 1] = 0
+    estimates["blocked"] = Estimate.exactly(blocked)
+    no_gap = np.arange(model.longest_length) == 0
+    estimates["headways"] = Estimate.exactly(np.where(blocked.any(1, keepdims=True), no_gap, np.nan))
     return estimates
+
+
+def of_bonds_alike(model: Model, members: np.ndarray, current: Estimate) -> Estimates:
+    """The current's profile, for members in which no particle attaches or detaches."""
+    return {"current_profile": current.take(np.s_[:, None]).scaled(model.has_site(members))}
 
 
 def exact_profiles(model: Model, members: np.ndarray) -> Estimates:

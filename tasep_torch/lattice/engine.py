@@ -1,11 +1,14 @@
 """The interface between the public calls and the algorithms that move particles.
 
 An engine computes, and nothing more. The callers check the arguments, refuse what cannot fit in memory, share the work
-among ranks, and build the results. To add an engine, implement `Engine` in a folder of its own, and return it from
-`engine_for` for the models that it serves.
+among ranks, and build the results. Each call has an interface, and a function at the end that picks its engine:
+
+- `simulate` knows an `Engine`, which is `last_passage`.
+- `evolve` knows an `Evolver`, which is one of the two engines in `cells`.
+- `measure` knows a `Measurer`, which is the `quickest` of all three.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -13,7 +16,7 @@ import numpy as np
 import torch
 
 from ..core.progress import Bar
-from .averages import Averages
+from .averages import Averages, Quantity
 from .models import Model
 
 
@@ -33,12 +36,20 @@ class Trajectories(NamedTuple):
 
 @dataclass(frozen=True)
 class Goal:
-    """When a measurement may stop. The fields are the arguments of `measure`."""
+    """What a measurement must find, and when it may stop. The first three fields are the arguments of `measure`."""
 
     precision: float
-    density_precision: float | None
     burn_in: int | None
     most_rows: int
+    largest_errors: Mapping[Quantity, float]  # that no element of these averages may exceed
+    extras: tuple[Quantity, ...]  # the averages that are wanted beside the usual ones
+
+
+class Forgetting(NamedTuple):
+    """The burn-in of some lanes that start empty. Each is [members]."""
+
+    rows: np.ndarray
+    times: np.ndarray  # that those rows take
 
 
 class Blocks(NamedTuple):
@@ -101,7 +112,10 @@ class Runner(Protocol):
 
 
 class Engine(Protocol):
-    """An algorithm, bound to one model, seed and device. No member that it is given `stands_still`."""
+    """Follows each particle of one model from its own start, bound to a seed and a device.
+
+    Every member that it is given `only_hops_forward`, and none `stands_still`.
+    """
 
     def runner(self, rows: int) -> Runner:
         """Prepare the whole batch for runs of so many rows."""
@@ -110,6 +124,19 @@ class Engine(Protocol):
         """One lattice of such a run, hop by hop, on the CPU."""
 
     def bytes_to_measure(self) -> int:
+        """The memory that `measure` takes, beside its results."""
+
+    def measure(self, members: np.ndarray, goal: Goal, bar: Bar) -> Iterator[tuple[np.ndarray, Averages]]:
+        """As a `Measurer` does, for a goal that has no extras."""
+
+    def forgetting(self, members: np.ndarray, goal: Goal, bar: Bar) -> Forgetting:
+        """For lanes, whose averages another engine is to find."""
+
+
+class Measurer(Protocol):
+    """Finds the stationary averages of one model. No member that it is given `stands_still`."""
+
+    def bytes_to_measure(self, goal: Goal) -> int:
         """The memory that `measure` takes, beside its results."""
 
     def measure(self, members: np.ndarray, goal: Goal, bar: Bar) -> Iterator[tuple[np.ndarray, Averages]]:
@@ -124,6 +151,13 @@ def engine_for(model: Model, seed: int, device: torch.device) -> Engine:
     from .last_passage.engine import LastPassage
 
     return LastPassage(model, seed, device)
+
+
+def measurer_for(model: Model, seed: int, device: torch.device) -> Measurer:
+    from .cells.stationary.groups import CellMeasurer
+    from .quickest import QuickestEngine
+
+    return QuickestEngine(model, engine_for(model, seed, device), CellMeasurer(model, seed, device))
 
 
 def evolver_for(model: Model, seed: int, device: torch.device) -> Evolver:

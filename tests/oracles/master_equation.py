@@ -26,6 +26,8 @@ def solve(lattice):
     reached = _chances_of_reaching(chain, classes, len(start))
     truths = [_stationary_state(lattice, chain, states) for states in classes]
     average = _average(truths, np.array(list(start.values())) @ reached)
+    if lattice.is_ring and (np.any(lattice.back) or np.any(lattice.overtake)) and len(classes) > 1:
+        average = _with_laps_at_mean_speeds(average)
     return average._replace(ends_by_chance=bool((reached.max(1) < 1 - 1e-9).any()))
 
 
@@ -62,6 +64,14 @@ def _average(truths, chances):
     particles = chances[:, None] * [truth.species_density.sum(1) for truth in truths]
     times = np.where(particles > 0, [truth.species_travel_time for truth in truths], 0)
     return Truth(**means, species_travel_time=_ratio((particles * times).sum(0), particles.sum(0)))
+
+
+def _with_laps_at_mean_speeds(truth):
+    """A ring whose particles can go back may make no headway, so the rings' own lap times have no mean."""
+    particles = truth.species_density.sum(1)
+    return truth._replace(
+        travel_time=_ratio(particles.sum(), truth.current), species_travel_time=_ratio(particles, truth.species_current)
+    )
 
 
 def _stationary_state(lattice, chain, states):

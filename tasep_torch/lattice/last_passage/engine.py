@@ -8,7 +8,7 @@ import torch
 from ...core.devices import CPU
 from ...core.progress import Bar
 from ..averages import Averages
-from ..engine import Goal, Particles, Trajectories
+from ..engine import Forgetting, Goal, Particles, Trajectories
 from ..models import Model
 from .back_ends import kernels_for
 from .cpu.launch import record_rows
@@ -44,6 +44,9 @@ class LastPassage:
 
     def measure(self, members: np.ndarray, goal: Goal, bar: Bar) -> Iterator[tuple[np.ndarray, Averages]]:
         return groups.measure(self._geometry, members, goal, self._seed, self._device, bar)
+
+    def forgetting(self, members: np.ndarray, goal: Goal, bar: Bar) -> Forgetting:
+        return groups.forgetting(self._geometry, members, goal, self._seed, self._device, bar)
 
 
 class _Runner:

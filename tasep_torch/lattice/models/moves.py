@@ -21,7 +21,7 @@ class MoveRates(NamedTuple):
     @property
     def overtakes(self) -> np.ndarray:
         """[members]"""
-        return self.overtake.any((1, 2))
+        return self.overtake.max((1, 2)) > 0
 
     @property
     def keeps_particles(self) -> np.ndarray:

@@ -9,14 +9,14 @@ import torch
 from ...averages import Estimates
 from ...estimates import Estimate, mean, ratio, with_dimensions
 from ...ordered_sums import ordered_mean, ordered_sum
+from ...stationary.batch_means import BatchMeans
 from ..records import Segment
-from .batch_means import BatchMeans
 from .collisions import Collisions
 from .replicas import Replicas, Totals, sum_of_ticks
 from .segments import segment_sizes
 
 
-class Fluctuations(NamedTuple):
+class RowFluctuations(NamedTuple):
     """What batch means say of the rows of some sets. Each is [sets, replicas]."""
 
     rates: torch.Tensor  # r, the rows in a tick
@@ -124,19 +124,19 @@ class Accumulators:
     def current(self, sets: np.ndarray) -> Estimate:
         return self._per_tick(self._rows(sets), sets).scaled(self._crossings[sets] * self._plan.ticks[sets])
 
-    def fluctuations(self, sets: np.ndarray, correlation_rows: np.ndarray) -> Fluctuations:
+    def fluctuations(self, sets: np.ndarray, correlation_rows: np.ndarray) -> RowFluctuations:
         durations = self._durations(sets)
         if not self._all_replicas.is_quenched:
             durations = ordered_mean(durations, 1)[:, None]
         rates = self._rows(sets) / durations
-        return Fluctuations(rates, self.batch_means.variances(sets, correlation_rows) * rates * rates)
+        return RowFluctuations(rates, self.batch_means.variances(sets, correlation_rows) * rates * rates)
 
-    def noise_in_time(self, sets: np.ndarray, fluctuations: Fluctuations) -> np.ndarray:
+    def noise_in_time(self, sets: np.ndarray, fluctuations: RowFluctuations) -> np.ndarray:
         """[sets], the part of the current's relative error that a longer run would shrink."""
         of_one_row = ordered_mean(fluctuations.relative_variances, 1).cpu().numpy().clip(0)
         return np.sqrt(of_one_row / (self.rows[sets] * self._all_replicas.count))
 
-    def current_variance(self, sets: np.ndarray, fluctuations: Fluctuations) -> Estimate:
+    def current_variance(self, sets: np.ndarray, fluctuations: RowFluctuations) -> Estimate:
         """If n rows take a time of mean n / r and variance n σ², the rows in a time t have the variance t σ² r³."""
         variance = mean(fluctuations.relative_variances * fluctuations.rates, self._take(self._weights, sets))
         return variance.scaled(self._crossings[sets] ** 2 * self._plan.ticks[sets])

@@ -7,7 +7,7 @@
 - A ring whose sites differ. Every replica has a copy in which another particle or hole starts held back. Burn-in ends
   as for an open lattice, though here the coupling is a test and not a proof.
 
-Each set of parameters has a burn-in of its own. If one is not over after `most_rows`, `epochs` raises an error. A
+Each set of parameters has a burn-in of its own. If one is not over after `most_rows`, `measure` raises an error. A
 lattice in which nothing can move never comes here: `measure` knows its averages, and reports a burn-in of 0.
 """
 
@@ -19,9 +19,6 @@ from .coupling import have_coalesced
 from .frontiers import start_stationary
 from .replicas import Replicas
 from .segments import run_on
-
-# The slowest copy coalesces, and one more epoch passes, after several times as long as correlations last.
-_CORRELATION_TIMES_IN_A_BURN_IN = 4
 
 
 class BurnIn:
@@ -48,10 +45,6 @@ class BurnIn:
     def is_over(self, replicas: Replicas) -> np.ndarray:
         """For each of their sets."""
         return self.rows[replicas.sets] <= replicas.state.rows_done
-
-    def correlation_rows(self, sets: np.ndarray) -> np.ndarray:
-        """The rows that correlations last, judged by how long the start took to forget."""
-        return self.rows[sets] / _CORRELATION_TIMES_IN_A_BURN_IN
 
     def advance_copies(self, rows: int) -> Iterator[object]:
         """Keep the copies level with their replicas. It yields at each segment."""

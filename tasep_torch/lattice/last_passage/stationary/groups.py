@@ -8,17 +8,22 @@ import torch
 
 from ....core.progress import Bar
 from ...averages import Averages, exact_profiles
-from ...engine import Goal
+from ...engine import Forgetting, Goal
+from ...stationary.quenched_disorder import Draws, QuenchedRing
+from ...stationary.strata import RINGS_IN_A_BLOCK
 from ..state import LatticeState
-from .epochs import run_replicas
-from .quenched_disorder import QuenchedRing
+from .ensemble import run_replicas
+from .forgetting import forgetting_of
+from .open import COUPLED_REPLICAS, OpenReplicas
 from .replicas import Group, Replicas, numbered, plan_of
-from .strata import RINGS_IN_A_BLOCK
 
 if TYPE_CHECKING:
     from ..geometry import Geometry
 
 _NUMBERS_AT_ONCE = {"cpu": 2**23, "cuda": 2**28}  # a larger group shares the overhead of an epoch, and takes memory
+_MEMBERS_APART = (
+    0x9E3779B1  # in their drawn rings' numbers. It is 2³² over the golden ratio, which spreads them evenly.
+)
 
 # A rough count of what a replica holds at the peak of an epoch.
 _BYTES_PER_NUMBER = 16  # in float64 or int64, and as much again for temporaries
@@ -37,10 +42,9 @@ def measure(
 
     for group in groups:
         if geometry.has_quenched_disorder:
-            ring = QuenchedRing(geometry, group.kind, member=int(group.members[0]), seed=seed, device=device)
-            averages = ring.measure(goal, _sets_at_once(geometry, group.kind, device), bar)
+            averages = _average_over_draws(geometry, group, goal, seed, device, bar)
         else:
-            averages = run_replicas(_start_replicas(geometry, group, seed, device), goal, bar)
+            averages = run_replicas(_start_replicas(geometry, group, group.kind.usual_count, seed, device), goal, bar)
         if group.kind.is_homogeneous:
             averages.estimates |= exact_profiles(geometry.model, group.members)
         if not geometry.has_quenched_disorder:  # then every particle crosses every bond, in its turn
@@ -50,11 +54,37 @@ def measure(
         yield group.members, averages
 
 
-def _start_replicas(geometry: "Geometry", group: Group, seed: int, device: torch.device) -> Replicas:
+def forgetting(
+    geometry: "Geometry", members: np.ndarray, goal: Goal, seed: int, device: torch.device, bar: Bar
+) -> Forgetting:
+    """Of open lattices."""
+    parts = [
+        forgetting_of(_start_replicas(geometry, group, COUPLED_REPLICAS, seed, device), goal.most_rows, bar)
+        for group in _split_to_fit(geometry, Group(OpenReplicas, members), device)
+    ]
+    return Forgetting(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _start_replicas(geometry: "Geometry", group: Group, count: int, seed: int, device: torch.device) -> Replicas:
     kind, members = group
-    lattices = numbered(members * kind.numbers_apart, kind.usual_count, device)
+    lattices = numbered(members * kind.numbers_apart, count, device)
     state = LatticeState.start(plan_of(geometry, members, seed), lattices)
-    return kind(state, weights=np.ones((len(members), kind.usual_count)))
+    return kind(state, weights=np.ones((len(members), count)))
+
+
+def _average_over_draws(
+    geometry: "Geometry", group: Group, goal: Goal, seed: int, device: torch.device, bar: Bar
+) -> Averages:
+    member = int(group.members[0])
+
+    def measure_blocks(draws: Draws, block_goal: Goal, wants_variance: bool) -> Averages:
+        lattices = numbered(member * _MEMBERS_APART + draws.turns * RINGS_IN_A_BLOCK, RINGS_IN_A_BLOCK, device)
+        plan = plan_of(geometry, np.full(len(draws.turns), member), seed)
+        state = LatticeState.of_species(plan, lattices, np.concatenate(draws.species).astype(np.int32))
+        return run_replicas(group.kind(state, draws.weights), block_goal, bar, wants_variance)
+
+    ring = QuenchedRing(geometry.model, member, seed, measure_blocks, takes_reciprocals=True)
+    return ring.measure(goal, _sets_at_once(geometry, group.kind, device))
 
 
 def _split_to_fit(geometry: "Geometry", group: Group, device: torch.device) -> list[Group]:

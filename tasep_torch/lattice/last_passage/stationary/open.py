@@ -12,7 +12,7 @@ from .replicas import REPLICAS, Replicas, Totals, Travel, sum_of_ticks
 if TYPE_CHECKING:
     from ..geometry import Geometry
 
-_COUPLED_REPLICAS = 8  # more would speak better for the replicas that have no copy, and cost more
+COUPLED_REPLICAS = 8  # more would speak better for the replicas that have no copy, and cost more
 
 
 class OpenReplicas(Replicas):
@@ -32,7 +32,7 @@ class OpenReplicas(Replicas):
         return self.plan.model.flat("mix", self.plan.members[self.sets]) > 0
 
     def held_back_copies(self) -> Self:
-        copies = self.first(_COUPLED_REPLICAS)
+        copies = self.first(COUPLED_REPLICAS)
         hold_back_at_exit(copies)
         return copies
 

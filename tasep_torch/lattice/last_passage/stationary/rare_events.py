@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...models import Model
+from ...stationary.ensemble import SIGHTINGS
 from .replicas import REPLICAS, Replicas
 
 if TYPE_CHECKING:
     from ..geometry import Geometry
 
-_SIGHTINGS = 400  # in all the replicas together, which gives an event's frequency to 5%
 _RAREST_FAILURE = 2.0**-32  # the kernels draw no rarer one
 
 
@@ -22,10 +22,10 @@ def fewest_open_rows(geometry: "Geometry", members: np.ndarray, most_rows: int) 
     model = geometry.model
     mix = model.flat("mix", members)
     rarest = mix.min(1, where=mix > 0, initial=1)
-    for_species = _SIGHTINGS / REPLICAS / rarest
+    for_species = SIGHTINGS / REPLICAS / rarest
     if for_species.max() > most_rows:
         raise RuntimeError(
-            f"A species with a share of {rarest.min():g} needs {for_species.max():.2g} rows to be seen {_SIGHTINGS} "
+            f"A species with a share of {rarest.min():g} needs {for_species.max():.2g} rows to be seen {SIGHTINGS} "
             "times; leave it out, or raise most_rows."
         )
     failures = _failures_after_entry(geometry, members) + failure_chances(model, model.flat("alpha", members))
@@ -39,10 +39,10 @@ def fewest_ring_rows(replicas: Replicas, most_rows: int) -> np.ndarray:
 
 def _rows_to_see(failures: np.ndarray, replicas: int, most_rows: int) -> np.ndarray:
     """For so many failures in each row. Where there are none, no rows are needed."""
-    rows = _SIGHTINGS / replicas / np.where(failures > 0, failures, np.inf)
+    rows = SIGHTINGS / replicas / np.where(failures > 0, failures, np.inf)
     if rows.max() > most_rows:
         raise RuntimeError(
-            f"Hops are so nearly certain that {rows.max():.2g} rows are needed to see {_SIGHTINGS} fail; "
+            f"Hops are so nearly certain that {rows.max():.2g} rows are needed to see {SIGHTINGS} fail; "
             "round the probabilities to 1, or raise most_rows."
         )
     return rows
@@ -58,7 +58,7 @@ def unseen_delay(
     """
     expected = _failures_after_entry(geometry, members) * particles
     if_rare = np.maximum(correlation_rows * np.minimum(expected, 1), 1)
-    return np.select([expected == 0, expected < _SIGHTINGS], [0, if_rare], default=1)
+    return np.select([expected == 0, expected < SIGHTINGS], [0, if_rare], default=1)
 
 
 def ring_failures(replicas: Replicas) -> np.ndarray:

@@ -12,6 +12,7 @@ import torch
 from ....core.devices import from_host
 from ...models.ring import count_species
 from ...ordered_sums import ordered_sum
+from ...stationary.ensemble import Pace
 from ..plan import Plan
 from ..records import Lattices
 from ..state import LatticeState
@@ -34,7 +35,6 @@ class Purpose(IntEnum):
     START = 0
     FUTURES = 1
     WAITS = 2
-    SPECIES = 3
 
 
 class Totals(NamedTuple):
@@ -133,6 +133,10 @@ class Replicas(ABC):
     def rows_in_a_period(self) -> int:
         """The rows after which the same hops come again. Sums must cover whole periods."""
         return 1
+
+    def pace(self) -> Pace:
+        """Each epoch is a third to a half of the rows so far."""
+        return Pace(self.rows_in_a_period(), SHORTEST_EPOCH, epochs_to_double=2)
 
     @staticmethod
     @abstractmethod

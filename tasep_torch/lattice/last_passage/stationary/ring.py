@@ -37,7 +37,7 @@ class RingReplicas(Replicas):
         return np.maximum(rare_events.fewest_ring_rows(self, most_rows), for_profile)
 
     def has_species(self) -> np.ndarray:
-        return self.species_counts.any(1)
+        return self.species_counts.max(1) > 0
 
     def held_back_copies(self) -> Self:
         copies = self.first(self.count)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import tasep_torch as tt
 from tasep_torch import exact
-from tasep_torch.lattice.last_passage.stationary.strata import draw_rings, strata_of
+from tasep_torch.lattice.stationary.strata import draw_rings, strata_of
 from tests.oracles import master_equation
 from tests.oracles.lattice_case import Lattice
 from tests.support.lattices import assert_within_errors, model_of, slow_bond

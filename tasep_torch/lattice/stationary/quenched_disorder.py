@@ -5,31 +5,34 @@ where they help most, until the average over the strata has the precision that w
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from ....core.progress import Bar
-from ...averages import Averages, Estimates, Quantity
-from ...engine import Goal
-from ...estimates import Estimate, pooled
-from ..state import LatticeState
-from .epochs import run_replicas
-from .replicas import Purpose, Replicas, numbered, plan_of
+from ...core.random import SPECIES_STREAMS
+from ..averages import Averages, Estimates, Quantity
+from ..engine import Goal
+from ..estimates import Estimate, pooled
+from ..models import Model
+from .ensemble import scale_of
 from .strata import RINGS_IN_A_BLOCK, Stratum, draw_rings, strata_of
 
-if TYPE_CHECKING:
-    from ..geometry import Geometry
-
 _MOST_RINGS = 2**26  # a request that needs more is refused at once, and does not run for days
-_MEMBERS_APART = 0x9E3779B1  # in their lattices' numbers. It is 2³² over the golden ratio, which spreads them evenly.
 _SPARE = 1.2  # a scatter is uncertain, and one more round costs more than a few more blocks
-# Each ring's current is a reciprocal of its time, which the time's relative variance biases by as much. These two keep
+# A ring's current may be a reciprocal of its time, which the time's relative variance biases by as much. These two keep
 # that near a tenth of the error, whether it is the time or the draws that set the error.
 _MOST_BIAS = 5e-5
 _MOST_BIAS_IN_PRECISIONS = 0.1
+
+
+class Draws(NamedTuple):
+    """Some blocks of rings."""
+
+    turns: np.ndarray  # [blocks], a number that no other block of the member has
+    species: np.ndarray  # [blocks, rings, particles]
+    weights: np.ndarray  # [blocks, rings]
 
 
 @dataclass
@@ -59,23 +62,28 @@ class _Sample:
 
 @dataclass(frozen=True)
 class QuenchedRing:
-    """One member of a batch of rings that draw their species."""
+    """One member of a batch of rings that draw their species.
 
-    geometry: "Geometry"
-    kind: type[Replicas]
+    Attributes:
+        measure_blocks: An engine's averages for each block, given a goal and whether the variance is wanted.
+        takes_reciprocals: Whether the engine times a ring's hops, and does not count them.
+    """
+
+    model: Model
     member: int
     seed: int
-    device: torch.device
+    measure_blocks: Callable[[Draws, Goal, bool], Averages]
+    takes_reciprocals: bool
 
-    def measure(self, goal: Goal, blocks_at_once: int, bar: Bar) -> Averages:
+    def measure(self, goal: Goal, blocks_at_once: int) -> Averages:
         """The averages over its draws, as one set."""
-        rates = self.geometry.model.hop_rates(np.array([self.member]))[0, :, : self._parameter("length")]
+        rates = self.model.hop_rates(np.array([self.member]))[0, :, : self._parameter("length")]
         strata = strata_of(rates, self._parameter("mix"), int(self._parameter("particles")))
         samples = [_Sample(stratum) for stratum in strata]
         wanted = [1] * len(samples)
         while any(sample.blocks < blocks for sample, blocks in zip(samples, wanted, strict=True)):
             for sample, blocks in zip(samples, wanted, strict=True):
-                self._extend(sample, blocks, goal, blocks_at_once, bar)
+                self._extend(sample, blocks, goal, blocks_at_once)
             wanted = _blocks_needed(samples, goal)
         return Averages(
             estimates={quantity: _over_strata(samples, quantity) for quantity in samples[0].estimates},
@@ -83,35 +91,32 @@ class QuenchedRing:
             rows=np.array([max(sample.most_rows for sample in samples)]),
         )
 
-    def _extend(self, sample: _Sample, wanted: int, goal: Goal, blocks_at_once: int, bar: Bar) -> None:
+    def _extend(self, sample: _Sample, wanted: int, goal: Goal, blocks_at_once: int) -> None:
         """Measure more blocks, until the sample has so many."""
-        block_goal = replace(goal, precision=_precision_in_time(goal.precision, wanted), density_precision=None)
+        precision = _precision_in_time(goal.precision, wanted, self.takes_reciprocals)
+        block_goal = replace(goal, precision=precision, largest_errors={})
         while sample.blocks < wanted:
             blocks = np.arange(sample.blocks, min(sample.blocks + blocks_at_once, wanted))
-            replicas = self._start_replicas(sample.stratum, blocks)
             # The first block gives the variance. More would narrow its error, but not its bias.
-            sample.add(run_replicas(replicas, block_goal, bar, wants_variance=sample.blocks == 0))
+            wants_variance = sample.blocks == 0
+            sample.add(self.measure_blocks(self._draw(sample.stratum, blocks), block_goal, wants_variance))
 
-    def _start_replicas(self, stratum: Stratum, blocks: np.ndarray) -> Replicas:
+    def _draw(self, stratum: Stratum, blocks: np.ndarray) -> Draws:
         particles = int(self._parameter("particles"))
-        # The strata take turns at the member's lattice numbers, a block at a time.
-        turns = blocks * self.geometry.model.species_count + stratum.slowest
-        first_numbers = self.member * _MEMBERS_APART + turns * RINGS_IN_A_BLOCK
-        generators = [np.random.default_rng([self.seed, Purpose.SPECIES, number]) for number in first_numbers]
+        turns = blocks * self.model.species_count + stratum.slowest
+        generators = [np.random.default_rng([self.seed, SPECIES_STREAMS, self.member, turn]) for turn in turns]
         drawn = [draw_rings(random, stratum, particles) for random in generators]
-        species = np.concatenate([block.species for block in drawn]).astype(np.int32)
-        plan = plan_of(self.geometry, np.full(len(blocks), self.member), self.seed)
-        state = LatticeState.of_species(plan, numbered(first_numbers, RINGS_IN_A_BLOCK, self.device), species)
-        return self.kind(state, weights=np.stack([block.weights for block in drawn]))
+        return Draws(turns, np.stack([block.species for block in drawn]), np.stack([block.weights for block in drawn]))
 
     def _parameter(self, name: str) -> np.ndarray:
-        return self.geometry.model.flat(name, np.array([self.member]))[0]
+        return self.model.flat(name, np.array([self.member]))[0]
 
 
-def _precision_in_time(precision: float, blocks: int) -> float:
+def _precision_in_time(precision: float, blocks: int, takes_reciprocals: bool) -> float:
     """For each block, such that time makes at most half of the variance of them all, and hardly any bias."""
     for_error = blocks * RINGS_IN_A_BLOCK * precision**2 / 2
-    relative_variance_of_a_ring = min(for_error, _MOST_BIAS, _MOST_BIAS_IN_PRECISIONS * precision)
+    for_bias = min(_MOST_BIAS, _MOST_BIAS_IN_PRECISIONS * precision) if takes_reciprocals else math.inf
+    relative_variance_of_a_ring = min(for_error, for_bias)
     return math.sqrt(relative_variance_of_a_ring / RINGS_IN_A_BLOCK)
 
 
@@ -121,10 +126,12 @@ def _over_strata(samples: list[_Sample], quantity: Quantity) -> Estimate:
 
 def _blocks_needed(samples: list[_Sample], goal: Goal) -> list[int]:
     """For each stratum, in all."""
-    current = _over_strata(samples, "current").value[0]
-    needed = _neyman_allocation(samples, "current", goal.precision * current)
-    if goal.density_precision is not None:
-        needed = np.maximum(needed, _neyman_allocation(samples, "density", goal.density_precision))
+    currents: Estimates = {
+        name: _over_strata(samples, name) for name in ("current", "traffic") if name in samples[0].estimates
+    }
+    needed = _neyman_allocation(samples, "current", goal.precision * scale_of(currents)[0])
+    for quantity, largest in goal.largest_errors.items():
+        needed = np.maximum(needed, _neyman_allocation(samples, quantity, largest))
     rings = needed.sum() * RINGS_IN_A_BLOCK
     if rings > _MOST_RINGS:
         raise RuntimeError(

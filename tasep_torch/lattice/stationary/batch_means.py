@@ -1,14 +1,15 @@
-"""How the variance of a replica's time grows with its rows, by the method of overlapping batch means.
+"""How the variance of a replica's clock grows with its rows, by the method of overlapping batch means.
 
-Over m rows that outlast the correlations, the time has variance m σ² + c, where c comes from the two ends. So the
+The clock is what a row leaves to chance: the time for last passage, and the crossings for the cell engines.
+Over m rows that outlast the correlations, it has variance m σ² + c, where c comes from the two ends. So the
 difference between batches of 2m and of m rows is m σ², without c.
 """
 
 import numpy as np
 import torch
 
-from ....core.devices import from_host
-from ...ordered_sums import ordered_mean
+from ...core.devices import from_host
+from ..ordered_sums import ordered_mean
 
 _MOST_INTERVALS = 64  # so that memory does not grow with the run
 _BATCHES_LOST_TO_OWN_MEAN = 3  # by a replica that has to supply its own mean

@@ -1,0 +1,9 @@
+"""Stationary averages from the cell engines, as an `Ensemble` for the stopping rule in `lattice.stationary`.
+
+`groups` is the way in. It starts an `ensemble`, whose replicas begin from the two unlike `starts`.
+
+- `agreement` ends the burn-in when the two halves can no longer be told apart.
+- `meters` says how each engine counts its rows and its moves.
+- `averaging` turns the tallies into averages, and `controls` takes known noise out of the currents.
+- `pairs` adds up headways and correlations from snapshots.
+"""

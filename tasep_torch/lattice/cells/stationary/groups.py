@@ -1,0 +1,215 @@
+"""Measure members of a batch on a cell engine, in groups that have one length and fit in memory."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from ....core.devices import from_host
+from ....core.progress import Bar
+from ....core.random import START_STREAMS
+from ...averages import Averages
+from ...engine import Forgetting, Goal
+from ...models import Model, Ring
+from ...stationary.ensemble import SIGHTINGS
+from ...stationary.epochs import run_to_goal
+from ...stationary.quenched_disorder import Draws, QuenchedRing
+from ...stationary.strata import RINGS_IN_A_BLOCK
+from ..bits.stepper import CellBits
+from ..bits.tape import BITS, STEPS_BETWEEN_LOOKS
+from ..moves.attempts import KINDS
+from ..moves.stepper import CellMoves
+from ..moves.tables import symbol_bits_of
+from ..rates import entry_rates, reaches
+from ..records import REPLICAS, dtype_of_cells
+from .averaging import lap_times
+from .ensemble import CellEnsemble, Start
+from .meters import BitMeter, Meter, MoveMeter
+from .starts import keeps_its_particles, unlike_starts
+
+_LATTICES = 2 * REPLICAS  # from two unlike starts. They need no second error, so control variates can serve them.
+_DRAWN_LATTICES = 2 * RINGS_IN_A_BLOCK  # each ring runs from both starts
+_ROWS_OF_A_KNOWN_BURN_IN = 64  # the cell bits count their rows so, which makes the shortest runs just two epochs more
+_LARGEST_SHARE_OF_BURN_IN = 1 / 16  # of a long run. Longer rows mean fewer epochs.
+
+# A rough count of what a set holds at the peak of an epoch.
+_NUMBERS_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
+_BYTES_PER_NUMBER = 48  # in int64, and several times as much for temporaries
+_NUMBERS_FOR_CHECKPOINTS = 64
+
+
+class CellMeasurer:
+    """Stationary averages of one model, by the cell engine of its kind of time."""
+
+    def __init__(self, model: Model, seed: int, device: torch.device) -> None:
+        self._model = model
+        self._seed = seed
+        self._device = device
+
+    def bytes_to_measure(self, goal: Goal) -> int:
+        model = self._model
+        lattices = _DRAWN_LATTICES if isinstance(model, Ring) else _LATTICES
+        for_one = self._numbers_in_a_set(model.longest_length, lattices, lattices, goal)
+        return _BYTES_PER_NUMBER * max(for_one, min(for_one * model.member_count, _NUMBERS_AT_ONCE[self._device.type]))
+
+    def measure(self, members: np.ndarray, goal: Goal, bar: Bar) -> Iterator[tuple[np.ndarray, Averages]]:
+        """Of any members. Their burn-in ends when replicas from unlike starts agree."""
+        model = self._model
+        is_quenched = _draws_its_species(model) & keeps_its_particles(model, members)
+        lengths = model.flat("length", members)
+        for length in np.unique(lengths).tolist():
+            at_once = self._sets_at_once(length, _LATTICES, _LATTICES, goal)
+            for group in _in_parts(members[(lengths == length) & ~is_quenched], at_once):
+                for meter in self._meters(group):
+                    sets = np.arange(len(meter.stepper.members))
+                    yield meter.stepper.members, self._from_unlike_starts(meter, sets, goal, bar)
+        for member in members[is_quenched, None]:
+            yield member, self._average_over_draws(member, goal, bar)
+
+    def measure_after(
+        self, members: np.ndarray, forgetting: Forgetting, bits: np.ndarray, steps: np.ndarray, goal: Goal, bar: Bar
+    ) -> Iterator[tuple[np.ndarray, Averages]]:
+        """Of lanes in parallel time, whose burn-in from empty is known. Rows in the result are particles.
+
+        Args:
+            members: In order.
+            forgetting: [members]
+            bits: [members], the `Tape.bits` to use.
+            steps: [members], a guess of how many the precision will take.
+            goal: With no `burn_in`.
+            bar: For the progress.
+        """
+        model = self._model
+        burn_in_steps = np.maximum(forgetting.times, _LARGEST_SHARE_OF_BURN_IN * steps)
+        steps_in_a_row = np.ceil(burn_in_steps / _ROWS_OF_A_KNOWN_BURN_IN).astype(np.int64)
+        rows_in_a_step = forgetting.rows / forgetting.times
+        at_once = self._sets_at_once(model.longest_length, REPLICAS * BITS // int(bits.min()), REPLICAS, goal)
+        for part in _in_parts(np.arange(len(members)), at_once):
+            for stepper in CellBits(model, self._seed, self._device).steppers(members[part], bits[part]):
+                own = np.searchsorted(members, stepper.members)
+                meter = BitMeter(model, stepper, steps_in_a_row[own])
+                averages = self._from_empty(meter, stepper.tape.length, goal, bar)
+                particles_in_a_row = steps_in_a_row[own] * averages.estimates["current"].value
+                averages.rows = np.rint(averages.rows * particles_in_a_row * stepper.tape.lattices_in_a_lane)
+                averages.burn_in = np.rint(averages.burn_in * steps_in_a_row[own] * rows_in_a_step[own])
+                yield stepper.members, averages
+
+    def _from_empty(self, meter: BitMeter, length: int, goal: Goal, bar: Bar) -> Averages:
+        sets = np.arange(len(meter.stepper.members))
+        cells = torch.zeros(len(sets), meter.block_size, length, dtype=dtype_of_cells(self._model), device=self._device)
+        start = Start(sets, np.zeros_like(sets), cells, weights=None, burn_in=_ROWS_OF_A_KNOWN_BURN_IN)
+        no_limit = np.zeros(len(sets))
+        return self._run(CellEnsemble(self._model, meter, start, goal.extras, no_limit, no_limit), length, goal, bar)
+
+    def _meters(self, members: np.ndarray) -> Iterator[Meter]:
+        model = self._model
+        if model.continuous:
+            for moves in CellMoves(model, self._seed, self._device).steppers(members):
+                yield MoveMeter(model, moves)
+            return
+        for bits in CellBits(model, self._seed, self._device).steppers(members, np.full(len(members), BITS)):
+            yield BitMeter(model, bits, np.full(len(bits.members), _steps_out_of_time_with(bits.tape.reach + 1)))
+
+    def _average_over_draws(self, member: np.ndarray, goal: Goal, bar: Bar) -> Averages:
+        (meter,) = self._meters(member)
+
+        def measure_blocks(draws: Draws, block_goal: Goal, wants_variance: bool) -> Averages:
+            sets = np.zeros_like(draws.turns)
+            return self._from_unlike_starts(meter, sets, block_goal, bar, draws, wants_variance)
+
+        length = int(self._model.flat("length", member)[0])
+        at_once = self._sets_at_once(length, _DRAWN_LATTICES, _DRAWN_LATTICES, goal)
+        ring = QuenchedRing(self._model, int(member[0]), self._seed, measure_blocks, takes_reciprocals=False)
+        averages = ring.measure(goal, at_once)
+        averages.estimates |= lap_times(self._model, member, averages.estimates)
+        return averages
+
+    def _from_unlike_starts(
+        self,
+        meter: Meter,
+        sets: np.ndarray,
+        goal: Goal,
+        bar: Bar,
+        draws: Draws | None = None,
+        wants_variance: bool = True,
+    ) -> Averages:
+        model = self._model
+        members = meter.stepper.members[sets]
+        lattices = _LATTICES if draws is None else _DRAWN_LATTICES
+        turns = np.zeros_like(sets) if draws is None else draws.turns
+        fewest_rows = _rows_to_see_each_species(model, members, meter.time_in_a_row[sets] * lattices, goal.most_rows)
+        soonest = _time_to_cross(model, members) / meter.time_in_a_row[sets]
+        if goal.burn_in is None and soonest.max() > goal.most_rows:
+            raise RuntimeError(
+                f"The rates are so far apart that a particle needs {soonest.max():.2g} rows to cross the lattice, "
+                "since the fastest rate sets the cost; lower that one, or raise most_rows."
+            )
+
+        starts = []
+        for index, (member, turn) in enumerate(zip(members, turns, strict=True)):
+            random = np.random.default_rng([self._seed, START_STREAMS, member, turn])
+            starts.append(
+                unlike_starts(model, member, lattices, random, None if draws is None else draws.species[index])
+            )
+        cells = from_host(np.stack(starts), self._device).to(dtype_of_cells(model))
+        weights = None if draws is None else draws.weights
+        start = Start(sets, turns * (lattices // meter.block_size), cells, weights, goal.burn_in)
+        ensemble = CellEnsemble(model, meter, start, goal.extras, fewest_rows, soonest)
+        if goal.burn_in:
+            ensemble.skip(goal.burn_in)
+        return self._run(ensemble, cells.shape[-1], goal, bar, wants_variance)
+
+    def _run(self, ensemble: CellEnsemble, length: int, goal: Goal, bar: Bar, wants_variance: bool = True) -> Averages:
+        averages = Averages.zeros(len(ensemble.sets), self._model.species_count, length, ("traffic", *goal.extras))
+        run_to_goal(ensemble, averages, goal, bar, wants_variance)
+        return averages
+
+    def _sets_at_once(self, length: int, lattices: int, replicas: int, goal: Goal) -> int:
+        return max(_NUMBERS_AT_ONCE[self._device.type] // self._numbers_in_a_set(length, lattices, replicas, goal), 1)
+
+    def _numbers_in_a_set(self, length: int, lattices: int, replicas: int, goal: Goal) -> int:
+        model = self._model
+        kinds = KINDS * 4 ** symbol_bits_of(model) if model.continuous else model.species_count
+        on_a_site = model.species_count + 1 + len(goal.extras) + length * ("correlation" in goal.extras)
+        return lattices * (kinds + _NUMBERS_FOR_CHECKPOINTS) + replicas * length * on_a_site
+
+
+def _in_parts(items: np.ndarray, size: int) -> list[np.ndarray]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+def _draws_its_species(model: Model) -> bool:
+    return isinstance(model, Ring) and model.species is None and model.species_count > 1
+
+
+def _steps_out_of_time_with(period: int) -> int:
+    """Between snapshots, so that they see every phase of a lane whose hops are certain."""
+    steps = 16 * STEPS_BETWEEN_LOOKS - 1
+    while math.gcd(steps, period) > 1:
+        steps += 1
+    return steps
+
+
+def _rows_to_see_each_species(
+    model: Model, members: np.ndarray, time_in_a_row: np.ndarray, most_rows: int
+) -> np.ndarray:
+    """[members], if every arrival found room. `time_in_a_row` is that of all the lattices together."""
+    arrivals = entry_rates(model, members) + model.move_rates(members).attach * model.flat("length", members)
+    mix = model.flat("mix", members)
+    of_rarest = arrivals * mix.min(1, where=mix > 0, initial=1)
+    rows = SIGHTINGS / np.where(arrivals > 0, of_rarest * time_in_a_row, np.inf)
+    if rows.max() > most_rows:
+        raise RuntimeError(
+            f"Particles of the rarest species arrive so seldom that {rows.max():.2g} rows are needed to see "
+            f"{SIGHTINGS}; raise alpha, attach or its share, lower the fastest rate, or raise most_rows."
+        )
+    return rows
+
+
+def _time_to_cross(model: Model, members: np.ndarray) -> np.ndarray:
+    """[members], for the fastest particle, unless all detach sooner. No start is forgotten in less."""
+    moves = model.move_rates(members)
+    by_overtaking = moves.overtake.max((1, 2)) * reaches(model, members)
+    speed = np.maximum(model.hop_rates(members).max((1, 2)), np.maximum(moves.back.max(1), by_overtaking))
+    return 1 / np.maximum(speed / model.flat("length", members), moves.detach.min(1))

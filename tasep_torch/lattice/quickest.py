@@ -1,0 +1,169 @@
+"""Give each member of a batch to the engine that measures it soonest.
+
+The choice depends on the member's parameters and the goal alone. So its averages are the same in any batch, and on any
+device. The costs are rough times on one CPU core, of which only the ratios matter.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.progress import Bar
+from .averages import PAIRS, Averages, of_bonds_alike
+from .cells.bits.coins import DIGITS, FIRST_DIGITS
+from .cells.bits.tape import BITS
+from .cells.rates import reaches
+from .cells.records import to_limits
+from .cells.stationary.groups import CellMeasurer
+from .engine import Engine, Goal
+from .models import TASEP, Model
+
+# In nanoseconds, for 32 replicas.
+_FOR_A_HOP = 6.4
+_HOPS_FOR_A_ROWS_START = 10
+_FOR_A_STEP = 25
+_FOR_A_WORD = 4
+_FOR_A_WORD_OF_A_SPECIES = 2
+_FOR_A_DIGIT = 1.4  # of a pair's race, for two species
+_FOR_AN_END = 2  # of a lattice, for two species
+_LEAST_SAVING = 6e5  # which pays for setting up a second engine
+
+# What a run is like, before anything is known of it.
+_ROWS_OF_BURN_IN_FOR_A_SITE = 4
+_SHARE_OF_REPLICAS_IN_THE_PROOF = 0.4
+_MEASURED_FOR_A_ROW_OF_BURN_IN = 0.7
+_VARIANCE_OVER_CURRENT = 0.2
+
+# Last passage looks out for rare events, and times each particle exactly, so it keeps lanes near such edges.
+_MOST_NEARLY_CERTAIN = 0.95
+_RAREST_SPECIES = 0.01
+_ROOM_BELOW_MOST_ROWS = 100
+# Of the current, in a run that is only for the headways and the correlations.
+_PRECISION_BESIDE_PAIRS = 0.05
+
+
+class _BitsChoice(NamedTuple):
+    """Each is [members]."""
+
+    is_quicker: np.ndarray
+    bits: np.ndarray  # as in a `Tape`
+    steps: np.ndarray  # a guess of how many the precision will take
+
+
+class QuickestEngine:
+    """A `Measurer` that shares the members between last passage and the cell engines."""
+
+    def __init__(self, model: Model, last_passage: Engine, cells: CellMeasurer) -> None:
+        self._model = model
+        self._last_passage = last_passage
+        self._cells = cells
+
+    def bytes_to_measure(self, goal: Goal) -> int:
+        only_hops_forward = self._model.only_hops_forward(np.arange(self._model.member_count))
+        by_cells = self._cells.bytes_to_measure(goal) if goal.extras or not only_hops_forward.all() else 0
+        return max(self._last_passage.bytes_to_measure() if only_hops_forward.any() else 0, by_cells)
+
+    def measure(self, members: np.ndarray, goal: Goal, bar: Bar) -> Iterator[tuple[np.ndarray, Averages]]:
+        only_hops_forward = self._model.only_hops_forward(members)
+        if not only_hops_forward.all():
+            yield from self._cells.measure(members[~only_hops_forward], goal, bar)
+        if not only_hops_forward.any():
+            return
+        for group, averages in self._measure_forward(members[only_hops_forward], _without_extras(goal), bar):
+            if "current_profile" in goal.extras:
+                averages.estimates |= of_bonds_alike(self._model, group, averages.estimates["current"])
+            if set(PAIRS) & set(goal.extras):
+                self._add_pairs(group, averages, goal, bar)
+            yield group, averages
+
+    def _measure_forward(self, members: np.ndarray, goal: Goal, bar: Bar) -> Iterator[tuple[np.ndarray, Averages]]:
+        choice = _choose_bits(self._model, members, goal)
+        by_bits = choice.is_quicker
+        if not by_bits.all():
+            yield from self._last_passage.measure(members[~by_bits], goal, bar)
+        if by_bits.any():
+            forgetting = self._last_passage.forgetting(members[by_bits], goal, bar)
+            yield from self._cells.measure_after(
+                members[by_bits], forgetting, choice.bits[by_bits], choice.steps[by_bits], goal, bar
+            )
+
+    def _add_pairs(self, members: np.ndarray, averages: Averages, goal: Goal, bar: Bar) -> None:
+        """They need snapshots, and so a run of their own. The other averages stay as they would be without them."""
+        pairs = tuple(quantity for quantity in PAIRS if quantity in goal.extras)
+        own_goal = replace(
+            goal,
+            precision=max(goal.precision, _PRECISION_BESIDE_PAIRS),
+            largest_errors={quantity: goal.largest_errors[quantity] for quantity in pairs},
+            extras=pairs,
+            burn_in=None,
+        )
+        length = int(self._model.flat("length", members).max())
+        room = Averages.zeros(len(members), self._model.species_count, length, pairs)
+        for group, found in self._cells.measure(members, own_goal, bar):
+            room.put_estimates(
+                np.searchsorted(members, group), {quantity: found.estimates[quantity] for quantity in pairs}
+            )
+        averages.estimates |= {quantity: room.estimates[quantity] for quantity in pairs}
+
+
+def _without_extras(goal: Goal) -> Goal:
+    kept = {quantity: error for quantity, error in goal.largest_errors.items() if quantity not in goal.extras}
+    return replace(goal, largest_errors=kept, extras=())
+
+
+def _choose_bits(model: Model, members: np.ndarray, goal: Goal) -> _BitsChoice:
+    """The cell bits serve lanes in parallel time, after last passage has proved their burn-in."""
+    if not isinstance(model, TASEP) or model.continuous or goal.burn_in is not None:
+        return _BitsChoice(np.zeros(len(members), bool), members, members)
+    length = model.flat("length", members)
+    burn_in = _ROWS_OF_BURN_IN_FOR_A_SITE * length
+    fewest_rows = _MEASURED_FOR_A_ROW_OF_BURN_IN * burn_in
+    rows = _VARIANCE_OVER_CURRENT / BITS / goal.precision**2
+    for_a_row = _FOR_A_HOP * (length + _HOPS_FOR_A_ROWS_START)
+    by_last_passage = for_a_row * (burn_in + np.maximum(rows, fewest_rows))
+    if by_last_passage.max() < _LEAST_SAVING:
+        return _BitsChoice(np.zeros(len(members), bool), members, members)
+
+    # [members, each choice of bits]
+    bits = 2 ** np.arange(BITS.bit_length())
+    steps_in_a_row = 1 / _rough_current(model, members)[:, None]
+    steps = steps_in_a_row * np.maximum(rows * bits / BITS, fewest_rows[:, None])
+    stepping = _cost_of_a_step(model, members, bits) * (steps_in_a_row * burn_in[:, None] + steps)
+    best = stepping.argmin(1)
+    by_bits = stepping.min(1) + _SHARE_OF_REPLICAS_IN_THE_PROOF * for_a_row * burn_in
+    has_room = _ROOM_BELOW_MOST_ROWS * (burn_in + rows / BITS) <= goal.most_rows
+    is_quicker = (by_last_passage - by_bits >= _LEAST_SAVING) & has_room & _is_far_from_edges(model, members)
+    return _BitsChoice(is_quicker, bits[best], steps[np.arange(len(members)), best])
+
+
+def _cost_of_a_step(model: TASEP, members: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    cells = model.flat("length", members) + reaches(model, members)
+    pairs = np.ceil(cells[:, None] / (2 * bits))
+    couples = np.ceil(model.species_count / 2)
+    limits = np.bitwise_or.reduce(to_limits(model.hop_rates(members)).astype(np.int64), (1, 2)) | 1 << DIGITS
+    digits = np.minimum(DIGITS - np.log2(limits & -limits), FIRST_DIGITS)[:, None]
+    for_a_pair = 2 * (_FOR_A_WORD + _FOR_A_WORD_OF_A_SPECIES * model.species_count) + couples * _FOR_A_DIGIT * digits
+    return _FOR_A_STEP + pairs * for_a_pair + couples * _FOR_AN_END * BITS / bits
+
+
+def _rough_current(model: TASEP, members: np.ndarray) -> np.ndarray:
+    """The least of what the entrance, the exit and the slowest hop let through, each by itself."""
+    size = model.flat("particle_size", members)
+    hop = model.hop_rates(members).min((1, 2)).clip(max=1)
+    at_an_end = np.minimum(model.flat("alpha", members), model.last_hop_rates(members).min(1))
+    through_an_end = 1 / (1 / at_an_end + size / hop)
+    through_the_bulk = (1 - np.sqrt(1 - hop)) / size.clip(min=2)
+    return np.minimum(through_an_end, through_the_bulk).clip(min=np.finfo(np.float32).tiny)
+
+
+def _is_far_from_edges(model: TASEP, members: np.ndarray) -> np.ndarray:
+    """Every species is common, and is held up at random often enough."""
+    mix = model.flat("mix", members)
+    at_an_end = np.minimum(model.flat("alpha", members)[:, None], model.last_hop_rates(members))
+    hops = model.hop_rates(members)
+    is_rarely_late = (hops > _MOST_NEARLY_CERTAIN) & (hops < 1)
+    is_random = np.minimum(hops.max(2), at_an_end) <= _MOST_NEARLY_CERTAIN
+    is_common = (mix == 0) | (mix >= _RAREST_SPECIES)
+    return is_common.all(1) & (is_random & (mix > 0)).any(1) & ~is_rarely_late.any((1, 2))
