@@ -65,22 +65,12 @@ def toss_at_an_end(
     limits = ()
     for k in tl.static_range(SPECIES):
         limits = limits + (tl.load(limits_at + k),)
-    # The same loop, but with a count and bits that the compiler knows it takes a fifth fewer instructions.
-    if is_tossed & (tape.bits == 1):
-        heads, stream = _toss_each(BITS, 1, limits, stream)
-    else:
-        heads, stream = _toss_each(tl.where(is_tossed, tape.lattices_in_a_lane, 0), tape.bits % BITS, limits, stream)
-    return heads, stream
-
-
-@triton.jit
-def _toss_each(lattices: tl.tensor, bits_apart: tl.tensor, limits: tl.tuple, stream: tl.tuple) -> tl.tuple:
-    heads = repeated(no_bits(), len(limits))
+    heads = repeated(no_bits(), SPECIES)
     bit = no_bits() + 1
-    for _ in range(lattices):
+    for _ in range(tl.where(is_tossed, tape.lattices_in_a_lane, 0)):
         word, stream = next_bits(stream)
         heads = _with_coins(heads, word, limits, bit)
-        bit <<= bits_apart
+        bit <<= tape.bits % BITS
     return heads, stream
 
 
