@@ -80,17 +80,16 @@ class BitStepper:
         if (blocks.bonds == self.tape.length - 1).all():
             self._launch(blocks, legs, records)
             return
-        before = [self._beyond_bond(records.cells, blocks, index) for index in range(len(blocks.sets))]
+        groups = _lattices_by_bond(blocks)
+        before = [self._beyond(bond, records.cells[lattices]) for bond, lattices in groups]
         self._launch(blocks, legs, records)
-        for index, at_start in enumerate(before):
+        for (bond, lattices), at_start in zip(groups, before, strict=True):
             # What crossed the bond has crossed the last one too, or lies between them.
-            gained = self._beyond_bond(records.snapshots, blocks, index) - at_start[:, None]
-            records.crossings[blocks.starts[index] : blocks.starts[index] + len(gained)] += gained
+            records.crossings[lattices] += self._beyond(bond, records.snapshots[lattices]) - at_start[:, None]
 
-    def _beyond_bond(self, cells: torch.Tensor, blocks: BlockArrays, index: int) -> torch.Tensor:
-        """The particles in one block's lattices, between its bond and the last."""
-        lattices = cells[blocks.starts[index] : blocks.starts[index] + blocks.counts[index]]
-        return lattices[..., blocks.bonds[index] + 1 : self.tape.length].count_nonzero(-1)
+    def _beyond(self, bond: int, cells: torch.Tensor) -> torch.Tensor:
+        """The particles between this bond and the last, in cells [..., cells]."""
+        return cells[..., bond + 1 : self.tape.length].sign().sum(-1, dtype=torch.int32)
 
     def _launch(self, blocks: BlockArrays, legs: Legs, records: Records) -> None:
         if devices.runs_on_triton(self._device):
@@ -111,3 +110,11 @@ class BitStepper:
         from .gpu.launch import Launcher
 
         return Launcher(self.tape, self._tables, int(self._seed), self._device)
+
+
+def _lattices_by_bond(blocks: BlockArrays) -> list[tuple[int, slice]]:
+    """Each run of blocks that have one bond, and follow one another in the records."""
+    ends = blocks.starts + blocks.counts
+    goes_on = (blocks.bonds[1:] == blocks.bonds[:-1]) & (blocks.starts[1:] == ends[:-1])
+    runs = np.split(np.arange(len(ends)), np.flatnonzero(~goes_on) + 1)
+    return [(blocks.bonds[run[0]], slice(blocks.starts[run[0]], ends[run[-1]])) for run in runs]
