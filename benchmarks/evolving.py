@@ -1,7 +1,7 @@
 """`evolve`, beside C programs that are each written for one model. Both sides do the same lattices and times."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from time import process_time
 
@@ -99,6 +99,7 @@ def evolving_awkward_shapes():
         yield _row(job, keep_cells=False)
 
     yield _row(_cell_sweep(length=1000, time=2000, lattices=2**10), members=2**7)
+    yield _row(_bit_sliced(time=2000, lattices=2**15), members=2**10)
     yield _row(_random_sequential(length=20, time=500, lattices=2**13), members=2**10)
 
 
@@ -110,6 +111,22 @@ def evolving_on_gpu():
     _check(job, states, theirs)
     hops_per_s = states.mean_crossings.item() * job.lattices * LENGTH / seconds
     yield Row(f"evolve, {job}, GPU", "hops/s", hops_per_s, job.peer, theirs["hops_per_s"], target=2)
+
+    # These have no peer for a GPU, so one core of C does a small part of the job.
+    yield _row_on_gpu(_cell_sweep(length=1000, time=4000, lattices=512), lattices=2**18)
+    for length, lattices in (20, 2560), (1000, 64):
+        yield _row_on_gpu(_random_sequential(length, time=4000, lattices=lattices), lattices=2**17)
+        yield _row_on_gpu(_langmuir(length, time=4000, lattices=lattices), lattices=2**17)
+
+
+def _row_on_gpu(job, lattices):
+    seconds, states = time_median(partial(_evolve, job, lattices, "cuda", keep_cells=False), repeats=3)
+    theirs = time_native(job.peer, *job.arguments)
+    _check(job, states, theirs)
+    work = int(job.model.length) * job.time  # of one lattice
+    name = f"evolve, {replace(job, lattices=lattices)}, GPU"
+    their_rate = job.lattices * work / theirs["seconds"]
+    return Row(name, "cells × time/s", lattices * work / seconds, f"{job.peer}, one core", their_rate)
 
 
 def _row(job, target=None, keep_cells=True, members=1):
