@@ -13,7 +13,9 @@ from ..coins import FIRST_DIGITS
 from ..tables import Tables
 from ..tape import LANES, Tape
 
-_MOST_BYTES_OF_DIGITS = 2**25  # of a team in which each lane has its own
+# The bytes of a team's digits, where each lane has its own.
+_MOST_BYTES = 2**25
+_MOST_BYTES_IN_USE = 2**21  # of the pairs that are not plain. Every step reads them, so they must stay in a cache.
 
 
 class Teams(NamedTuple):
@@ -30,7 +32,7 @@ class Teams(NamedTuple):
         """The blocks of a team are equally wide, make the same steps, and draw as many words for each pair."""
         lanes = -(-blocks.counts // tape.lattices_in_a_lane)
         team_sizes = LANES // lanes
-        if np.count_nonzero(team_sizes > 1) < 2 or LANES * tables.digits[0].nbytes > _MOST_BYTES_OF_DIGITS:
+        if np.count_nonzero(team_sizes > 1) < 2 or not _has_room_for_each_lane(tables):
             return Teams.one_for_each(blocks)
         words_drawn = np.minimum(tables.digit_counts[blocks.sets], FIRST_DIGITS)
         kinds = _kinds_of_rows(np.column_stack([lanes, legs.updates, words_drawn]))
@@ -38,6 +40,12 @@ class Teams(NamedTuple):
         earlier_of_its_kind = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
         starts = np.flatnonzero(earlier_of_its_kind % team_sizes[order] == 0)
         return Teams(order, np.append(starts, len(order)))
+
+
+def _has_room_for_each_lane(tables: Tables) -> bool:
+    is_plain = tables.is_plain.all(0)
+    for_a_pair = LANES * tables.digits[0, 0].nbytes
+    return for_a_pair * len(is_plain) <= _MOST_BYTES and for_a_pair * np.count_nonzero(~is_plain) <= _MOST_BYTES_IN_USE
 
 
 def _kinds_of_rows(table: np.ndarray) -> np.ndarray:
