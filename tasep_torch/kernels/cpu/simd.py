@@ -54,6 +54,17 @@ def keep_apart(_: Any) -> Any:
     return types.none(), emit
 
 
+@intrinsic
+def keep_rolled(_: Any) -> Any:
+    """The loop that calls this is never unrolled. For one of very few turns, the unrolled form costs more to enter."""
+
+    def emit(context: Any, builder: Any, _: Any, values: _Values) -> None:
+        nothing = builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+        nothing.attributes.add("convergent")
+
+    return types.none(), emit
+
+
 @intrinsic(prefer_literal=True)
 def full(_: Any, width: Any, value: Any, dtype: Any) -> Any:
     """`value` in each of `width` lanes. The width must be a constant."""
@@ -107,6 +118,17 @@ def bitcast(_: Any, source: Any, dtype: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(target))
 
     return target(source, dtype), emit
+
+
+@intrinsic
+def as_number(_: Any, vector: Any) -> Any:
+    """The bits of a short vector as one unsigned scalar. On all of Numba's CPUs the first lane is the lowest."""
+    number = types.Integer.from_bitwidth(vector.dtype.bitwidth * vector.width, signed=False)
+
+    def emit(context: Any, builder: Any, _: Any, values: _Values) -> ir.Value:
+        return builder.bitcast(values[0], context.get_value_type(number))
+
+    return number(vector), emit
 
 
 @intrinsic
@@ -168,6 +190,17 @@ def any_lane(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def first_true(_: Any, mask: Any) -> Any:
+    """The number of the first lane in which the mask is true, or the width if there is none."""
+
+    def emit(context: Any, builder: Any, _: Any, values: _Values) -> ir.Value:
+        bits = builder.bitcast(values[0], ir.IntType(mask.width))
+        return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
+
+    return types.uint64(mask), emit
+
+
+@intrinsic
 def first_lane(_: Any, vector: Any) -> Any:
     """As a scalar."""
 
@@ -175,6 +208,19 @@ def first_lane(_: Any, vector: Any) -> Any:
         return builder.extract_element(values[0], LaneIndex(0))
 
     return vector.dtype(vector), emit
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, table: Any, start: Any, width: Any) -> Any:
+    """`table.flat[start : start + width]` for a contiguous table and a constant width, with no check of bounds."""
+    vector = VectorType(table.dtype, width.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, values: _Values) -> ir.Value:
+        data = context.make_array(table)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), context.get_value_type(vector).as_pointer())
+        return builder.load(address, align=1)
+
+    return vector(table, start, width), emit
 
 
 @intrinsic

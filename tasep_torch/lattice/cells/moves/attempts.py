@@ -5,9 +5,13 @@ would block it: a particle and a hole make a hop, a hole and a particle a backwa
 In an arrival the place behind is a reservoir that holds a particle, and in a departure the place ahead is an empty one.
 So an attempt picks a kind of move and a site, and looks up the limit for the *pair* that it finds there.
 
+Most sites under long particles hold no rear. So an attempt on the bonds picks a *tile*: a stretch of sites so short
+that it holds at most one rear. The attempt's site is that rear's, and with none it fails. Where particles have the size
+1, or can hop back, a tile is one site.
+
 Every back end must draw the same words, by this contract. A lattice's attempts in each leg are cut into *bursts*, and
-each burst has a random stream of its own. An attempt draws a word for its kind, one for its site, one to meet the
-limit, and if there are several species, one for the species that would arrive.
+each burst has a random stream of its own. An attempt draws a word for its kind, one for its site or tile, one to meet
+the limit, and if there are several species, one for the species that would arrive.
 """
 
 from typing import NamedTuple
@@ -19,7 +23,8 @@ from ....kernels.cpu.jit import inline
 from ....kernels.cpu.simd import Vector, cast, where
 from ....kernels.cpu.streams import BitStream, next_bits, open_stream
 
-BURST = 32  # attempts
+BURST = 64  # attempts
+WIDEST_TILE = 16  # sites, which a CPU searches in one step
 SWEEPS_BETWEEN_LOOKS = 2  # for the profile. A sweep is as many attempts as there are sites.
 EVERY_BOND = -1  # in place of the bond whose crossings are counted
 
@@ -47,12 +52,22 @@ class Lattice(NamedTuple):
     up_to_attach: Vector
     up_to_exit: Vector
     up_to_detach: Vector
-    slots: Vector  # the choices among the bonds, of which a fast bond has several
+    slots: Vector  # the choices among the tiles, of which a fast one has several
     void_slots: Vector
     void_sites: Vector
     length: Vector  # int32
     reach: Vector  # how far ahead lies the rear that would block a particle
     first_site: Vector  # of the bonds. It is negative where a long particle near the entrance can hop back.
+    last_site: Vector
+    tile: Vector  # the sites in each but the last
+
+
+class Words(NamedTuple):
+    """An attempt's random words, in uint32. Those that meet limits are halved."""
+
+    for_kind: Vector
+    for_choice: Vector
+    for_limit: Vector
 
 
 class Attempt(NamedTuple):
@@ -81,23 +96,36 @@ def open_burst(seed: np.uint64, number: Vector, key: Vector, burst: Vector) -> B
 
 
 @inline
-def draw_attempt(lattice: Lattice, stream: BitStream) -> tuple[Attempt, BitStream]:
+def draw_words(stream: BitStream) -> tuple[Words, BitStream]:
     kind_word, stream = next_bits(stream)
-    site_word, stream = next_bits(stream)
+    choice_word, stream = next_bits(stream)
     limit_word, stream = next_bits(stream)
+    return Words(kind_word >> 1, choice_word, limit_word >> 1), stream
 
-    draw_of_kind = kind_word >> 1
-    is_bond = draw_of_kind >= lattice.up_to_detach
-    kind = where(is_bond, BOND, lattice.length * 0 + DETACH)
-    kind = where(draw_of_kind < lattice.up_to_exit, EXIT, kind)
-    kind = where(draw_of_kind < lattice.up_to_attach, ATTACH, kind)
-    kind = where(draw_of_kind < lattice.up_to_entry, ENTRY, kind)
 
+@inline
+def kind_of(lattice: Lattice, words: Words) -> Vector:
+    kind = where(words.for_kind < lattice.up_to_detach, DETACH, lattice.length * 0 + BOND)
+    kind = where(words.for_kind < lattice.up_to_exit, EXIT, kind)
+    kind = where(words.for_kind < lattice.up_to_attach, ATTACH, kind)
+    return where(words.for_kind < lattice.up_to_entry, ENTRY, kind)
+
+
+@inline
+def attempt_of(lattice: Lattice, kind: Vector, words: Words) -> Attempt:
+    is_bond = kind == BOND
     choices = where(is_bond, lattice.slots, cast(lattice.length, np.uint32))
-    choice = cast(cast(site_word, np.uint64) * cast(choices, np.uint64) >> 32, np.int32)
+    choice = cast(cast(words.for_choice, np.uint64) * cast(choices, np.uint64) >> 32, np.int32)
     choice = where(kind == ENTRY, 0, where(kind == EXIT, lattice.length - 1, choice))
-    is_void = site_word * choices < where(is_bond, lattice.void_slots, lattice.void_sites)
-    return Attempt(kind, choice, where(is_void, NEVER, limit_word >> 1)), stream
+    is_void = words.for_choice * choices < where(is_bond, lattice.void_slots, lattice.void_sites)
+    return Attempt(kind, choice, where(is_void, NEVER, words.for_limit))
+
+
+@inline
+def ends_of_tile(lattice: Lattice, tile: Vector) -> tuple[Vector, Vector]:
+    """Its first site and its last."""
+    first = lattice.first_site + tile * lattice.tile
+    return first, min(first + lattice.tile - 1, lattice.last_site)
 
 
 @inline

@@ -14,6 +14,7 @@ from ...models import Model
 from ..records import REPLICAS, BlockArrays, Legs, Records, for_numba
 from ..stepper import groups_that_fit
 from .attempts import BURST
+from .classes import Classes, bytes_of_classes, classes_of, has_classes
 from .records import Lattices
 from .tables import Schedule, bytes_of_tables, tables_of
 
@@ -40,12 +41,14 @@ class CellMoves:
         return _block_sizes(self._model, members)
 
     def updates_in_unit_time(self, members: np.ndarray) -> np.ndarray:
-        groups = groups_that_fit(members, bytes_of_tables(self._model))
-        return np.concatenate([Schedule(self._model, group).rate for group in groups])
+        return np.concatenate([Schedule(self._model, group).rate for group in self._groups(members)])
 
     def steppers(self, members: np.ndarray) -> Iterator["MoveStepper"]:
-        for group in groups_that_fit(members, bytes_of_tables(self._model)):
+        for group in self._groups(members):
             yield MoveStepper(self._model, group, self._seed, self._device)
+
+    def _groups(self, members: np.ndarray) -> list[np.ndarray]:
+        return groups_that_fit(members, bytes_of_tables(self._model) + bytes_of_classes(self._model))
 
 
 def _block_sizes(model: Model, members: np.ndarray) -> np.ndarray:
@@ -85,8 +88,13 @@ class MoveStepper:
 
         return Launcher(self.tables, self._seed, self._device)
 
+    @cached_property
+    def _classes(self) -> Classes | None:
+        return classes_of(self.tables) if has_classes(self.tables) else None
+
     def _run_on_cpu(self, lattices: Lattices, legs: Legs, records: Records) -> None:
-        from .cpu import LANES, run_lattices
+        from .cpu.legs import run_lattices
+        from .cpu.slate import LANES
 
         count = len(lattices.sets)
         attempts = max(legs.updates.sum() / count, 1)
@@ -94,6 +102,8 @@ class MoveStepper:
         crowds = count < LANES * torch.get_num_threads() or self.tables.lattices.length.max() > _LONGEST_SIDE_BY_SIDE
         side_by_side = bool(len(records.stays) or not (fills_lanes_alone and crowds))
         arrays = for_numba(records)
-        work = partial(run_lattices, self.tables, np.uint64(self._seed), lattices, legs, arrays, side_by_side)
+        seed = np.uint64(self._seed)
+        classes = self._classes if arrays.cells.itemsize == 1 else None
+        work = partial(run_lattices, self.tables, classes, seed, lattices, legs, arrays, side_by_side)
         step = LANES if side_by_side else 1
         run_in_chunks(work, count, attempts * _SECONDS_FOR_AN_ATTEMPT, step=step, rows=len(legs.stops))

@@ -1,6 +1,6 @@
 """The rates of lattices in continuous time, in the form that the kernels read.
 
-Each kind of move is attempted as often as its fastest case needs. So is each bond, since a fast one has more slots.
+Each kind of move is attempted as often as its fastest case needs. So is each tile, since a fast one has more slots.
 A limit is then a move's rate over the rate of its attempts, which is known exactly, however those were rounded.
 """
 
@@ -11,10 +11,10 @@ import numpy as np
 from ...models import Model
 from ..rates import entry_rates, is_ring, reaches, shares_up_to
 from ..records import CERTAIN, to_limits
-from .attempts import ATTACH, BOND, DETACH, ENTRY, EXIT, KINDS, Lattice
+from .attempts import ATTACH, BOND, DETACH, ENTRY, EXIT, KINDS, WIDEST_TILE, Lattice
 
 _WORDS = 2**32
-_SLOTS_OF_A_MEAN_BOND = 4  # at least, with site rates. Rounding up to whole slots then wastes under a fifth of them.
+_SLOTS_OF_A_MEAN_TILE = 4  # at least, with site rates. Rounding up to whole slots then wastes under a fifth of them.
 _ROOM_FOR_ROUNDING = 1 + 16 / CERTAIN  # each kind's share of the attempts is rounded up
 
 
@@ -25,8 +25,7 @@ class Tables(NamedTuple):
         lattices: A `Lattice` of arrays, [sets].
         limits: uint32, [sets, rows, pairs]. There is a row for each kind of move. With site rates, each bond has a row
             of its own, from row `BOND` on.
-        slot_bonds: int32, [sets, slots], counted from the first site. Without site rates it has no slots, and each bond
-            is one.
+        slot_tiles: int32, [sets, slots]. Without site rates it has no slots, and each tile is one.
         mix_limits: uint32, [sets, mixes, species − 1], from which on each later species arrives.
         symbol_bits: How far the symbol behind is shifted.
         has_arrivals: Whether particles enter or attach in any set.
@@ -34,7 +33,7 @@ class Tables(NamedTuple):
 
     lattices: Lattice
     limits: Any
-    slot_bonds: Any
+    slot_tiles: Any
     mix_limits: Any
     symbol_bits: int
     is_ring: bool
@@ -48,7 +47,8 @@ class Schedule:
         rate: The attempts in a unit of time.
         lattices: A `Lattice` of arrays.
         rates_of_kinds: [members, KINDS], the attempts that are not void, at one site or in one slot.
-        slot_counts: [members, bonds], or with one column that stands for all the bonds.
+        slot_counts: [members, tiles], or with one column that stands for all the tiles.
+        tile_of_bond: [members, bonds], or with one such column.
     """
 
     def __init__(self, model: Model, members: np.ndarray) -> None:
@@ -57,11 +57,17 @@ class Schedule:
         reach = reaches(model, members)
         first_site = np.where(moves.back.any(1) & (not is_ring(model)), 1 - reach, 0)
         bonds = length if is_ring(model) else length - 1 - first_site
+        last_site = first_site + np.maximum(bonds, 1) - 1  # a lane of one site gets a bond on which nothing happens
+        tile = np.where(moves.back.any(1), 1, np.minimum(reach, WIDEST_TILE))
+        tiles = (last_site - first_site) // tile + 1
 
         self.hop_rates = _hop_rates_on_bonds(model, members, first_site, bonds)
         self.exit_rates = model.last_hop_rates(members) * (not is_ring(model))
         fastest = np.maximum(self.hop_rates.max(1), np.maximum(moves.back.max(1), moves.overtake.max((1, 2)))[:, None])
-        slot_rate, self.slot_counts, slots = _slots_of(fastest, bonds, model.has_site_rates)
+        self.tile_of_bond = np.arange(fastest.shape[1]) // tile[:, None]
+        fastest_in_tile = np.zeros_like(fastest)
+        np.maximum.at(fastest_in_tile, (np.arange(len(members))[:, None], self.tile_of_bond), fastest)
+        slot_rate, self.slot_counts, slots = _slots_of(fastest_in_tile, tiles, model.has_site_rates)
 
         needed = np.empty((len(members), KINDS))
         needed[:, ENTRY] = entry_rates(model, members)
@@ -76,7 +82,7 @@ class Schedule:
         self.rates_of_kinds = self.rate[:, None] * widths / CERTAIN * chances
 
         unsigned = np.array([*widths.cumsum(1).T[:BOND], slots, _WORDS % slots, _WORDS % length], np.uint32)
-        self.lattices = Lattice(*unsigned, *np.array([length, reach, first_site], np.int32))
+        self.lattices = Lattice(*unsigned, *np.array([length, reach, first_site, last_site, tile], np.int32))
 
 
 def _hop_rates_on_bonds(model: Model, members: np.ndarray, first_site: np.ndarray, bonds: np.ndarray) -> np.ndarray:
@@ -88,20 +94,16 @@ def _hop_rates_on_bonds(model: Model, members: np.ndarray, first_site: np.ndarra
 
 
 def _slots_of(
-    fastest: np.ndarray, bonds: np.ndarray, has_site_rates: bool
+    fastest: np.ndarray, tiles: np.ndarray, has_site_rates: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rate of a slot, each bond's slots, and their number, from each bond's fastest move.
-
-    A lane of one site has no bond, and gets one slot in which nothing happens.
-    """
-    bonds = np.maximum(bonds, 1)
+    """The rate of a slot, each tile's slots, and their number, from each tile's fastest move."""
     top = np.where(fastest.any(1), fastest.max(1), np.finfo(np.float32).tiny)
     if not has_site_rates:
-        return top, np.ones_like(fastest, int), bonds
-    is_bond = np.arange(fastest.shape[1]) < bonds[:, None]
-    shares_of_top = np.where(is_bond, np.maximum(fastest / top[:, None], 1 / _WORDS), 0)
+        return top, np.ones_like(fastest, int), tiles
+    is_tile = np.arange(fastest.shape[1]) < tiles[:, None]
+    shares_of_top = np.where(is_tile, np.maximum(fastest / top[:, None], 1 / _WORDS), 0)
     # A running sum, since NumPy's own adds in an order that depends on the longest member.
-    slots_of_top = np.ceil(_SLOTS_OF_A_MEAN_BOND * bonds / shares_of_top.cumsum(1)[:, -1].clip(min=1))
+    slots_of_top = np.ceil(_SLOTS_OF_A_MEAN_TILE * tiles / shares_of_top.cumsum(1)[:, -1].clip(min=1))
     counts = np.ceil(shares_of_top * slots_of_top[:, None]).astype(int)
     return top / slots_of_top, counts, counts.sum(1)
 
@@ -132,7 +134,7 @@ def tables_of(model: Model, members: np.ndarray, schedule: Schedule) -> Tables:
         limits=to_limits(_chances_of_pairs(model, members, schedule)).reshape(
             len(members), -1, 4 ** symbol_bits_of(model)
         ),
-        slot_bonds=_slot_bonds(schedule) if model.has_site_rates else np.empty((len(members), 0), np.int32),
+        slot_tiles=_slot_tiles(schedule) if model.has_site_rates else np.empty((len(members), 0), np.int32),
         mix_limits=to_limits(shares_up_to(model, members)[..., :-1]),
         symbol_bits=symbol_bits_of(model),
         is_ring=is_ring(model),
@@ -156,14 +158,15 @@ def _chances_of_pairs(model: Model, members: np.ndarray, schedule: Schedule) -> 
     rates[:, BOND:, particle, particle] = moves.overtake[:, None]
 
     of_kinds = schedule.rates_of_kinds
-    attempts = np.concatenate([of_kinds[:, :BOND], of_kinds[:, BOND:] * schedule.slot_counts], 1)
+    slots_on_bonds = np.take_along_axis(schedule.slot_counts, schedule.tile_of_bond, 1)
+    attempts = np.concatenate([of_kinds[:, :BOND], of_kinds[:, BOND:] * slots_on_bonds], 1)
     return rates / np.where(attempts > 0, attempts, np.inf)[..., None, None]
 
 
-def _slot_bonds(schedule: Schedule) -> np.ndarray:
-    members, bonds = schedule.slot_counts.shape
+def _slot_tiles(schedule: Schedule) -> np.ndarray:
+    members, tiles = schedule.slot_counts.shape
     slots = schedule.lattices.slots
     table = np.zeros((members, slots.max()), np.int32)
     is_slot = np.arange(slots.max()) < slots[:, None]
-    table[is_slot] = np.tile(np.arange(bonds), members).repeat(schedule.slot_counts.ravel())
+    table[is_slot] = np.tile(np.arange(tiles), members).repeat(schedule.slot_counts.ravel())
     return table

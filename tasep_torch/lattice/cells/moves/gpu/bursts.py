@@ -11,7 +11,7 @@ from .....kernels.gpu.translate import to_triton
 from .. import attempts
 from ..attempts import Lattice
 from ..records import Lattices
-from .road import BOND, EXIT, Move, Options, Road, exchange
+from .road import BOND, EXIT, Move, Options, Road, exchange, rear_in_tile
 from .tallies import Tallies, count_flow, count_move, count_stays, own_tallies
 
 WARP = tl.constexpr(launch.WARP)
@@ -19,8 +19,11 @@ BURST = tl.constexpr(attempts.BURST)
 EVERY_BOND = tl.constexpr(attempts.EVERY_BOND)
 SWEEPS_BETWEEN_LOOKS = tl.constexpr(attempts.SWEEPS_BETWEEN_LOOKS)
 
+attempt_of = to_triton(attempts.attempt_of)
 crossing_of = to_triton(attempts.crossing_of)
-draw_attempt = to_triton(attempts.draw_attempt)
+draw_words = to_triton(attempts.draw_words)
+ends_of_tile = to_triton(attempts.ends_of_tile)
+kind_of = to_triton(attempts.kind_of)
 open_burst = to_triton(attempts.open_burst, open_stream=open_stream)
 site_ahead = to_triton(attempts.site_ahead)
 
@@ -31,7 +34,7 @@ class DeviceTables(NamedTuple):
     """The arrays of `Tables`. Inside a kernel, each thread points to those of its set and the mix."""
 
     limits: Any
-    slot_bonds: Any
+    slot_tiles: Any
     mix_limits: Any
 
 
@@ -79,7 +82,7 @@ def run_bursts(
     road = Road(cells + position * width, lattice.length, lattice.reach)
     tables = DeviceTables(
         limits=tables.limits + (own_set * rows << 2 * OPTIONS.symbol_bits),
-        slot_bonds=tables.slot_bonds + own_set * slots,
+        slot_tiles=tables.slot_tiles + own_set * slots,
         mix_limits=tables.mix_limits + (own_set * mixes + mix) * (species - 1),
     )
     own = own_tallies(tallies, position, species, sites, OPTIONS)
@@ -98,7 +101,7 @@ def run_bursts(
         in_burst = tl.zeros([WARP], tl.int32)
         for made in range(tl.max(wanted)):
             is_wanted = made < wanted
-            move, stream = _draw_move(lattice, tables, species, stream, OPTIONS)
+            move, stream = _draw_move(lattice, road, tables, species, stream, OPTIONS)
             pair = exchange(road, move, is_wanted, OPTIONS)
             crossing = crossing_of(move.kind, move.behind, move.ahead, lattice.length, pair, symbol_bits)
             in_burst += tl.where((crossing.bond == counted_bond) | (counted_bond == EVERY_BOND), crossing.sign, 0)
@@ -127,21 +130,26 @@ def _load_lattice(by_set: Lattice, own_set: tl.tensor) -> Lattice:
         length=tl.load(by_set.length + own_set),
         reach=tl.load(by_set.reach + own_set),
         first_site=tl.load(by_set.first_site + own_set),
+        last_site=tl.load(by_set.last_site + own_set),
+        tile=tl.load(by_set.tile + own_set),
     )
 
 
 @triton.jit
 def _draw_move(
-    lattice: Lattice, tables: DeviceTables, species: tl.tensor, stream: tl.tuple, OPTIONS: Options
+    lattice: Lattice, road: Road, tables: DeviceTables, species: tl.tensor, stream: tl.tuple, OPTIONS: Options
 ) -> tl.tuple:
-    attempt, stream = draw_attempt(lattice, stream)
+    words, stream = draw_words(stream)
+    attempt = attempt_of(lattice, kind_of(lattice, words), words)
     is_bond = attempt.kind == BOND
-    bond = attempt.choice
+    tile = attempt.choice
+    if OPTIONS.has_slots:
+        tile = tl.load(tables.slot_tiles + attempt.choice, is_bond, 0)
+    first, last = ends_of_tile(lattice, tile)
+    site = tl.where(is_bond, rear_in_tile(road, first, last, is_bond, OPTIONS), attempt.choice)
     row = attempt.kind
     if OPTIONS.has_slots:
-        bond = tl.load(tables.slot_bonds + attempt.choice, is_bond, 0)
-        row += bond
-    site = tl.where(is_bond, bond + lattice.first_site, attempt.choice)
+        row += tl.where(is_bond, site - lattice.first_site, 0)
     ahead = tl.where(is_bond, site_ahead(lattice, site, OPTIONS.is_ring), site)
 
     arriving = tl.full([WARP], 1, tl.int32)

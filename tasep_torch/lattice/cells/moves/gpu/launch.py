@@ -17,7 +17,7 @@ from .road import Options
 from .tallies import Tallies
 
 # Rough figures, which only set the length of a launch.
-_SECONDS_FOR_A_BURST = 3e-5
+_SECONDS_FOR_A_BURST = 6e-5
 _LATTICES_AT_ONCE = 2**16
 
 
@@ -27,12 +27,12 @@ class Launcher:
     def __init__(self, tables: Tables, seed: int, device: torch.device) -> None:
         self._on_host = tables
         self._by_set = for_triton(tables.lattices, device)
-        self._tables = for_triton(DeviceTables(tables.limits, tables.slot_bonds, tables.mix_limits), device)
+        self._tables = for_triton(DeviceTables(tables.limits, tables.slot_tiles, tables.mix_limits), device)
         self._seed = seed
         self._device = device
 
     def launch_lattices(self, lattices: Lattices, legs: Legs, records: Records) -> None:
-        """Gives the integers of `cpu.run_lattices`, and has the same needs for tallies."""
+        """Gives the integers of `cpu.legs.run_lattices`, and has the same needs for tallies."""
         count = len(lattices.sets)
         attempts = legs.updates.T
         bursts = (attempts + (BURST - 1)) // BURST
@@ -72,7 +72,7 @@ class Launcher:
             count=count,
             width=records.cells.stride(0),
             rows=self._tables.limits.shape[1],
-            slots=self._tables.slot_bonds.shape[1],
+            slots=self._tables.slot_tiles.shape[1],
             mixes=mixes,
             species=later_species + 1,
             sites=records.stays.shape[2],
@@ -85,7 +85,8 @@ class Launcher:
         return Options(
             symbol_bits=tl.constexpr(tables.symbol_bits),
             is_ring=tl.constexpr(tables.is_ring),
-            has_slots=tl.constexpr(tables.slot_bonds.size > 0),
+            has_slots=tl.constexpr(tables.slot_tiles.size > 0),
             has_long_particles=tl.constexpr(bool(tables.lattices.reach.max() > 1)),
+            widest_tile=tl.constexpr(int(tables.lattices.tile.max())),
             has_tallies=tl.constexpr(len(records.stays) > 0),
         )

@@ -18,6 +18,7 @@ class Options(NamedTuple):
     is_ring: tl.constexpr
     has_slots: tl.constexpr
     has_long_particles: tl.constexpr
+    widest_tile: tl.constexpr
     has_tallies: tl.constexpr
 
 
@@ -65,6 +66,16 @@ def exchange(road: Road, move: Move, is_wanted: tl.tensor, OPTIONS: Options) -> 
 def symbol_at(road: Road, site: tl.tensor, is_wanted: tl.tensor) -> tl.tensor:
     """Past the ends of a lane lie empty cells."""
     return tl.load(road.cells + site, is_wanted & (site >= 0) & (site < road.length), 0).to(tl.int32)
+
+
+@triton.jit
+def rear_in_tile(road: Road, first: tl.tensor, last: tl.tensor, is_wanted: tl.tensor, OPTIONS: Options) -> tl.tensor:
+    """Its site, or the tile's last site if there is none."""
+    found = last
+    for offset in tl.static_range(OPTIONS.widest_tile - 1):
+        site = first + offset
+        found = tl.where(tl.load(road.cells + site, is_wanted & (site < last), 0) != 0, site, found)
+    return found
 
 
 @triton.jit
