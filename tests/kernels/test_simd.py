@@ -114,3 +114,12 @@ def test_values_move_between_lanes_and_arrays():
     np.testing.assert_array_equal(rows, [expected, expected[::-1], np.full(WIDTH, expected[0])])
     np.testing.assert_array_equal(scattered.ravel(), np.where(np.isin(np.arange(16), places), FLOATS.ravel(), 0))
     assert found == (True, False)
+
+
+def test_neighbouring_elements_are_read_at_any_start():
+    @numba.njit
+    def results(cells, start):
+        return simd.first_true(simd.load(cells, start, WIDTH) != 0), simd.as_number(simd.load(cells, start, 2))
+
+    cells = np.array([-1, 2] + [0] * 9 + [3, 0, 0], np.int8)
+    assert [results(cells, start) for start in (0, 1, 3, 5)] == [(0, 0x02FF), (0, 2), (WIDTH, 0), (6, 0)]
