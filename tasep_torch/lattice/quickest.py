@@ -6,7 +6,6 @@ device. The costs are rough times on one CPU core, of which only the ratios matt
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from .cells.bits.coins import DIGITS, FIRST_DIGITS
 from .cells.bits.tape import BITS
 from .cells.rates import reaches
 from .cells.records import to_limits
-from .cells.stationary.groups import CellMeasurer
+from .cells.stationary.groups import BitsPlan, CellMeasurer
 from .engine import Engine, Goal
 from .models import TASEP, Model
 
@@ -35,6 +34,7 @@ _ROWS_OF_BURN_IN_FOR_A_SITE = 4
 _SHARE_OF_REPLICAS_IN_THE_PROOF = 0.4
 _MEASURED_FOR_A_ROW_OF_BURN_IN = 0.7
 _VARIANCE_OVER_CURRENT = 0.2
+_VARIANCE_LEFT_BY_CONTROLS = 0.5
 
 # Last passage looks out for rare events, and times each particle exactly, so it keeps lanes near such edges.
 _MOST_NEARLY_CERTAIN = 0.95
@@ -42,14 +42,6 @@ _RAREST_SPECIES = 0.01
 _ROOM_BELOW_MOST_ROWS = 100
 # Of the current, in a run that is only for the headways and the correlations.
 _PRECISION_BESIDE_PAIRS = 0.05
-
-
-class _BitsChoice(NamedTuple):
-    """Each is [members]."""
-
-    is_quicker: np.ndarray
-    bits: np.ndarray  # as in a `Tape`
-    steps: np.ndarray  # a guess of how many the precision will take
 
 
 class QuickestEngine:
@@ -79,15 +71,12 @@ class QuickestEngine:
             yield group, averages
 
     def _measure_forward(self, members: np.ndarray, goal: Goal, bar: Bar) -> Iterator[tuple[np.ndarray, Averages]]:
-        choice = _choose_bits(self._model, members, goal)
-        by_bits = choice.is_quicker
+        by_bits, plan = _choose_bits(self._model, members, goal)
         if not by_bits.all():
             yield from self._last_passage.measure(members[~by_bits], goal, bar)
         if by_bits.any():
             forgetting = self._last_passage.forgetting(members[by_bits], goal, bar)
-            yield from self._cells.measure_after(
-                members[by_bits], forgetting, choice.bits[by_bits], choice.steps[by_bits], goal, bar
-            )
+            yield from self._cells.measure_after(members[by_bits], forgetting, plan.take(by_bits), goal, bar)
 
     def _add_pairs(self, members: np.ndarray, averages: Averages, goal: Goal, bar: Bar) -> None:
         """They need snapshots, and so a run of their own. The other averages stay as they would be without them."""
@@ -113,10 +102,11 @@ def _without_extras(goal: Goal) -> Goal:
     return replace(goal, largest_errors=kept, extras=())
 
 
-def _choose_bits(model: Model, members: np.ndarray, goal: Goal) -> _BitsChoice:
-    """The cell bits serve lanes in parallel time, after last passage has proved their burn-in."""
+def _choose_bits(model: Model, members: np.ndarray, goal: Goal) -> tuple[np.ndarray, BitsPlan]:
+    """Which members the cell bits would measure sooner, and how. They serve lanes whose burn-in has been proved."""
+    none = np.zeros(len(members), bool), BitsPlan(*np.zeros((3, len(members)), int))
     if not isinstance(model, TASEP) or model.continuous or goal.burn_in is not None:
-        return _BitsChoice(np.zeros(len(members), bool), members, members)
+        return none
     length = model.flat("length", members)
     burn_in = _ROWS_OF_BURN_IN_FOR_A_SITE * length
     fewest_rows = _MEASURED_FOR_A_ROW_OF_BURN_IN * burn_in
@@ -124,18 +114,19 @@ def _choose_bits(model: Model, members: np.ndarray, goal: Goal) -> _BitsChoice:
     for_a_row = _FOR_A_HOP * (length + _HOPS_FOR_A_ROWS_START)
     by_last_passage = for_a_row * (burn_in + np.maximum(rows, fewest_rows))
     if by_last_passage.max() < _LEAST_SAVING:
-        return _BitsChoice(np.zeros(len(members), bool), members, members)
+        return none
 
-    # [members, each choice of bits]
-    bits = 2 ** np.arange(BITS.bit_length())
+    # [members, each choice]
+    bits, blocks = (choices.ravel() for choices in np.meshgrid(2 ** np.arange(BITS.bit_length()), [1, 2]))
+    rows_of_each = rows * bits / BITS / blocks * np.where(blocks > 1, _VARIANCE_LEFT_BY_CONTROLS, 1)
     steps_in_a_row = 1 / _rough_current(model, members)[:, None]
-    steps = steps_in_a_row * np.maximum(rows * bits / BITS, fewest_rows[:, None])
-    stepping = _cost_of_a_step(model, members, bits) * (steps_in_a_row * burn_in[:, None] + steps)
+    steps = steps_in_a_row * np.maximum(rows_of_each, fewest_rows[:, None])
+    stepping = blocks * _cost_of_a_step(model, members, bits) * (steps_in_a_row * burn_in[:, None] + steps)
     best = stepping.argmin(1)
     by_bits = stepping.min(1) + _SHARE_OF_REPLICAS_IN_THE_PROOF * for_a_row * burn_in
     has_room = _ROOM_BELOW_MOST_ROWS * (burn_in + rows / BITS) <= goal.most_rows
     is_quicker = (by_last_passage - by_bits >= _LEAST_SAVING) & has_room & _is_far_from_edges(model, members)
-    return _BitsChoice(is_quicker, bits[best], steps[np.arange(len(members)), best])
+    return is_quicker, BitsPlan(bits[best], blocks[best], steps[np.arange(len(members)), best])
 
 
 def _cost_of_a_step(model: TASEP, members: np.ndarray, bits: np.ndarray) -> np.ndarray:

@@ -16,6 +16,10 @@ VARIANCE_PRECISION = 0.3
 _STOPPING_FACTOR = 1.02
 # As a share of the burn-in, so that the measured rows outlast the correlations.
 _SHORTEST_MEASUREMENT = 0.5
+# An error falls as the square root of the rows, and on a ring at first as their power 2/3. Until the rows that this
+# foretells, the current is not worked out again.
+_SOONEST_POWER = 1.5
+_FURTHEST_SIGHT = 8  # times the rows so far
 
 
 @torch.inference_mode()  # which saves a tenth of the time of a small job
@@ -48,6 +52,7 @@ class _Run:
         self._wants_variance = wants_variance
         self._rows_in_epochs = 0
         self._scales = np.zeros(len(averages.rows))
+        self._foretold_rows = np.zeros(len(averages.rows))
 
     def advance_one_epoch(self) -> None:
         ensemble = self._ensemble
@@ -80,13 +85,16 @@ class _Run:
             of_current = [self._record_current, self._record_fluctuations]
         else:
             of_current = [self._record_current]
-        return [self._is_long_enough, *of_current, ensemble.is_settled, self._record_profiles]
+        return [self._may_be_precise, self._can_judge, *of_current, ensemble.is_settled, self._record_profiles]
 
     def _correlation_rows(self, sets: np.ndarray) -> np.ndarray:
         """The rows that correlations last, judged by how long the start took to forget."""
         return self._ensemble.burn_in_rows[sets] / CORRELATION_TIMES_IN_A_BURN_IN
 
-    def _is_long_enough(self, sets: np.ndarray) -> np.ndarray:
+    def _may_be_precise(self, sets: np.ndarray) -> np.ndarray:
+        return self._ensemble.measured_rows[sets] >= self._foretold_rows[sets]
+
+    def _can_judge(self, sets: np.ndarray) -> np.ndarray:
         """Whether their errors can be believed."""
         ensemble = self._ensemble
         needed = np.maximum(ensemble.fewest_rows[sets], _SHORTEST_MEASUREMENT * ensemble.burn_in_rows[sets])
@@ -101,7 +109,14 @@ class _Run:
             currents["current"] = currents["current"]._replace(error=currents["current"].error * _STOPPING_FACTOR)
         self._averages.put_estimates(sets, currents)
         self._scales[sets] = scale_of(currents)
-        return _are_precise(currents, self._goal.precision) | ensemble.is_quenched
+        if ensemble.is_quenched:
+            return np.ones(len(sets), bool)
+        excess = _error_over_goal(currents, self._goal.precision)
+        if not ensemble.has_few_replicas:
+            self._foretold_rows[sets] = ensemble.measured_rows[sets] * np.minimum(
+                excess**_SOONEST_POWER, _FURTHEST_SIGHT
+            )
+        return excess <= 1
 
     def _record_fluctuations(self, sets: np.ndarray) -> np.ndarray:
         """What batch means say of the current's error and variance. Tells which sets are precise enough."""
@@ -139,17 +154,19 @@ class _Run:
         rows = self._goal.most_rows
         if self._is_burning_in():
             return not_forgotten(rows)
-        if not self._is_long_enough(self._ensemble.sets).all():
+        if not self._can_judge(self._ensemble.sets).all():
             return RuntimeError(f"{rows:,} rows were too few to judge the errors after the burn-in; raise most_rows.")
         return RuntimeError(
             f"{rows:,} rows did not reach the precision that was asked for; loosen it, or raise most_rows."
         )
 
 
-def _are_precise(currents: Estimates, precision: float) -> np.ndarray:
-    scale = scale_of(currents)
-    is_precise = currents["current"].error <= precision * scale
+def _error_over_goal(currents: Estimates, precision: float) -> np.ndarray:
+    """[sets], for the least precise of the currents."""
+    scale = scale_of(currents).clip(min=np.finfo(np.float32).tiny)
+    relative_error = currents["current"].error / scale
     if "species_current" in currents:
         by_species = currents["species_current"]
-        is_precise &= by_species.error.max(1) <= precision * np.maximum(scale, np.abs(by_species.value).sum(1))
-    return is_precise
+        of_species = by_species.error.max(1) / np.maximum(scale, np.abs(by_species.value).sum(1))
+        relative_error = np.maximum(relative_error, of_species)
+    return relative_error / precision

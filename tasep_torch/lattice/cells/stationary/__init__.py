@@ -4,6 +4,7 @@
 
 - `agreement` ends the burn-in when the two halves can no longer be told apart.
 - `meters` says how each engine counts its rows and its moves.
-- `averaging` turns the tallies into averages, and `controls` takes known noise out of the currents.
+- `averaging` turns the tallies into averages, and `controls` takes known noise out of the currents. For the cell
+  bits, `luck` finds that noise.
 - `pairs` adds up headways and correlations from snapshots.
 """

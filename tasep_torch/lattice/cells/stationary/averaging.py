@@ -13,7 +13,7 @@ from ...models import Model
 from ...ordered_sums import ordered_sum
 from ..rates import is_ring, reaches
 from .controls import controlled_ratio
-from .meters import Flow, Meter
+from .meters import Flow, Meter, residence_of
 from .starts import is_homogeneous, keeps_its_particles
 
 _MISSED_LOOKS = 3  # with so many expected, one run in twenty sees none
@@ -23,15 +23,15 @@ _MISSED_LOOKS = 3  # with so many expected, one run in twenty sees none
 class Tallies:
     """What some sets have seen since burn-in.
 
-    A replica is one lattice, or in the cell bits the lattices of one lane.
+    A replica is one lattice, or several whose tallies have been added up.
 
     Attributes:
         sets: Among the meter's.
-        rows: [sets], that were measured.
+        rows: [sets], that the lattices of one replica have measured together.
         stays: int64, [sets, replicas, species + 1, sites], as in `Records`.
-        moves: int64, [sets, lattices, kinds].
+        moves: int64, [sets, replicas, kinds].
         flows: int64, [sets, replicas, sites], or None.
-        weights: [sets, lattices], of rings that drew their species, and else None.
+        weights: [sets, replicas], of rings that drew their species, and else None.
     """
 
     model: Model
@@ -49,28 +49,18 @@ class Tallies:
 
     @cached_property
     def flow(self) -> Flow:
-        return self.meter.flow(self.sets, self.moves, self._residence, self.rows)
+        return self.meter.flow(self.sets, self.moves, self.stays, self.rows)
 
     @cached_property
     def _durations(self) -> torch.Tensor:
-        """[sets, lattices]"""
+        """[sets, replicas]"""
         return self._on_device(self.rows * self.meter.time_in_a_row[self.sets])[:, None].expand(self.moves.shape[:2])
-
-    @cached_property
-    def _residence(self) -> torch.Tensor:
-        """[sets, replicas, species], the time that particles spent on the lattices."""
-        between_looks = self.meter.time_in_a_row[self.sets] / self.meter.looks_in_a_row[self.sets]
-        return self.stays[:, :, :-1].sum(3) * self._on_device(between_looks)[:, None, None]
 
     def _on_device(self, values: np.ndarray) -> torch.Tensor:
         return from_host(values, self.moves.device)
 
-    def _by_replica(self, values: torch.Tensor) -> torch.Tensor:
-        """Add up [sets, lattices, ...] as [sets, replicas, ...]."""
-        return ordered_sum(values.unflatten(1, (self.stays.shape[1], -1)), 2)
-
     def _per_time(self, amounts: torch.Tensor) -> Estimate:
-        """For amounts [sets, lattices, ...]."""
+        """For amounts [sets, replicas, ...]."""
         if self.weights is not None:
             return mean(amounts / with_dimensions(self._durations, amounts.ndim), self.weights)
         return controlled_ratio(amounts, self._durations, self.flow.excesses)
@@ -87,10 +77,10 @@ class Tallies:
         """With the travel times."""
         species = self.model.species_count
         _, replicas, _, sites = self.stays.shape
-        looks = self.rows * self.meter.looks_in_a_row[self.sets] * (self.moves.shape[1] // replicas)
+        looks = self.rows * self.meter.looks_in_a_row[self.sets]
         total = [self.stays[:, :, :species].sum(2, keepdim=True)] if species > 1 else []
         stays = torch.cat([self.stays[:, :, :species], *total, self.stays[:, :, species:]], 2)
-        weights = torch.ones_like(self._durations[:, :replicas]) if self.weights is None else self.weights
+        weights = torch.ones_like(self._durations) if self.weights is None else self.weights
         shares = mean(self._over_sites(stays), weights).scaled(1 / looks[:, None, None])
         missed = _MISSED_LOOKS / (looks * replicas)[:, None, None] * self._can_vary(stays.shape[2], sites)
         shares = shares._replace(error=np.hypot(shares.error, missed))
@@ -124,9 +114,9 @@ class Tallies:
 
     def _travel_times(self) -> Estimates:
         """By Little's law: the time that particles spent on the lattices, over how many came or made a lap."""
-        passages = _with_total(self._by_replica(self.flow.by_species if is_ring(self.model) else self.flow.arrivals))
+        passages = _with_total(self.flow.by_species if is_ring(self.model) else self.flow.arrivals)
         with np.errstate(divide="ignore", invalid="ignore"):  # a species may never come, or never get round
-            times = ratio(_with_total(self._residence), passages)
+            times = ratio(_with_total(residence_of(self.meter, self.sets, self.stays)), passages)
         delay = 0 if is_ring(self.model) else self.meter.exit_delay
         times = times._replace(value=times.value + delay, error=np.abs(times.error))
         return {"travel_time": times.take(np.s_[:, -1]), "species_travel_time": times.take(np.s_[:, :-1])}
@@ -151,5 +141,5 @@ def lap_times(model: Model, members: np.ndarray, currents: Estimates) -> Estimat
 
 
 def _with_total(by_species: torch.Tensor) -> torch.Tensor:
-    """[sets, lattices, species + 1]"""
+    """[sets, replicas, species + 1]"""
     return torch.cat([by_species, ordered_sum(by_species, 2)[..., None]], 2)

@@ -9,33 +9,31 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from ...estimates import Estimate, ratio, with_dimensions
+from ...estimates import Estimate, ratio
 from ...ordered_sums import ordered_mean, ordered_sum
+from ..records import CERTAIN
 
 # In each replica. A regression on rarer events would follow a few of them, or none.
 FEWEST_EVENTS = 30
 
 
 def controlled_ratio(amounts: torch.Tensor, durations: torch.Tensor, excesses: Sequence[torch.Tensor]) -> Estimate:
-    """Of amounts [sets, replicas, ...], over equal durations. An excess is [sets, replicas], and 0 where unused."""
+    """Of amounts [sets, replicas, columns], in equal durations. An excess is [sets, replicas], and 0 where unused."""
     replicas = amounts.shape[1]
-    later = list(excesses)
-    used = np.zeros(len(amounts))
-    while later:
-        excess = later.pop()
+    columns = torch.cat([amounts, *(excess[..., None] for excess in excesses)], 2)
+    used = np.zeros((len(amounts), 1))
+    for _ in excesses:  # each is taken out of the amounts and of the other excesses, which is Gram and Schmidt's way
+        excess = columns[..., -1:]
         centred = excess - ordered_mean(excess, 1)[:, None]
-        squares = ordered_sum(centred * centred, 1)[:, None]
-        leverage = centred / torch.where(squares > 0, squares, 1)
-        amounts = _without(amounts, excess, leverage)
-        later = [_without(other, excess, leverage) for other in later]
-        used += (squares[:, 0] > 0).cpu().numpy()
-    estimate = ratio(amounts, with_dimensions(durations, amounts.ndim))
+        deviations = columns - columns[:, :1]  # so that equal replicas have a slope of exactly 0
+        products = ordered_sum(deviations * centred, 1)
+        squares = products[:, -1:]
+        slopes = products[:, :-1] / torch.where(squares > 0, squares, torch.inf)
+        columns = columns[..., :-1] - slopes[:, None] * excess
+        used += (squares > 0).cpu().numpy()
+    estimate = ratio(columns, durations[..., None])
     # Each slope takes a degree of freedom from the scatter, and its own error adds to that of the mean.
     widening = np.sqrt((replicas - 1) / (replicas - 1 - used) * (replicas - 2) / (replicas - 2 - used))
-    return estimate._replace(error=estimate.error * with_dimensions(widening, estimate.error.ndim))
-
-
-def _without(values: torch.Tensor, excess: torch.Tensor, leverage: torch.Tensor) -> torch.Tensor:
-    deviations = values - values[:, :1]  # so that equal replicas have a slope of exactly 0
-    slope = ordered_sum(deviations * with_dimensions(leverage, values.ndim), 1)
-    return values - slope[:, None] * with_dimensions(excess, values.ndim)
+    # Where a lane holds one particle at a time, the excesses explain all the noise, and only the rounding is left.
+    rounding = np.abs(estimate.value) / CERTAIN * (used > 0)
+    return estimate._replace(error=np.hypot(estimate.error * widening, rounding))

@@ -76,15 +76,17 @@ class CellEnsemble:
         self.burn_in_rows = np.full(sets, np.inf if start.burn_in is None else start.burn_in, float)
         self.measured_rows = np.zeros(sets)
         self.is_quenched = start.weights is not None
-        self.has_few_replicas = lattices == REPLICAS
-        self.batch_means = BatchMeans(sets, lattices, _PERIOD, self.is_quenched, device)
+        self._in_a_lane = meter.block_size // REPLICAS  # lattices, which share their tallies of stays
+        lanes = lattices // self._in_a_lane
+        self.has_few_replicas = lanes == REPLICAS
+        self.batch_means = BatchMeans(sets, lanes, _PERIOD, self.is_quenched, device)
         self._model = model
         self._meter = meter
         self._start = start
         self._members = members
         self._is_homogeneous = is_homogeneous(model, members)
         self._soonest_agreement = soonest_agreement
-        self._in_a_draw = 2 if self.is_quenched else 1  # lattices
+        self._in_a_draw = 2 if self.is_quenched else 1  # lanes
         self._runs = 0
 
         def counts(*shape: int) -> torch.Tensor:
@@ -92,7 +94,7 @@ class CellEnsemble:
 
         blocks = lattices // meter.block_size
         self._cells = start.cells
-        self._crossings = counts(lattices)  # since the start
+        self._crossings = counts(lanes)  # since the start
         self._stays = counts(blocks, model.species_count + 1, length, REPLICAS)
         self._moves = counts(lattices, meter.kinds)
         self._flows = counts(blocks if "current_profile" in extras else 0, length, REPLICAS)
@@ -131,7 +133,7 @@ class CellEnsemble:
         return max(1 << int(math.log2(max(_CELLS_IN_SNAPSHOTS / self._cells[0].numel(), 1))), _PERIOD)
 
     def _run(self, leg_rows: np.ndarray, is_measured: bool) -> torch.Tensor:
-        """Gives the crossings since the start at the end of each leg, [sets, lattices, legs]."""
+        """Gives the crossings since the start at the end of each leg, [sets, lanes, legs]."""
         sets, lattices, _ = self._cells.shape
         pairs = self._pairs if is_measured else None
         records = Records.of(self._cells.flatten(0, 1), len(leg_rows), keeps_cells=pairs is not None)
@@ -146,7 +148,7 @@ class CellEnsemble:
 
         if pairs is not None:
             pairs.add(records.snapshots.unflatten(0, (sets, lattices)))
-        crossings = records.crossings.view(sets, lattices, -1) + self._crossings[..., None]
+        crossings = self._by_lane(records.crossings.view(sets, lattices, -1)) + self._crossings[..., None]
         self._crossings = crossings[..., -1]
         return crossings
 
@@ -204,11 +206,11 @@ class CellEnsemble:
         meter = self._meter
         own = self._start.sets[sets]
         in_unit_time = 1 / (meter.time_in_a_row[own] * meter.bonds_counted**2)
-        variances = self.batch_means.variances(sets, correlation_rows)
+        variances = self.batch_means.variances(sets, correlation_rows) * (1 / self._in_a_lane)
         currents = self._tallies(sets).currents()
         scale = scale_of(currents)
         of_all = ordered_mean(variances, 1).cpu().numpy().clip(0) * in_unit_time
-        noise = np.sqrt(of_all / (self.measured_rows[sets] * meter.time_in_a_row[own] * variances.shape[1]))
+        noise = np.sqrt(of_all / (self.measured_rows[sets] * meter.time_in_a_row[own] * self._cells.shape[1]))
 
         def current_variance() -> Estimate:
             variance = mean(self._by_draw(variances), self._weights(sets)).scaled(in_unit_time / self._in_a_draw)
@@ -240,8 +242,8 @@ class CellEnsemble:
     def _tallies(self, sets: np.ndarray, twins_apart: bool = False) -> Tallies:
         places = np.searchsorted(self.sets, sets)
 
-        def joined(by_lattice: torch.Tensor) -> torch.Tensor:
-            return by_lattice if twins_apart else self._by_draw(by_lattice)
+        def joined(by_lane: torch.Tensor) -> torch.Tensor:
+            return by_lane if twins_apart else self._by_draw(by_lane)
 
         def by_replica(by_block: torch.Tensor) -> torch.Tensor:
             return joined(self._at(by_block, places).movedim(-1, 2).flatten(1, 2))
@@ -250,12 +252,15 @@ class CellEnsemble:
             model=self._model,
             meter=self._meter,
             sets=self._start.sets[sets],
-            rows=self.measured_rows[sets] * (1 if twins_apart else self._in_a_draw),
+            rows=self.measured_rows[sets] * self._in_a_lane * (1 if twins_apart else self._in_a_draw),
             stays=by_replica(self._stays),
-            moves=joined(self._at(self._moves, places)),
+            moves=joined(self._by_lane(self._at(self._moves, places))),
             flows=by_replica(self._flows) if self._flows.numel() else None,
             weights=self._weights(sets) if self.is_quenched else None,
         )
+
+    def _by_lane(self, counts: torch.Tensor) -> torch.Tensor:
+        return counts if self._in_a_lane == 1 else counts.unflatten(1, (-1, self._in_a_lane)).sum(2)
 
     def _by_draw(self, sums: torch.Tensor) -> torch.Tensor:
         """Twins that share their species are not independent, so they count as one ring that ran twice as long."""
@@ -263,7 +268,7 @@ class CellEnsemble:
 
     def _weights(self, sets: np.ndarray) -> torch.Tensor:
         weights = self._start.weights
-        return self._on_device(np.ones((len(sets), self._cells.shape[1])) if weights is None else weights[sets])
+        return self._on_device(np.ones((len(sets), self._crossings.shape[1])) if weights is None else weights[sets])
 
     def _at(self, values: torch.Tensor, places: np.ndarray) -> torch.Tensor:
         """It may be the whole, and not a copy."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from ...stationary.ensemble import SIGHTINGS
 from ...stationary.epochs import run_to_goal
 from ...stationary.quenched_disorder import Draws, QuenchedRing
 from ...stationary.strata import RINGS_IN_A_BLOCK
-from ..bits.stepper import CellBits
+from ..bits.stepper import BitStepper, CellBits
 from ..bits.tape import BITS, STEPS_BETWEEN_LOOKS
 from ..moves.attempts import KINDS
 from ..moves.stepper import CellMoves
@@ -37,6 +38,17 @@ _LARGEST_SHARE_OF_BURN_IN = 1 / 16  # of a long run. Longer rows mean fewer epoc
 _NUMBERS_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
 _BYTES_PER_NUMBER = 48  # in int64, and several times as much for temporaries
 _NUMBERS_FOR_CHECKPOINTS = 64
+
+
+class BitsPlan(NamedTuple):
+    """How the cell bits are to measure some lanes. Each is [members]."""
+
+    bits: np.ndarray  # as in a `Tape`
+    blocks: np.ndarray  # one, or two where control variates repay their burn-in
+    steps: np.ndarray  # a guess of how many the precision will take
+
+    def take(self, index: np.ndarray) -> "BitsPlan":
+        return BitsPlan(*(field[index] for field in self))
 
 
 class CellMeasurer:
@@ -68,36 +80,35 @@ class CellMeasurer:
             yield member, self._average_over_draws(member, goal, bar)
 
     def measure_after(
-        self, members: np.ndarray, forgetting: Forgetting, bits: np.ndarray, steps: np.ndarray, goal: Goal, bar: Bar
+        self, members: np.ndarray, forgetting: Forgetting, plan: BitsPlan, goal: Goal, bar: Bar
     ) -> Iterator[tuple[np.ndarray, Averages]]:
-        """Of lanes in parallel time, whose burn-in from empty is known. Rows in the result are particles.
-
-        Args:
-            members: In order.
-            forgetting: [members]
-            bits: [members], the `Tape.bits` to use.
-            steps: [members], a guess of how many the precision will take.
-            goal: With no `burn_in`.
-            bar: For the progress.
-        """
+        """Of lanes in parallel time, in order, whose burn-in from empty is known. Rows in the result are particles."""
         model = self._model
-        burn_in_steps = np.maximum(forgetting.times, _LARGEST_SHARE_OF_BURN_IN * steps)
+        burn_in_steps = np.maximum(forgetting.times, _LARGEST_SHARE_OF_BURN_IN * plan.steps)
         steps_in_a_row = np.ceil(burn_in_steps / _ROWS_OF_A_KNOWN_BURN_IN).astype(np.int64)
         rows_in_a_step = forgetting.rows / forgetting.times
-        at_once = self._sets_at_once(model.longest_length, REPLICAS * BITS // int(bits.min()), REPLICAS, goal)
-        for part in _in_parts(np.arange(len(members)), at_once):
-            for stepper in CellBits(model, self._seed, self._device).steppers(members[part], bits[part]):
+        for blocks in np.unique(plan.blocks).tolist():
+            for stepper in self._bit_steppers(members, plan, blocks, goal):
                 own = np.searchsorted(members, stepper.members)
                 meter = BitMeter(model, stepper, steps_in_a_row[own])
-                averages = self._from_empty(meter, stepper.tape.length, goal, bar)
+                averages = self._from_empty(meter, blocks, stepper.tape.length, goal, bar)
                 particles_in_a_row = steps_in_a_row[own] * averages.estimates["current"].value
                 averages.rows = np.rint(averages.rows * particles_in_a_row * stepper.tape.lattices_in_a_lane)
                 averages.burn_in = np.rint(averages.burn_in * steps_in_a_row[own] * rows_in_a_step[own])
                 yield stepper.members, averages
 
-    def _from_empty(self, meter: BitMeter, length: int, goal: Goal, bar: Bar) -> Averages:
+    def _bit_steppers(self, members: np.ndarray, plan: BitsPlan, blocks: int, goal: Goal) -> Iterator[BitStepper]:
+        """For the members that have so many blocks."""
+        own = np.flatnonzero(plan.blocks == blocks)
+        replicas = blocks * REPLICAS
+        lattices = replicas * BITS // int(plan.bits[own].min())
+        for part in _in_parts(own, self._sets_at_once(self._model.longest_length, lattices, replicas, goal)):
+            yield from CellBits(self._model, self._seed, self._device).steppers(members[part], plan.bits[part])
+
+    def _from_empty(self, meter: BitMeter, blocks: int, length: int, goal: Goal, bar: Bar) -> Averages:
         sets = np.arange(len(meter.stepper.members))
-        cells = torch.zeros(len(sets), meter.block_size, length, dtype=dtype_of_cells(self._model), device=self._device)
+        shape = len(sets), blocks * meter.block_size, length
+        cells = torch.zeros(shape, dtype=dtype_of_cells(self._model), device=self._device)
         start = Start(sets, np.zeros_like(sets), cells, weights=None, burn_in=_ROWS_OF_A_KNOWN_BURN_IN)
         no_limit = np.zeros(len(sets))
         return self._run(CellEnsemble(self._model, meter, start, goal.extras, no_limit, no_limit), length, goal, bar)

@@ -16,10 +16,11 @@ from ..rates import reaches
 from ..records import CERTAIN, REPLICAS
 from ..stepper import Stepper
 from .controls import FEWEST_EVENTS
+from .luck import excesses_of_lanes
 
 
 class Flow(NamedTuple):
-    """What the moves of some lattices come to, in float64. Each is [sets, lattices, ...]."""
+    """What the moves of some replicas come to, in float64. Each is [sets, replicas, ...]."""
 
     by_species: torch.Tensor  # [..., species], the net crossings of a mean bond
     traffic: torch.Tensor  # its crossings in either direction
@@ -55,11 +56,14 @@ class Meter(Protocol):
     def updates(self, sets: np.ndarray, lattices: int, rows: np.ndarray) -> np.ndarray:
         """`Legs.updates`, for so many lattices of each set, and legs of so many rows."""
 
-    def flow(self, sets: np.ndarray, moves: torch.Tensor, residence: torch.Tensor, rows: np.ndarray) -> Flow:
-        """From `Records.moves` over so many rows.
+    def flow(self, sets: np.ndarray, moves: torch.Tensor, stays: torch.Tensor, rows: np.ndarray) -> Flow:
+        """From the tallies of `Records` over so many rows, each as [sets, replicas, ...]."""
 
-        `residence` is [sets, replicas, species], the time that particles spent on the lattices.
-        """
+
+def residence_of(meter: Meter, sets: np.ndarray, stays: torch.Tensor) -> torch.Tensor:
+    """[sets, replicas, species], the time that particles spent on the lattices."""
+    between_looks = meter.time_in_a_row[sets] / meter.looks_in_a_row[sets]
+    return stays[:, :, :-1].sum(3) * from_host(between_looks, stays.device)[:, None, None]
 
 
 class BitMeter:
@@ -84,23 +88,14 @@ class BitMeter:
     def updates(self, sets: np.ndarray, lattices: int, rows: np.ndarray) -> np.ndarray:
         return np.outer(self.updates_in_a_row[sets].repeat(lattices // self.block_size), rows)
 
-    def flow(self, sets: np.ndarray, moves: torch.Tensor, residence: torch.Tensor, rows: np.ndarray) -> Flow:
+    def flow(self, sets: np.ndarray, moves: torch.Tensor, stays: torch.Tensor, rows: np.ndarray) -> Flow:
         last_hops = moves.double()
-        traffic = moves.sum(-1).double()
-        has_excess = self.kinds > 1 and self.block_size > REPLICAS and not self._is_ring
-        excesses = [self._excess_of_slowest(sets, last_hops, traffic)] if has_excess else []
-        return Flow(by_species=last_hops, traffic=traffic, arrivals=last_hops, excesses=excesses)
-
-    def _excess_of_slowest(self, sets: np.ndarray, by_species: torch.Tensor, total: torch.Tensor) -> torch.Tensor:
-        """In a lane that keeps its order, the species leave in the shares in which they enter."""
-        members = self.stepper.members[sets]
-        mix = self._model.flat("mix", members)
-        mix = mix / mix.sum(1, keepdims=True)
-        slowest = np.where(mix > 0, self._model.hop_rates(members).min(-1), np.inf).argmin(1)
-        share = mix[np.arange(len(sets)), slowest]
-        events = np.minimum(share, 1 - share) * total.sum(1).cpu().numpy() / total.shape[1]
-        weights = ((np.arange(self.kinds) == slowest[:, None]) - share[:, None]) * (events >= FEWEST_EVENTS)[:, None]
-        return ordered_sum(by_species * from_host(weights, total.device)[:, None], 2)
+        excesses = []
+        if moves.shape[1] > REPLICAS and not self._is_ring:  # fewer could not spare the degrees of freedom
+            steps = rows * self.time_in_a_row[sets]
+            members = self.stepper.members[sets]
+            excesses = excesses_of_lanes(self._model, members, last_hops, stays * STEPS_BETWEEN_LOOKS, steps)
+        return Flow(by_species=last_hops, traffic=moves.sum(-1).double(), arrivals=last_hops, excesses=excesses)
 
 
 class MoveMeter:
@@ -131,7 +126,7 @@ class MoveMeter:
     def updates(self, sets: np.ndarray, lattices: int, rows: np.ndarray) -> np.ndarray:
         return np.outer(self.updates_in_a_row[sets].repeat(lattices), rows)
 
-    def flow(self, sets: np.ndarray, moves: torch.Tensor, residence: torch.Tensor, rows: np.ndarray) -> Flow:
+    def flow(self, sets: np.ndarray, moves: torch.Tensor, stays: torch.Tensor, rows: np.ndarray) -> Flow:
         members = self.stepper.members[sets]
         by_pair = moves.unflatten(2, (KINDS, self._symbols, self._symbols))
         particle = slice(1, self._model.species_count + 1)
@@ -143,6 +138,7 @@ class MoveMeter:
         backward = on_bonds[..., 0, particle] + bonds_in_one * overtakings.sum(2)
 
         excesses = self._excess_attempts(sets, by_pair.sum((3, 4)), rows)
+        residence = residence_of(self, sets, stays)
         excesses.append(self._excess_detachments(members, with_a_hole[:, :, DETACH].sum(2), residence))
         return Flow(
             by_species=(forward - backward).double() * (1 / self.bonds_counted),
