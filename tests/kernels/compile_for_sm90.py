@@ -80,6 +80,7 @@ CALLS = {
     "bits with tallies": partial(run_cells, tt.TASEP(1000, 0.8, [0.9, 0.6]), has_tallies=True),
     "bits in memory": partial(run_cells, tt.Ring(5000, 100, [0.9] * 5), has_tallies=True, dtype=torch.int32),
     "moves of one species": partial(run_cells, tt.TASEP(20, 0.8, 1.0, update="continuous")),
+    "moves of long particles": partial(run_cells, tt.TASEP(300, 0.01, 1.0, particle_size=10, update="continuous")),
     "moves of every kind": partial(run_cells, EVERY_MOVE, has_tallies=True),
     "fit_em 2 species": partial(tt.fit_em, [20, 30], 20, 2),
     "fit_em 5 species": partial(tt.fit_em, [20, 30], 20, 5),

@@ -27,6 +27,7 @@ _CELLS_IN_A_BLOCK = 2**20  # so that blocks of long lattices can be shared among
 # These only set the speed on a CPU.
 _SECONDS_FOR_AN_ATTEMPT = 1e-9
 _LONGEST_SIDE_BY_SIDE = 2**14  # sites; longer lattices would push one another out of the cache
+_FEW_BYTES_OF_CLASSES = 2**20  # these are always made, so that a small job needs no kernel of its own
 
 
 class CellMoves:
@@ -63,6 +64,7 @@ class MoveStepper:
         self.schedule = Schedule(model, members)
         self.tables = tables_of(model, members, self.schedule)
         self._block_sizes = _block_sizes(model, members)
+        self._bytes_of_classes = bytes_of_classes(model)
         self._seed = seed
         self._device = device
 
@@ -92,6 +94,10 @@ class MoveStepper:
     def _classes(self) -> Classes | None:
         return classes_of(self.tables) if has_classes(self.tables) else None
 
+    def _repays_classes(self, legs: Legs) -> bool:
+        """Each byte of them takes about as long to fill as an attempt gains."""
+        return len(self.members) * self._bytes_of_classes <= max(legs.updates.sum(), _FEW_BYTES_OF_CLASSES)
+
     def _run_on_cpu(self, lattices: Lattices, legs: Legs, records: Records) -> None:
         from .cpu.legs import run_lattices
         from .cpu.slate import LANES
@@ -103,7 +109,7 @@ class MoveStepper:
         side_by_side = bool(len(records.stays) or not (fills_lanes_alone and crowds))
         arrays = for_numba(records)
         seed = np.uint64(self._seed)
-        classes = self._classes if arrays.cells.itemsize == 1 else None
+        classes = self._classes if arrays.cells.itemsize == 1 and self._repays_classes(legs) else None
         work = partial(run_lattices, self.tables, classes, seed, lattices, legs, arrays, side_by_side)
         step = LANES if side_by_side else 1
         run_in_chunks(work, count, attempts * _SECONDS_FOR_AN_ATTEMPT, step=step, rows=len(legs.stops))

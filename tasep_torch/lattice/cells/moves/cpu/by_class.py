@@ -103,6 +103,7 @@ def _write(
     vectors: np.ndarray,
     at: int,
 ) -> None:
+    """On the slate: each attempt's place, and the row of its class. A ring also needs the place that follows."""
     attempt = attempt_of(lanes.lattice, kind, words)
     place = lanes.origins + attempt.choice
     vectors[BEHIND + at] = place
@@ -111,6 +112,7 @@ def _write(
         vectors[AHEAD + at] = where(closes_ring, lanes.origins, place + 1)
 
     first_class = lanes.sets * classes.in_a_set + (species * KINDS + kind) * classes.ranks
+    # Each page of the outcomes has a part for every symbol of the next cell, and a row lies in the first.
     unpaged = (first_class + _rank_of(classes, kind, attempt.draw)) << classes.symbol_bits
     in_page = unpaged & _IN_A_CELL
     vectors[ROW + at] = (unpaged ^ in_page) << classes.symbol_bits | in_page

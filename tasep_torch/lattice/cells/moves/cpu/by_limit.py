@@ -69,7 +69,7 @@ def _draw_next(
     if road.has_long_particles:
         first, last = ends_of_tile(lattice, tile)
         vectors[SPAN + at] = where(is_bond, last - first, 0)
-        vectors[MOVED + at] = tile * 0
+        vectors[MOVED + at] = tile * 0  # only the few that succeed write there
     if slots:
         row += where(is_bond, first - lattice.first_site, 0)
     site = where(is_bond, first, attempt.choice)
@@ -103,7 +103,18 @@ def make(tables: Tables, road: Road, flat: np.ndarray, first: int, count: int, s
 def _make_short(
     limits: np.ndarray, symbol_bits: int, cells: np.ndarray, flat: np.ndarray, first: int, count: int, step: int
 ) -> None:
+    """Every instruction counts here, and a constant shift and step save two."""
     keep_apart()
+    if symbol_bits == 1 and step == 1:
+        _exchange_each(limits, 1, cells, flat, first, count, 1)
+    else:
+        _exchange_each(limits, symbol_bits, cells, flat, first, count, step)
+
+
+@inline
+def _exchange_each(
+    limits: np.ndarray, symbol_bits: int, cells: np.ndarray, flat: np.ndarray, first: int, count: int, step: int
+) -> None:
     for index in range(count):
         at = first + index * step
         place_behind = read(flat, BEHIND, at)

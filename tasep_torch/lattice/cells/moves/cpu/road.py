@@ -20,8 +20,8 @@ class Road(NamedTuple):
     """A *place* is an index into its cells.
 
     Attributes:
-        cells: First a reservoir for each attempt on the slate. Then each lattice, between two margins. Those of a lane
-            are empty, and a ring may copy its first cells into the one after it.
+        cells: First a reservoir for each attempt on the slate. Then each lattice, between two margins. On an open
+            lattice they are empty. A look at a ring copies its first cells into the margin after it.
         positions: [lattices], in the records.
         origins: [lanes], the place of site 0.
     """

@@ -1,5 +1,7 @@
-"""A *slate* holds a burst of attempts for each lane. An array for each field would need more pointers than a CPU has
-registers, so the fields lie one after another."""
+"""A *slate* holds a burst of attempts for each lane.
+
+Its fields lie one after another, since an array for each would need more pointers than a CPU has registers.
+"""
 
 from typing import NamedTuple
 
