@@ -2,7 +2,8 @@
 
 `groups` is the way in. It starts an `ensemble`, whose replicas begin from the two unlike `starts`.
 
-- `agreement` ends the burn-in when the two halves can no longer be told apart.
+- `orders` knows how overtaking can reorder a ring, and `time_scales` refuses what would never end.
+- `agreement` ends the burn-in when the replicas have forgotten their starts.
 - `meters` says how each engine counts its rows and its moves.
 - `averaging` turns the tallies into averages, and `controls` takes known noise out of the currents. For the cell
   bits, `luck` finds that noise.

@@ -117,8 +117,7 @@ class Tallies:
         passages = _with_total(self.flow.by_species if is_ring(self.model) else self.flow.arrivals)
         with np.errstate(divide="ignore", invalid="ignore"):  # a species may never come, or never get round
             times = ratio(_with_total(residence_of(self.meter, self.sets, self.stays)), passages)
-        delay = 0 if is_ring(self.model) else self.meter.exit_delay
-        times = times._replace(value=times.value + delay, error=np.abs(times.error))
+        times = _of_a_lap(times) if is_ring(self.model) else times._replace(value=times.value + self.meter.exit_delay)
         return {"travel_time": times.take(np.s_[:, -1]), "species_travel_time": times.take(np.s_[:, :-1])}
 
 
@@ -131,13 +130,21 @@ def lap_times(model: Model, members: np.ndarray, currents: Estimates) -> Estimat
     def over(particles: np.ndarray, current: Estimate) -> Estimate:
         with np.errstate(divide="ignore", invalid="ignore"):
             time = particles / current.value
-            return Estimate(time, np.abs(time * current.error / current.value), current.weight)
+            return _of_a_lap(Estimate(time, time * current.error / current.value, current.weight))
 
     particles = model.flat("particles", members)
     return {
         "travel_time": over(particles, currents["current"]),
         "species_travel_time": over(particles[:, None] * model.species_shares(members), currents["species_current"]),
     }
+
+
+def _of_a_lap(time: Estimate) -> Estimate:
+    """Widen its error, so that two errors reach the time at a speed that is two errors lower. That may be for ever."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share_of_speed_left = 1 - 2 * np.abs(time.error / time.value)
+        error = np.abs(time.error) / share_of_speed_left.clip(min=0)
+    return time._replace(error=np.where(np.isinf(time.value), np.inf, error))
 
 
 def _with_total(by_species: torch.Tensor) -> torch.Tensor:

@@ -16,7 +16,7 @@ from ...stationary.batch_means import BatchMeans
 from ...stationary.ensemble import SIGHTINGS, Fluctuations, Pace, scale_of
 from ..rates import is_ring
 from ..records import REPLICAS, BlockArrays, Legs, Records
-from .agreement import agree_now, agree_on_average
+from .agreement import agree_on_average, has_forgotten, modes_of
 from .averaging import Tallies
 from .meters import Meter
 from .pairs import PairSums
@@ -26,6 +26,7 @@ _PERIOD = 4  # rows, which hold a whole number of looks
 _PACE = Pace(_PERIOD, shortest=32, epochs_to_double=4)
 # What is left of the start when the halves agree is below the scatter of one lattice, and falls about as fast again.
 _BURN_IN_OVER_AGREEMENT = 3
+_OLDEST_MEMORY = 3  # the rows done, over those at the last end of an epoch in their first half
 _CELLS_IN_SNAPSHOTS = 2**20  # of one set, in one run of the kernels
 _RUNS = 2**16  # that `Legs.earlier` can tell apart
 
@@ -88,6 +89,7 @@ class CellEnsemble:
         self._soonest_agreement = soonest_agreement
         self._in_a_draw = 2 if self.is_quenched else 1  # lanes
         self._runs = 0
+        self._earlier_modes: dict[int, np.ndarray] = {}  # [sets, ...], by the rows done
 
         def counts(*shape: int) -> torch.Tensor:
             return torch.zeros(sets, *shape, dtype=torch.int64, device=device)
@@ -166,12 +168,22 @@ class CellEnsemble:
         )
 
     def _end_burn_in_where_agreed(self) -> None:
-        is_due = np.isinf(self.burn_in_rows) & (self._soonest_agreement <= self.rows_done)
-        places = np.flatnonzero(is_due[self.sets])
-        if len(places):
-            sets = self.sets[places]
-            agree = agree_now(self._at(self._cells, places), self._model.species_count, self._is_homogeneous[sets])
-            self.burn_in_rows[sets[agree]] = _BURN_IN_OVER_AGREEMENT * self.rows_done
+        places = np.flatnonzero(np.isinf(self.burn_in_rows[self.sets]))
+        sets = self.sets[places]
+        if not len(sets) or self.rows_done < self._soonest_agreement[sets].min() / _OLDEST_MEMORY:
+            return
+        model = self._model
+        now = modes_of(self._at(self._cells, places), model.species_count, is_ring(model), self._is_homogeneous[sets])
+        self._earlier_modes[self.rows_done] = np.zeros((len(self.burn_in_rows), *now.to_forget.shape[1:]))
+        self._earlier_modes[self.rows_done][sets] = now.to_forget
+
+        halfway = max((rows for rows in self._earlier_modes if 2 * rows <= self.rows_done), default=None)
+        if halfway is None:
+            return
+        self._earlier_modes = {rows: modes for rows, modes in self._earlier_modes.items() if rows >= halfway}
+        is_over = has_forgotten(now, self._earlier_modes[halfway][sets], self.is_quenched)
+        is_over &= self._soonest_agreement[sets] <= self.rows_done
+        self.burn_in_rows[sets[is_over]] = _BURN_IN_OVER_AGREEMENT * self.rows_done
 
     def _clear(self, places: np.ndarray) -> None:
         """Of what the kernels tallied for these sets, while they measured others. Their burn-in ends here."""
@@ -225,7 +237,8 @@ class CellEnsemble:
         is_settled = (sightings >= SIGHTINGS) | keeps_its_particles(self._model, self._members[sets])
         if self._start.burn_in is not None:
             return is_settled
-        drifts = ~agree_on_average(tallies.stays, tallies.flow.by_species.sum(2), self._is_homogeneous[sets])
+        crossings = torch.cat([tallies.flow.by_species, tallies.flow.traffic[..., None]], 2)
+        drifts = ~agree_on_average(tallies.stays, crossings, self._is_homogeneous[sets])
         self.burn_in_rows[sets[drifts]] = self.rows_done
         self.measured_rows[sets[drifts]] = 0
         return is_settled & ~drifts

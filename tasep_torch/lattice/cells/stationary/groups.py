@@ -13,7 +13,6 @@ from ....core.random import START_STREAMS
 from ...averages import Averages
 from ...engine import Forgetting, Goal
 from ...models import Model, Ring
-from ...stationary.ensemble import SIGHTINGS
 from ...stationary.epochs import run_to_goal
 from ...stationary.quenched_disorder import Draws, QuenchedRing
 from ...stationary.strata import RINGS_IN_A_BLOCK
@@ -22,12 +21,12 @@ from ..bits.tape import BITS, STEPS_BETWEEN_LOOKS
 from ..moves.attempts import KINDS
 from ..moves.stepper import CellMoves
 from ..moves.tables import symbol_bits_of
-from ..rates import entry_rates, reaches
 from ..records import REPLICAS, dtype_of_cells
 from .averaging import lap_times
 from .ensemble import CellEnsemble, Start
 from .meters import BitMeter, Meter, MoveMeter
 from .starts import keeps_its_particles, unlike_starts
+from .time_scales import check_orders_forget_start, rows_to_forget, rows_to_see_each_species
 
 _LATTICES = 2 * REPLICAS  # from two unlike starts. They need no second error, so control variates can serve them.
 _DRAWN_LATTICES = 2 * RINGS_IN_A_BLOCK  # each ring runs from both starts
@@ -68,6 +67,7 @@ class CellMeasurer:
     def measure(self, members: np.ndarray, goal: Goal, bar: Bar) -> Iterator[tuple[np.ndarray, Averages]]:
         """Of any members. Their burn-in ends when replicas from unlike starts agree."""
         model = self._model
+        check_orders_forget_start(model, members)
         is_quenched = _draws_its_species(model) & keeps_its_particles(model, members)
         lengths = model.flat("length", members)
         for length in np.unique(lengths).tolist():
@@ -149,13 +149,8 @@ class CellMeasurer:
         members = meter.stepper.members[sets]
         lattices = _LATTICES if draws is None else _DRAWN_LATTICES
         turns = np.zeros_like(sets) if draws is None else draws.turns
-        fewest_rows = _rows_to_see_each_species(model, members, meter.time_in_a_row[sets] * lattices, goal.most_rows)
-        soonest = _time_to_cross(model, members) / meter.time_in_a_row[sets]
-        if goal.burn_in is None and soonest.max() > goal.most_rows:
-            raise RuntimeError(
-                f"The rates are so far apart that a particle needs {soonest.max():.2g} rows to cross the lattice, "
-                "since the fastest rate sets the cost; lower that one, or raise most_rows."
-            )
+        fewest_rows = rows_to_see_each_species(model, members, meter.time_in_a_row[sets] * lattices, goal)
+        soonest = rows_to_forget(model, members, meter.time_in_a_row[sets], goal)
 
         starts = []
         for index, (member, turn) in enumerate(zip(members, turns, strict=True)):
@@ -200,27 +195,3 @@ def _steps_out_of_time_with(period: int) -> int:
     while math.gcd(steps, period) > 1:
         steps += 1
     return steps
-
-
-def _rows_to_see_each_species(
-    model: Model, members: np.ndarray, time_in_a_row: np.ndarray, most_rows: int
-) -> np.ndarray:
-    """[members], if every arrival found room. `time_in_a_row` is that of all the lattices together."""
-    arrivals = entry_rates(model, members) + model.move_rates(members).attach * model.flat("length", members)
-    mix = model.flat("mix", members)
-    of_rarest = arrivals * mix.min(1, where=mix > 0, initial=1)
-    rows = SIGHTINGS / np.where(arrivals > 0, of_rarest * time_in_a_row, np.inf)
-    if rows.max() > most_rows:
-        raise RuntimeError(
-            f"Particles of the rarest species arrive so seldom that {rows.max():.2g} rows are needed to see "
-            f"{SIGHTINGS}; raise alpha, attach or its share, lower the fastest rate, or raise most_rows."
-        )
-    return rows
-
-
-def _time_to_cross(model: Model, members: np.ndarray) -> np.ndarray:
-    """[members], for the fastest particle, unless all detach sooner. No start is forgotten in less."""
-    moves = model.move_rates(members)
-    by_overtaking = moves.overtake.max((1, 2)) * reaches(model, members)
-    speed = np.maximum(model.hop_rates(members).max((1, 2)), np.maximum(moves.back.max(1), by_overtaking))
-    return 1 / np.maximum(speed / model.flat("length", members), moves.detach.min(1))

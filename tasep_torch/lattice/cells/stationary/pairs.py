@@ -10,6 +10,8 @@ from ...averages import Estimates, Quantity
 from ...estimates import Estimate, mean, ratio
 from ...ordered_sums import ordered_mean, ordered_sum
 
+_SQUARE_OF_TWO_ERRORS = 2**2 / 2  # so that two errors of a square reach as far as the square of two errors
+
 
 class PairSums:
     """Whole-number sums for some sets of one length, [sets, lattices, ...]. Those that are not wanted have no columns.
@@ -109,7 +111,12 @@ def _covariance(
         return mean((products[:, 0::2] + products[:, 1::2] - (across + across.mT)) * 0.5, weights)
     centre = ordered_mean(densities, 1)[:, None]
     across = _outer(densities, centre)
-    return mean(products - (across + across.mT) + _outer(centre, centre), weights)
+    covariance = mean(products - (across + across.mT) + _outer(centre, centre), weights)
+    # The scatter misses the product of two densities' errors, which is all the error of a variance at half filling.
+    errors = mean(densities, weights).error
+    return covariance._replace(
+        error=np.hypot(covariance.error, _SQUARE_OF_TWO_ERRORS * errors[..., None] * errors[:, None])
+    )
 
 
 def _outer(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:

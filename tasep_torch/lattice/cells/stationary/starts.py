@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...models import Model, Ring
+from .orders import unlike_orders
 
 
 def keeps_its_particles(model: Model, members: np.ndarray) -> np.ndarray:
@@ -35,31 +36,14 @@ def unlike_starts(
         cells[1::2, sites] = 1 + random.choice(comers, (lattices // 2, len(sites)))
         return cells
 
-    # One jam before the slowest site, or evenly spread.
+    # One jam before the slowest site, or evenly spread from any site.
     particles = int(model.flat("particles", own)[0])
     if species is None:
         given = np.zeros(particles, int) if model.species is None else model.flat("species", own)[0, :particles]
         species = np.tile(given, (lattices // 2, 1))
-    symbols = 1 + _unlike_orders(species.repeat(2, 0), model.move_rates(own).overtake[0], random)
+    symbols = 1 + unlike_orders(species.repeat(2, 0), model.move_rates(own).overtake[0], random)
     slowest_site = model.hop_rates(own)[0, :, :length].sum(0).argmin()
     cells[0::2, (slowest_site - size * np.arange(particles)) % length] = symbols[0::2]
-    cells[1::2, -(np.arange(particles) * length // particles) % length] = symbols[1::2]
+    spread = random.integers(length, size=(lattices // 2, 1)) - np.arange(particles) * length // particles
+    np.put_along_axis(cells[1::2], spread % length, symbols[1::2], 1)
     return cells
-
-
-def _unlike_orders(species: np.ndarray, overtake: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Sorted and shuffled if the rings could reach any order. Otherwise each keeps its own, from a random leader."""
-    lattices, particles = species.shape
-    if _can_reach_any_order(overtake, np.unique(species)):
-        orders = random.permuted(species, axis=1)
-        orders[0::2].sort(1)
-        return orders
-    from_leader = random.integers(particles, size=(lattices, 1)) + np.arange(particles)
-    return np.take_along_axis(species, from_leader % particles, 1)
-
-
-def _can_reach_any_order(overtake: np.ndarray, present: np.ndarray) -> bool:
-    """It can if the species have ranks, and each can pass all those below it."""
-    passes = overtake[np.ix_(present, present)] > 0
-    ranked = np.argsort(-passes.sum(1), kind="stable")
-    return bool(passes[np.ix_(ranked, ranked)][np.triu_indices(len(present), 1)].all())
