@@ -1,4 +1,4 @@
-"""The master equation, which judges the engines, against results that are known exactly."""
+"""The master equation, which judges the engines, against results that are known exactly and the other oracles."""
 
 import math
 from dataclasses import replace
@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import tasep_torch as tt
+from tests.oracles import forms_with_moves, plain_stepper
 from tests.oracles.lattice_case import Lattice
 from tests.oracles.master_equation import follow, solve
 from tests.support.lattices import model_of
@@ -109,3 +110,47 @@ def test_a_certain_lane_evolves_as_its_diagram_shows(mix_step):
         diagram = tt.simulate(model_of(sized), particles=9, seed=0).diagram(0)[:12].cpu()
         evolution = follow(sized, range(12))
         assert_close(evolution.probabilities @ evolution.cells, diagram)
+
+
+CLASSES = (0, 2, 2), (0, 0, 2), (0, 0, 0)
+IMPURITY = (0, 0.7), (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("formula", "lattice"),
+    [
+        (forms_with_moves.asep_ring, Lattice(9, (0.5,), particles=3, size=2, back=(1.2,))),
+        (forms_with_moves.asep_ring, Lattice(7, (2,), particles=4, back=(2,))),
+        (forms_with_moves.independent_cells, Lattice(4, (2, 2), (0.3, 0.7), attach=0.2, detach=(0.5, 0.5))),
+        (forms_with_moves.independent_cells, Lattice(5, (2,), alpha=0.3, beta=1.2, back=(0.5,))),
+        (forms_with_moves.independent_cells, Lattice(5, alpha=0.2, beta=0.8, attach=0.1, detach=(0.4,))),
+        (forms_with_moves.symmetric_lane, Lattice(5, (2,), alpha=0.3, beta=1.2, back=(2,), attach=0.1, detach=(0.3,))),
+        (forms_with_moves.asep_lane, Lattice(6, (2,), alpha=0.3, beta=0.2, back=(0.9,))),
+        (forms_with_moves.asep_lane, Lattice(5, alpha=0.3, beta=2, back=(0.4,))),
+        (forms_with_moves.colour_blind_lane, Lattice(4, (1, 1), (0.3, 0.7), alpha=0.2, beta=0.65, overtake=IMPURITY)),
+        (forms_with_moves.ring_of_classes, Lattice(6, (2, 2, 2), particles=4, species=(0, 1, 2, 1), overtake=CLASSES)),
+        (
+            forms_with_moves.ring_with_an_impurity,
+            Lattice(7, (2, 0.5), particles=4, species=(1, 0, 0, 0), overtake=IMPURITY),
+        ),
+    ],
+)
+def test_the_formulas_for_long_lattices_agree(formula, lattice):
+    lattice = replace(lattice, continuous=True)
+    chain = solve(lattice)
+    for name, value in formula(lattice)._asdict().items():
+        if value is not None:
+            assert_close(value, getattr(chain, name.removeprefix("total_")))
+
+
+@pytest.mark.parametrize("kind", [{"alpha": 0.6}, {"particles": 2, "species": (0, 1)}])
+def test_the_stepper_agrees_with_every_move(kind):
+    moves = {"overtake": ((0, 0.9), (0.2, 0)), "back": (0.4, 0.1), "attach": 0.3, "detach": (0.1, 0.3)}
+    lattice = Lattice(6, (0.9, 0.5), (0.3, 0.7), size=2, continuous=True, **moves, **kind)
+    start = [1, 0, 2, 0, 0, 0]
+    rows, crossings = plain_stepper.follow_cells(lattice, [start] * 20_000, time=2, bond=2, seed=0)
+    evolution = follow(lattice, [2], initial=start, bond=2)
+    shares = evolution.species_density[0]
+    found = np.stack([(rows == 1).mean(0), (rows == 2).mean(0)])
+    assert (abs(found - shares) < 4.5 * np.sqrt(shares * (1 - shares) / len(rows))).all()
+    assert abs(crossings.mean() - evolution.mean_crossings) < 4.5 * np.sqrt(evolution.crossings_variance / len(rows))

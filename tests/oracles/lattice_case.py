@@ -1,6 +1,6 @@
 """A lattice in plain numbers, and what an oracle knows of it. The oracles share no code with the package."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,11 @@ class Lattice:
     attach: float | None = None
     detach: tuple | None = None  # [species]
     mix_step: float | None = None
+
+    def __repr__(self):
+        values = {field: np.asarray(getattr(self, field.name)).tolist() for field in fields(self)}
+        given = [f"{field.name}={value}" for field, value in values.items() if value != field.default]
+        return f"Lattice({', '.join(given)})"
 
     @property
     def is_ring(self):
@@ -64,8 +69,9 @@ class Truth(NamedTuple):
     correlation: np.ndarray | None = None  # [length, length]
     travel_time: float | None = None
     species_travel_time: np.ndarray | None = None  # [species]
+    total_density: np.ndarray | None = None  # [length], where that of each species is not known
     ends_by_chance: bool = False  # whether one start can lead to several stationary states, which are then averaged
 
     @property
     def density(self):
-        return None if self.species_density is None else self.species_density.sum(0)
+        return self.total_density if self.species_density is None else self.species_density.sum(0)

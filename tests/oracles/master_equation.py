@@ -28,6 +28,8 @@ def solve(lattice):
     average = _average(truths, np.array(list(start.values())) @ reached)
     if lattice.is_ring and (np.any(lattice.back) or np.any(lattice.overtake)) and len(classes) > 1:
         average = _with_laps_at_mean_speeds(average)
+    if lattice.is_ring and lattice.holes == 0 and not lattice.attach and not np.any(lattice.detach):
+        average = _turned_at_random(average)
     return average._replace(ends_by_chance=bool((reached.max(1) < 1 - 1e-9).any()))
 
 
@@ -72,6 +74,16 @@ def _with_laps_at_mean_speeds(truth):
     return truth._replace(
         travel_time=_ratio(particles.sum(), truth.current), species_travel_time=_ratio(particles, truth.species_current)
     )
+
+
+def _turned_at_random(truth):
+    """No particle hops on a full ring, so only its start would tell its sites apart."""
+
+    def even(profile):
+        return np.broadcast_to(profile.mean(-1, keepdims=True), profile.shape)
+
+    profiles = {name: even(getattr(truth, name)) for name in ("species_density", "current_profile", "blocked")}
+    return truth._replace(**profiles, correlation=None)
 
 
 def _stationary_state(lattice, chain, states):

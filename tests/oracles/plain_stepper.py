@@ -1,7 +1,8 @@
 """A lattice stepped through time, cell by cell, as the model is stated. It shares nothing with the package.
 
 `run` gives stationary averages, for lattices that are too large to solve and have no formula. `follow_particles` gives
-what `simulate` does. A cell holds the species of the particle whose rear is in it.
+what `simulate` does, and `follow_cells` what `evolve` does. A cell holds the species of the particle whose rear is
+in it.
 """
 
 from dataclasses import replace
@@ -27,9 +28,19 @@ class _Rules(NamedTuple):
     size: int
     is_ring: bool
     continuous: bool
+    back: np.ndarray  # [species]
+    overtake: np.ndarray  # [species, species]
+    detach: np.ndarray  # [species]
+    attach: float
+    other_moves: float  # the most that those four can add up to at one site
 
 
 def _rules_of(lattice):
+    species = len(lattice.hop)
+    back = np.array(lattice.back or np.zeros(species), float)
+    overtake = np.array(lattice.overtake or np.zeros((species, species)), float)
+    detach = np.array(lattice.detach or np.zeros(species), float)
+    attach = float(lattice.attach or 0)
     return _Rules(
         rates=lattice.rates(),
         alpha=float(lattice.alpha or 0),
@@ -37,6 +48,11 @@ def _rules_of(lattice):
         size=lattice.size,
         is_ring=lattice.is_ring,
         continuous=lattice.continuous,
+        back=back,
+        overtake=overtake,
+        detach=detach,
+        attach=attach,
+        other_moves=max((back + overtake.max(1) + detach).max(), attach),
     )
 
 
@@ -52,7 +68,8 @@ def run(lattice, batch_time, seed):
     batches = [_advance(random, cells, rules, batch_time) for _ in range(_BATCHES)]
 
     bottleneck = rules.rates.min(0).argmin()  # where the count is steadiest
-    crossed = np.array([departures[bottleneck] for departures, _ in batches])
+    counted = np.arange(lattice.length) if rules.other_moves else [bottleneck]
+    crossed = np.array([departures[counted].mean() for departures, _ in batches])
     densities = np.array([density for _, density in batches])
     # Neighbouring batches are correlated by their common end, and the mean costs three batches.
     excess = crossed - crossed.mean()
@@ -70,6 +87,15 @@ def run(lattice, batch_time, seed):
 def _error_of_mean(by_batch):
     by_block = by_batch.reshape(_BLOCKS, -1, *by_batch.shape[1:]).mean(1)
     return by_block.std(0, ddof=1) / np.sqrt(_BLOCKS)
+
+
+def follow_cells(lattice, rows, time, bond, seed):
+    """From `rows` [lattices, length], with 0 for empty: the rows after a whole time, and the crossings of a bond."""
+    random = np.random.default_rng(seed)
+    rules = _rules_of(lattice)
+    rows = np.array(rows, int) + _EMPTY
+    crossings = np.array([_advance(random, cells, rules, time)[0][bond] for cells in rows])
+    return rows - _EMPTY, crossings
 
 
 def follow_particles(lattice, particles, lattices, seed):
@@ -111,12 +137,14 @@ def _follow(random, rules, particles):
 
 @numba.njit
 def _advance(random, cells, rules, time):
-    """Gives the particles that left each site and then the entrance, and each species' density in that time.
+    """Gives the net crossings of each bond and then of the entrance, and each species' density in that time.
 
     Continuous time is by uniformisation: each site is tried at the highest rate, and accepts by its share of that.
     """
     length = len(cells)
     highest_rate = max(rules.rates.max(), rules.alpha) if rules.continuous else 1.0
+    tries = highest_rate + rules.other_moves
+    departures = np.zeros(length + 1, np.int64)
 
     def rate_now(site):
         """A particle covers `size` cells, so only one whose rear is that far ahead can block it."""
@@ -136,12 +164,46 @@ def _advance(random, cells, rules, time):
             cells[(site + 1) % length] = cells[site]
         cells[site] = _EMPTY
 
-    departures = np.zeros(length + 1, np.int64)
+    def holder(site):
+        if rules.is_ring:
+            return cells[site % length]
+        return cells[site] if 0 <= site < length else _EMPTY
+
+    def try_to_attach(site, chance):
+        has_room = chance < rules.attach
+        for near in range(site - rules.size + 1, site + rules.size):
+            has_room &= holder(near) == _EMPTY
+        if has_room:
+            cells[site] = np.searchsorted(rules.cumulative_mix[:-1], random.random())
+
+    def try_other_move(site, chance):
+        species = cells[site]
+        ahead = holder(site + rules.size)
+        if species == _EMPTY:
+            try_to_attach(site, chance)
+        elif chance < rules.detach[species]:
+            cells[site] = _EMPTY
+        elif chance < rules.detach[species] + rules.back[species]:
+            if (rules.is_ring or site > 0) and holder(site - rules.size) == _EMPTY:
+                behind = (site - 1) % length
+                cells[site] = _EMPTY
+                cells[behind] = species
+                departures[behind] -= 1
+        elif ahead != _EMPTY and chance < rules.detach[species] + rules.back[species] + rules.overtake[species, ahead]:
+            cells[site] = ahead
+            cells[(site + rules.size) % length] = species
+
     density = np.zeros(rules.rates.shape)
     movers = np.empty(length + 1, np.int64)
     for _ in range(time):
-        updates = random.poisson(highest_rate * (length + 1)) if rules.continuous else 1
+        updates = random.poisson(tries * (length + 1)) if rules.continuous else 1
         for _ in range(updates):
+            chance = random.random() * tries if rules.other_moves else np.inf
+            if chance < rules.other_moves:
+                site = int(random.random() * (length + 1))
+                if site < length:
+                    try_other_move(site, chance)
+                continue
             first = _ENTRANCE
             stop = length
             if rules.continuous:
