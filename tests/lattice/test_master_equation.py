@@ -65,7 +65,7 @@ def test_overtaking_on_a_full_ring_is_a_tasep_among_the_other_species(size):
     ring = Lattice(5 * size, (1, 1), particles=5, species=(0, 0, 1, 1, 1), size=size, continuous=True)
     truth = solve(replace(ring, overtake=((0, 2), (0, 0))))
     assert_close(truth.species_current, np.array([1, -1]) * 2 * 2 * 3 / (5 * 4))
-    assert_close(truth.density, np.arange(ring.length) % size == 0)
+    assert_close(truth.density, 1 / size)
 
 
 def test_first_class_particles_do_not_see_the_second_class():

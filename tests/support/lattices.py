@@ -53,6 +53,41 @@ def model_of(lattice):
     return tt.Ring(lattice.length, lattice.particles, mix=mix, species=lattice.species, **shared)
 
 
+def batch_of(lattices):
+    """One model from several of the oracles': all lanes with open exits, or all rings that draw their species."""
+    first = lattices[0]
+    species = len(first.hop)
+    longest = max(lattice.length for lattice in lattices)
+
+    def column(name, otherwise=None):
+        values = [getattr(lattice, name) for lattice in lattices]
+        is_used = any(value is not None for value in values)
+        return [otherwise if value is None else value for value in values] if is_used else None
+
+    def on_sites(name, *rows):
+        ones = np.ones((*rows, longest))
+        tables = column(name, ones)
+        return tables and [np.concatenate([table, ones], -1)[..., :longest].tolist() for table in tables]
+
+    shared = {
+        "hop": column("hop"),
+        "mix": column("mix"),
+        "site_rates": on_sites("site_rates"),
+        "species_site_rates": on_sites("species_site_rates", species),
+        "particle_size": column("size"),
+        "update": "continuous" if first.continuous else "parallel",
+        "overtake": column("overtake", [[0] * species] * species),
+        "back": column("back", [0] * species),
+        "attach": column("attach", 0),
+        "detach": column("detach", [0] * species),
+    }
+    if first.is_ring:
+        return tt.Ring(column("length"), column("particles"), **shared)
+    exits = [lattice.rates()[:, -1].tolist() for lattice in lattices]
+    has_exits = column("beta") or column("species_beta")
+    return tt.TASEP(column("length"), column("alpha"), species_beta=exits if has_exits else None, **shared)
+
+
 def slow_bond(length, rate):
     """Site rates."""
     return (1,) * (length - 1) + (rate,)

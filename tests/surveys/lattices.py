@@ -1,34 +1,19 @@
 """Do `measure`'s error bars hold, on random lattices that lean towards the edges?
 
-Run `python -m tests.surveys.lattices`. Each of the `KINDS` draws a lattice, and names an oracle that can solve it.
+Run `python -m tests.surveys.lattices`. Each kind draws a lattice, and names an oracle that can solve it.
 """
 
-import argparse
-import sys
-import time
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-import tasep_torch as tt
 from tests.oracles import closed_forms, master_equation, plain_stepper
 from tests.oracles.lattice_case import Lattice
-from tests.support.lattices import model_of
+from tests.surveys.measurements import Case, measured
+from tests.surveys.random_lattices import between, nested, small_lattice
+from tests.surveys.scores import Survey
 
-LONG = 500  # sites, from which a ring has a row of its own in the table
-_EXACT = 1e-10  # a result with no error must be this near, as a share
-
-
-class Case(NamedTuple):
-    lattice: Lattice
-    oracle: Callable  # from the lattice to its Truth
-
-
-def _between(random, low, high):
-    """A whole number, even on a logarithmic scale."""
-    return round(np.exp(random.uniform(np.log(low), np.log(high))))
+_FINE = 1e-4  # a precision
 
 
 def _random_lattice(random, length, most_species, largest=4):
@@ -54,7 +39,7 @@ def _filled(random, lattice, most=np.inf):
     size = lattice.size
     room = (length - 1) // size
     half = length // (size + 1) + random.integers(-1, 2)
-    few = _between(random, 1, max(room / 20, 1))
+    few = between(random, 1, max(room / 20, 1))
     particles = random.choice([half, few, room + 1 - few, random.integers(1, room + 1)], p=[0.35, 0.35, 0.1, 0.2])
     return replace(lattice, particles=int(np.clip(particles, 1, min(room, most))))
 
@@ -81,12 +66,12 @@ def _opened(random, lattice):
 
 
 def homogeneous_ring(random, longest):
-    lattice = _filled(random, _random_lattice(random, _between(random, longest / 100, longest) + 3, 3, largest=10))
+    lattice = _filled(random, _random_lattice(random, between(random, longest / 100, longest) + 3, 3, largest=10))
     return Case(_with_given_species(random, lattice), closed_forms.ring)
 
 
 def drawn_ring(random, longest):
-    lattice = _random_lattice(random, _between(random, 5, longest / 2), 3)
+    lattice = _random_lattice(random, between(random, 5, longest / 2), 3)
     return Case(_filled(random, lattice, most=12 if len(lattice.hop) == 3 else 150), closed_forms.ring)
 
 
@@ -98,7 +83,7 @@ def small_ring_with_sites(random, longest):
 
 def sparse_ring_with_sites(random, longest):
     particles = int(random.integers(1, 3))
-    length = _between(random, 40, 100) if particles == 2 else _between(random, 40, longest)
+    length = between(random, 40, 100) if particles == 2 else between(random, 40, longest)
     lattice = replace(_with_sites(random, _random_lattice(random, length, 2)), particles=particles)
     return Case(_with_given_species(random, lattice), master_equation.solve)
 
@@ -106,7 +91,7 @@ def sparse_ring_with_sites(random, longest):
 def queue_on_a_ring(random, longest):
     """Behind a slow bond, which also keeps the correlations short enough for the stepper."""
     continuous = random.random() < 0.3
-    length = _between(random, longest / 100, longest / (25 if continuous else 5)) + 10
+    length = between(random, longest / 100, longest / (25 if continuous else 5)) + 10
     size = int(random.choice([1, 1, 3]))
     rates = np.ones(length)
     rates[random.integers(length)] = random.uniform(0.1, 0.3)
@@ -126,7 +111,7 @@ def plain_open_lattice(random, longest):
     """In any phase, and often on the line where a shock wanders, which takes the square of the length."""
     alpha, beta = random.choice([0.05, 0.1, 0.2, 0.3, 0.4, 0.65, 0.85, 1], 2)
     beta = alpha if random.random() < 0.25 else beta
-    length = _between(random, 8, longest / 20 if alpha == beta else longest / 2)
+    length = between(random, 8, longest / 20 if alpha == beta else longest / 2)
     continuous = random.random() < 0.75
     hop = 1.0 if continuous else random.choice([0.5, 0.9, 0.999])
     return Case(Lattice(length, (hop,), alpha=alpha, beta=beta, continuous=continuous), closed_forms.open_lattice)
@@ -134,7 +119,7 @@ def plain_open_lattice(random, longest):
 
 def crowded_open_lattice(random, longest):
     """Several species, long particles and site rates together."""
-    length = _between(random, 10, max(longest / 100, 10))
+    length = between(random, 10, max(longest / 100, 10))
     mix = random.dirichlet([2, 2])
     sites = tuple(random.uniform(0.5, 1, length))
     lattice = Lattice(length, (1, random.uniform(0.4, 0.9)), tuple(mix), random.uniform(0.1, 1), site_rates=sites)
@@ -142,113 +127,43 @@ def crowded_open_lattice(random, longest):
     return Case(lattice, lambda lattice: plain_stepper.run(lattice, 200 * length, random.integers(2**32)))
 
 
-# Each comes as often as it is listed. Half are rings.
+def long_parallel_lane(random, longest):
+    """With one slow end, so that it forgets its start soon enough for the stepper."""
+    length = between(random, 10, max(longest / 25, 10))
+    species = int(random.integers(1, 4))
+    hop = nested(random.choice([1, 0.75, random.uniform(0.7, 1)], species))
+    lattice = Lattice(length, hop, nested(random.dirichlet([2] * species)), size=int(random.choice([1, 1, 1, 3])))
+    is_dense = random.random() < 0.5
+    slow_end = random.uniform(0.1, 0.3) / lattice.size
+    lattice = replace(lattice, alpha=0.9 if is_dense else slow_end, beta=slow_end if is_dense else None)
+    if random.random() < 0.3:
+        lattice = replace(lattice, site_rates=nested(random.uniform(0.8, 1, length)))
+    return Case(lattice, lambda lattice: plain_stepper.run(lattice, 50 * length, random.integers(2**32)), 3 * _FINE)
+
+
+def fine_parallel_lane(random, longest):
+    """To a precision for which `measure` steps bits. It is small, or has one species and is in any phase."""
+    if random.random() < 0.5:
+        return Case(small_lattice(random, continuous=False, is_ring=False), master_equation.solve, _FINE)
+    alpha, beta = random.choice([0.05, 0.2, 0.3, 0.5, 0.65, 1], 2)
+    length = between(random, 8, longest / 50 if alpha == beta else longest / 10)
+    lattice = Lattice(length, (random.choice([0.5, 0.75, 0.9, 0.999]),), alpha=alpha, beta=beta)
+    return Case(lattice, closed_forms.open_lattice, _FINE)
+
+
+def rates_by_species(random, longest):
+    lattice = small_lattice(random, continuous=random.random() < 0.5)
+    factors = nested(random.uniform(0.2, 1, (len(lattice.hop), lattice.length)))
+    return Case(replace(lattice, species_site_rates=factors), master_equation.solve)
+
+
 KINDS = (
     [homogeneous_ring] * 5
     + [drawn_ring, small_ring_with_sites, sparse_ring_with_sites, queue_on_a_ring]
-    + [small_open_lattice, plain_open_lattice] * 4
-    + [crowded_open_lattice]
+    + [small_open_lattice, plain_open_lattice] * 3
+    + [crowded_open_lattice, long_parallel_lane, fine_parallel_lane, fine_parallel_lane, rates_by_species]
 )
-
-
-class Outcome(NamedTuple):
-    """Scores are differences from the truth over their errors: NaN where it is not known, or where both are exact."""
-
-    lattice: Lattice
-    current: float
-    density: float  # of one cell at random
-    variance: float
-    negative: bool  # whether the variance is
-    seconds: float
-
-
-def _score(value, error, truth, truth_error):
-    if truth is None:
-        return np.nan
-    error = np.hypot(error, truth_error)
-    if error <= _EXACT * abs(truth):
-        return np.nan if abs(value - truth) <= _EXACT * abs(truth) else np.inf
-    return float((value - truth) / error)
-
-
-def judge(number, seed, longest):
-    """Each case has a generator of its own, so that one can be repeated alone."""
-    random = np.random.default_rng([seed, number])
-    lattice, oracle = KINDS[number % len(KINDS)](random, longest)
-    options = {"precision": 0.01} if random.random() < 0.3 else {}
-    start = time.process_time()
-    found = tt.measure(model_of(lattice), **options, seed=int(random.integers(2**63)), device="cpu")
-    seconds = time.process_time() - start
-    truth = oracle(lattice)
-    cell = random.integers(lattice.length)
-    density = None if truth.density is None else truth.density[cell]
-    density_error = np.broadcast_to(truth.density_error, lattice.length)[cell]
-    variance = found.current_variance.item()
-    return Outcome(
-        lattice=lattice,
-        current=_score(found.current.item(), found.current_error.item(), truth.current, truth.current_error),
-        density=_score(found.density[cell].item(), found.density_error[cell].item(), density, density_error),
-        variance=_score(variance, found.current_variance_error.item(), truth.variance, truth.variance_error),
-        negative=variance < 0,
-        seconds=seconds,
-    )
-
-
-GROUPS = {
-    "All": lambda lattice: True,
-    "Lanes": lambda lattice: not lattice.is_ring,
-    "Rings": lambda lattice: lattice.is_ring,
-    f"Rings of {LONG} sites or more": lambda lattice: lattice.is_ring and lattice.length >= LONG,
-    "Half-filled rings": lambda lattice: (
-        lattice.is_ring and abs(lattice.holes - lattice.particles) <= 2 * lattice.size + 2
-    ),
-    "Rings filled to 5% or less": lambda lattice: lattice.is_ring and lattice.holes >= 0.95 * lattice.length,
-    "Rings with site rates": lambda lattice: lattice.is_ring and lattice.site_rates is not None,
-    "Rings that draw their species": lambda lattice: (
-        lattice.is_ring and lattice.species is None and len(lattice.hop) > 1
-    ),
-}
-QUANTITIES = "current", "density", "variance"
-
-
-def scores_of(outcomes, quantity):
-    scores = np.array([getattr(outcome, quantity) for outcome in outcomes])
-    return scores[~np.isnan(scores)]
-
-
-def table(outcomes):
-    """In Markdown. For each quantity, the share of the scores that are within two errors."""
-    lines = [
-        "| Models | Number | Current | Density | Variance | Worst current | Negative variances |",
-        "|---" * 7 + "|",
-    ]
-    for name, belongs in GROUPS.items():
-        group = [outcome for outcome in outcomes if belongs(outcome.lattice)]
-        coverages = [_coverage(scores_of(group, quantity)) for quantity in QUANTITIES]
-        worst_current = abs(scores_of(group, "current")).max(initial=0)
-        negatives = sum(outcome.negative for outcome in group)
-        lines.append(f"| {name} | {len(group)} | {' | '.join(coverages)} | {worst_current:.1f} | {negatives} |")
-    return "\n".join(lines)
-
-
-def _coverage(scores):
-    return f"{np.mean(abs(scores) < 2):.1%} of {len(scores)}" if len(scores) else ""
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=int, default=1800)
-    parser.add_argument("--longest", type=int, default=5000)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    outcomes = []
-    for number in range(options.models):
-        outcome = judge(number, options.seed, options.longest)
-        outcomes.append(outcome)
-        scores = " ".join(f"{getattr(outcome, quantity):6.2f}" for quantity in QUANTITIES)
-        print(f"{number:5} {scores} {outcome.seconds:6.2f} s  {model_of(outcome.lattice)}", file=sys.stderr)
-    print(table(outcomes))
-
+SURVEY = Survey([measured(kind) for kind in KINDS], __doc__, usual_count=1000, usual_longest=5000)
 
 if __name__ == "__main__":
-    main()
+    SURVEY.run_from_the_command_line()

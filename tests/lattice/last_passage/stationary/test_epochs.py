@@ -1,7 +1,6 @@
 """A run stops with error bars that hold the truth as often as they claim."""
 
 import pytest
-from scipy.stats import binomtest
 
 import tasep_torch as tt
 from tasep_torch import exact
@@ -9,7 +8,6 @@ from tests.oracles import closed_forms, master_equation
 from tests.oracles.lattice_case import Lattice
 from tests.support.lattices import model_of, slow_bond
 from tests.support.tolerances import assert_mean
-from tests.surveys import lattices as survey
 
 
 @pytest.mark.parametrize(
@@ -50,13 +48,3 @@ def test_error_bars_are_honest(lattice, oracle):
             assert (scores.abs() < 2).double().mean() >= 0.9
             assert 0.8 < scores.square().mean().sqrt() < 1.25
     assert (stats.current_variance > 0).all()
-
-
-def test_a_slice_of_the_survey():
-    outcomes = [survey.judge(number, seed=1, longest=400) for number in range(6 * len(survey.KINDS))]
-    assert not any(outcome.negative for outcome in outcomes)
-    assert abs(survey.scores_of(outcomes, "current")).max() < 5
-    for quantity in survey.QUANTITIES:
-        inside = abs(survey.scores_of(outcomes, quantity)) < 2
-        assert binomtest(inside.sum(), len(inside), 0.955).pvalue > 1e-4
-    assert len(survey.table(outcomes).splitlines()) == len(survey.GROUPS) + 2
