@@ -25,19 +25,29 @@ class Measurement(Result):
     `current_error`. The leading dimensions, written `...`, are the model's batch.
 
     Attributes:
-        current: [...], the particles that cross one bond in a unit of time.
+        current: [...], the particles that cross one bond in a unit of time, less those that cross it backward. Where
+            particles attach or detach, it is the mean over the bonds.
+        species_current: [..., species], the same for each species.
+        current_profile: [..., length], the current from each cell to the next. None without `attach` or `detach`.
         density: [..., length], the share of time that each cell holds a particle's rear. 0 past a shorter lattice.
         species_density: [..., species, length], the same for each species.
+        blocked: [..., length], the share of time that each cell holds the rear of a particle that touches the next
+            one. Over `density`, it is the share of its stay there that a particle spends in a collision.
+        headways: [..., length], the share of the gaps between particles that have 0, 1, 2 … empty cells. None unless
+            it was asked for.
+        correlation: [..., length, length], the covariance of two cells' holding a rear. None unless it was asked for.
         travel_time: [...], the mean time from entry to exit, or of one lap of a ring. In parallel time it includes
-            the step that a particle spends in a lane's extra last cell.
+            the step that a particle spends in a lane's extra last cell. For a lane with `attach` or `detach`, it is
+            the mean stay, however it begins and ends.
         species_travel_time: [..., species], the same for each species.
         current_variance: [...], the variance of the particles that cross one bond in a long time, over that time.
-        burn_in: [...], the rows left out of each replica: particles, or on a ring hops of each particle. A ring whose
-            sites are all alike starts in its stationary state, and needs none. Of rings that draw their species, the
-            most.
+        burn_in: [...], the rows left out of each replica. See `measure` for what a row is. Of rings that draw their
+            species, the most.
         rows: [...], the rows that were measured in each replica. Of rings that draw their species, the most.
         model: The model that was measured.
         seed: The seed that repeats this measurement.
+
+    In a file that version 0.1.0 saved, `species_current` and `blocked` are None.
 
     Example:
         >>> stats = tt.measure(tt.TASEP(20, alpha=0.8, hop=[0.9, 0.6]), precision=0.01, seed=0)
@@ -80,22 +90,24 @@ class Measurement(Result):
         """A pandas table with a row for each member of the batch.
 
         Its columns are the parameters that vary, the averages that are single numbers with their errors, and the mean
-        density. `profile_frame` has a row for each cell.
+        density. Where there are several species, the current of species k is `current_k`. `profile_frame` has a row
+        for each cell.
         """
         import pandas as pd
 
         columns = self.model.varied()
-        for quantity in _SCALARS:
-            for name in quantity, f"{quantity}_error":
-                columns[name] = getattr(self, name).cpu().numpy().ravel()
+        for name, values in self._with_error(*_SCALARS).items():
+            columns[name] = values.cpu().numpy().ravel()
         columns["mean_density"] = self._mean_density()
+        for name, currents in self._by_species("current").items():
+            columns[name] = currents.cpu().numpy().ravel()
         return pd.DataFrame(columns)
 
     def profile_frame(self) -> "pd.DataFrame":
         """A pandas table with a row for each cell of each member of the batch.
 
-        Its columns are the member, the parameters that vary, the cell, and the density with its error. Where there are
-        several species, that of species k is `density_k`.
+        Its columns are the member, the parameters that vary, the cell, and each profile with its error. Where there are
+        several species, the density of species k is `density_k`.
         """
         import pandas as pd
 
@@ -110,12 +122,25 @@ class Measurement(Result):
         return pd.DataFrame(columns)
 
     def _named_profiles(self) -> dict[str, torch.Tensor]:
-        profiles = {"density": self.density, "density_error": self.density_error}
-        if self.model.species_count > 1:
-            for k in range(self.model.species_count):
-                profiles[f"density_{k}"] = self.species_density[..., k, :]
-                profiles[f"density_{k}_error"] = self.species_density_error[..., k, :]
-        return profiles
+        return (
+            self._with_error("density") | self._by_species("density") | self._with_error("blocked", "current_profile")
+        )
+
+    def _with_error(self, *quantities: str) -> dict[str, torch.Tensor]:
+        """Those that were measured."""
+        names = [name for quantity in quantities for name in (quantity, f"{quantity}_error")]
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def _by_species(self, quantity: str) -> dict[str, torch.Tensor]:
+        """Such as `density_0` and `density_0_error`, where there are several species."""
+        if self.model.species_count == 1:
+            return {}
+        fields = self._with_error(f"species_{quantity}")
+        return {
+            name.replace(f"species_{quantity}", f"{quantity}_{species}"): values.select(len(self.model.batch), species)
+            for species in range(self.model.species_count)
+            for name, values in fields.items()
+        }
 
     def plot(self) -> "Figure":
         """Draw the density profile of one lattice, the current of a line of them, or the phase diagram of a grid.

@@ -16,6 +16,14 @@ def test_profiles_as_a_table_leave_out_cells_that_a_lattice_lacks():
         [2, 0.7, 1],
     ]
     assert table["density_1"].iloc[-1] == stats.species_density[1, 1, 1]
+    assert table["blocked"].iloc[0] == stats.blocked[0, 0]
+    assert "current_profile" not in table
+    assert stats.to_frame()["current_1_error"].tolist() == stats.species_current_error[:, 1].tolist()
+
+
+def test_the_table_of_profiles_has_the_current_where_particles_drop_off():
+    stats = tt.measure(tt.TASEP(3, 0.5, detach=0.2, update="continuous"), precision=0.1, seed=0)
+    assert stats.profile_frame()["current_profile"].tolist() == stats.current_profile.tolist()
 
 
 @pytest.mark.parametrize(
