@@ -33,8 +33,8 @@ _LEAST_SAVING = 6e5  # which pays for setting up a second engine
 _ROWS_OF_BURN_IN_FOR_A_SITE = 4
 _SHARE_OF_REPLICAS_IN_THE_PROOF = 0.4
 _MEASURED_FOR_A_ROW_OF_BURN_IN = 0.7
-_VARIANCE_OVER_CURRENT = 0.2
-_VARIANCE_LEFT_BY_CONTROLS = 0.5
+_VARIANCE_OVER_MAXIMAL_CURRENT = 0.2
+_VARIANCE_OVER_CONTROLLED_CURRENT = 0.1
 
 # Last passage looks out for rare events, and times each particle exactly, so it keeps lanes near such edges.
 _MOST_NEARLY_CERTAIN = 0.95
@@ -110,7 +110,8 @@ def _choose_bits(model: Model, members: np.ndarray, goal: Goal) -> tuple[np.ndar
     length = model.flat("length", members)
     burn_in = _ROWS_OF_BURN_IN_FOR_A_SITE * length
     fewest_rows = _MEASURED_FOR_A_ROW_OF_BURN_IN * burn_in
-    rows = _VARIANCE_OVER_CURRENT / BITS / goal.precision**2
+    current, variance_over_current = _rough_current(model, members)
+    rows = variance_over_current / BITS / goal.precision**2
     for_a_row = _FOR_A_HOP * (length + _HOPS_FOR_A_ROWS_START)
     by_last_passage = for_a_row * (burn_in + np.maximum(rows, fewest_rows))
     if by_last_passage.max() < _LEAST_SAVING:
@@ -118,8 +119,9 @@ def _choose_bits(model: Model, members: np.ndarray, goal: Goal) -> tuple[np.ndar
 
     # [members, each choice]
     bits, blocks = (choices.ravel() for choices in np.meshgrid(2 ** np.arange(BITS.bit_length()), [1, 2]))
-    rows_of_each = rows * bits / BITS / blocks * np.where(blocks > 1, _VARIANCE_LEFT_BY_CONTROLS, 1)
-    steps_in_a_row = 1 / _rough_current(model, members)[:, None]
+    controlled_rows = _VARIANCE_OVER_CONTROLLED_CURRENT / BITS / goal.precision**2
+    rows_of_each = np.where(blocks > 1, controlled_rows, rows[:, None]) * bits / BITS / blocks
+    steps_in_a_row = 1 / current[:, None]
     steps = steps_in_a_row * np.maximum(rows_of_each, fewest_rows[:, None])
     stepping = blocks * _cost_of_a_step(model, members, bits) * (steps_in_a_row * burn_in[:, None] + steps)
     best = stepping.argmin(1)
@@ -139,14 +141,19 @@ def _cost_of_a_step(model: TASEP, members: np.ndarray, bits: np.ndarray) -> np.n
     return _FOR_A_STEP + pairs * for_a_pair + couples * _FOR_AN_END * BITS / bits
 
 
-def _rough_current(model: TASEP, members: np.ndarray) -> np.ndarray:
-    """The least of what the entrance, the exit and the slowest hop let through, each by itself."""
+def _rough_current(model: TASEP, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least of what the entrance, the exit and the slowest hop let through, and its variance as a share of it.
+
+    That share falls from 1, for particles that come one by one, as the current nears its maximum.
+    """
     size = model.flat("particle_size", members)
     hop = model.hop_rates(members).min((1, 2)).clip(max=1)
     at_an_end = np.minimum(model.flat("alpha", members), model.last_hop_rates(members).min(1))
     through_an_end = 1 / (1 / at_an_end + size / hop)
     through_the_bulk = (1 - np.sqrt(1 - hop)) / size.clip(min=2)
-    return np.minimum(through_an_end, through_the_bulk).clip(min=np.finfo(np.float32).tiny)
+    tiny = np.finfo(np.float32).tiny
+    current = np.minimum(through_an_end, through_the_bulk).clip(min=tiny)
+    return current, np.sqrt(1 - current / through_the_bulk.clip(min=tiny)).clip(min=_VARIANCE_OVER_MAXIMAL_CURRENT)
 
 
 def _is_far_from_edges(model: TASEP, members: np.ndarray) -> np.ndarray:

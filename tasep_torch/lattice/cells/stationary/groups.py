@@ -34,7 +34,7 @@ _ROWS_OF_A_KNOWN_BURN_IN = 64  # the cell bits count their rows so, which makes 
 _LARGEST_SHARE_OF_BURN_IN = 1 / 16  # of a long run. Longer rows mean fewer epochs.
 
 # A rough count of what a set holds at the peak of an epoch.
-_NUMBERS_AT_ONCE = {"cpu": 2**22, "cuda": 2**28}
+_NUMBERS_AT_ONCE = {"cpu": 2**20, "cuda": 2**28}  # on a CPU, so that they stay in its cache
 _BYTES_PER_NUMBER = 48  # in int64, and several times as much for temporaries
 _NUMBERS_FOR_CHECKPOINTS = 64
 
