@@ -87,6 +87,15 @@ def test_a_member_does_not_depend_on_its_batch(options, precision):
     assert torch.equal(batch.blocked[0, :12], alone.blocked)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="the interpreter would take hours")
+@pytest.mark.parametrize("options", [{}, {"overtake": PASSING, "detach": 0.01, "update": "continuous"}])
+def test_a_gpu_gives_the_same_bits(options):
+    lanes = tt.TASEP(20, [0.8, 0.1], **TWO_SPECIES, **options)
+    ours, cpu = (tt.measure(lanes, precision=3e-4, headways=True, seed=0, device=device) for device in ("cuda", "cpu"))
+    for field in *USUAL_FIELDS, "headways":
+        assert torch.equal(getattr(ours, field).cpu(), getattr(cpu, field)), field
+
+
 def test_asking_for_headways_leaves_the_other_averages_as_they_are():
     lane = tt.TASEP(8, 0.5, 0.7)
     assert (
