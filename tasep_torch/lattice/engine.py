@@ -64,6 +64,15 @@ class Blocks(NamedTuple):
     keys: np.ndarray  # below 2³². With the seed and its index, this picks a block's random numbers.
 
 
+def cell_type(model: Model) -> type[np.signedinteger]:
+    """A cell holds 0 or a species + 1."""
+    return np.int8 if model.species_count <= np.iinfo(np.int8).max else np.int32
+
+
+def dtype_of_cells(model: Model) -> torch.dtype:
+    return getattr(torch, cell_type(model).__name__)
+
+
 class Snapshots(NamedTuple):
     """Some lattices at some times."""
 

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from ...core.devices import from_host
-from ..models import Model
 
 REPLICAS = 32  # the parts of a block that have tallies of their own
 NO_STOP = -1
@@ -88,10 +87,6 @@ def for_triton(record: _Record, device: torch.device) -> _Record:
     return type(record)(
         *(from_host(field.copy(), device) if isinstance(field, np.ndarray) else field for field in record)
     )
-
-
-def dtype_of_cells(model: Model) -> torch.dtype:
-    return torch.int8 if model.species_count < torch.iinfo(torch.int8).max else torch.int32
 
 
 def to_limits(chances: np.ndarray) -> np.ndarray:

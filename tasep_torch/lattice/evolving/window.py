@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ...core.devices import CPU, require_memory
+from ..engine import dtype_of_cells
 from ..models import TASEP, Model, Step
 from ..models.parameters import LONGEST
 from .work import check_work
@@ -48,7 +49,7 @@ class Window:
     @property
     def dtype(self) -> torch.dtype:
         """That of a cell."""
-        return torch.int8 if self.model.species_count <= torch.iinfo(torch.int8).max else torch.int32
+        return dtype_of_cells(self.model)
 
     def ends(self, members: np.ndarray) -> np.ndarray:
         """[members], how many of the window's cells each one has."""

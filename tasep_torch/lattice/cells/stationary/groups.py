@@ -11,7 +11,7 @@ from ....core.devices import from_host
 from ....core.progress import Bar
 from ....core.random import START_STREAMS
 from ...averages import Averages
-from ...engine import Forgetting, Goal
+from ...engine import Forgetting, Goal, dtype_of_cells
 from ...models import Model, Ring
 from ...stationary.epochs import run_to_goal
 from ...stationary.quenched_disorder import Draws, QuenchedRing
@@ -21,7 +21,7 @@ from ..bits.tape import BITS, STEPS_BETWEEN_LOOKS
 from ..moves.attempts import KINDS
 from ..moves.stepper import CellMoves
 from ..moves.tables import symbol_bits_of
-from ..records import REPLICAS, dtype_of_cells
+from ..records import REPLICAS
 from .averaging import lap_times
 from .ensemble import CellEnsemble, Start
 from .meters import BitMeter, Meter, MoveMeter

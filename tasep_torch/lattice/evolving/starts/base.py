@@ -39,10 +39,6 @@ class Start(Protocol):
     def certainty(self) -> Certainty: ...
 
 
-def cell_type(model: Model) -> type[np.signedinteger]:
-    return np.int8 if model.species_count <= np.iinfo(np.int8).max else np.int32
-
-
 def first_mixes(model: Model, members: np.ndarray) -> np.ndarray:
     """[members, species], the shares at time 0, with any rounding taken out of their sum."""
     mixes = model.flat("mix", members).reshape(len(members), -1, model.species_count)[:, 0]

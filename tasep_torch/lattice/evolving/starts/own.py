@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from ...engine import cell_type
 from ...models import Ring, Step
 from ..window import Window, first_site
-from .base import Start, cell_type
+from .base import Start
 from .profiles import DrawnRows
 from .rows import GivenRows
 

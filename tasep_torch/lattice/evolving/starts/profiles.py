@@ -5,13 +5,13 @@ import zlib
 import numpy as np
 import torch
 
+from ...engine import cell_type
 from ..chunks import Chunk
 from ..window import Window
 from .base import (
     CERTAIN,
     WINDOW_STREAM,
     Certainty,
-    cell_type,
     draw_independently,
     first_mixes,
     limits_of,

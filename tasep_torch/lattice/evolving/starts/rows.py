@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from ...diagrams.rear_cells import least_distance, rears_of
+from ...engine import cell_type
 from ...models import Model, Ring
 from ..chunks import Chunk
 from ..window import Window, first_site
-from .base import Certainty, cell_type, places_in
+from .base import Certainty, places_in
 
 
 class GivenRows:
