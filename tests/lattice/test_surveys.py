@@ -4,12 +4,20 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.surveys import lattices
+import tasep_torch as tt
+from tests.oracles.lattice_case import Lattice
+from tests.oracles.master_equation import solve
+from tests.support.lattices import CONTINUOUS, assert_within_errors, model_of
+from tests.surveys import evolving, lattices, moves
 from tests.surveys.exact_tests import score_of_distribution, score_of_two_samples
 from tests.surveys.scores import scores_by_check, tables
 
 
-@pytest.mark.parametrize(("survey", "rounds", "longest"), [(lattices.SURVEY, 4, 400)], ids=["lattices"])
+@pytest.mark.parametrize(
+    ("survey", "rounds", "longest"),
+    [(lattices.SURVEY, 3, 300), (moves.SURVEY, 1, 60), (evolving.SURVEY, 3, 200)],
+    ids=["lattices", "moves", "evolving"],
+)
 def test_a_slice_of_a_survey(survey, rounds, longest):
     outcomes = [survey.judge(number, 1, longest, most_seconds=300) for number in range(rounds * len(survey.kinds))]
     assert [fault for outcome in outcomes for fault in outcome.faults] == []
@@ -17,6 +25,40 @@ def test_a_slice_of_a_survey(survey, rounds, longest):
         assert abs(scores).max() < 5, check
         assert stats.binomtest((abs(scores) < 2).sum(), len(scores), 0.95).pvalue > 1e-4, check
     assert all(kind.__name__ in tables(outcomes) for kind in survey.kinds)
+
+
+def test_control_variates_that_explain_one_another_do_no_harm():
+    """On one site, the attempts to enter, to attach and to leave add up to a constant."""
+    site = Lattice(1, (0.7, 0.2), (0.6, 0.4), alpha=0.56, attach=0.006, continuous=True)
+    current = solve(site).current
+    found = tt.measure(model_of(site).replace(length=[1] * 20), precision=0.01, seed=0)
+    assert_within_errors(found, "current", current)
+    assert (found.current_error < 0.011 * current).all()
+
+
+def abc_ring(each, q):
+    overtake = [[0, q, 1], [1, 0, q], [q, 1, 0]]
+    return tt.Ring(3 * each, 3 * each, [1, 1, 1], species=np.repeat(range(3), each), overtake=overtake, **CONTINUOUS)
+
+
+@pytest.mark.parametrize("q", [0.2, 0.5, 0.9])
+def test_an_abc_ring_with_equal_numbers_is_in_equilibrium(q):
+    assert_within_errors(tt.measure(abc_ring(10, q), precision=0.01, seed=0), "species_current", 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "error", "words"),
+    [
+        (abc_ring(5, q=0), ValueError, "can freeze in several ways"),
+        (abc_ring(100, q=0.3), RuntimeError, "against its own bias"),
+        (tt.TASEP(100, 1, back=2, **CONTINUOUS), RuntimeError, "against its own bias"),
+        (tt.Ring(20, 10, attach=0.1, detach=1e-12, **CONTINUOUS), RuntimeError, "seldom|so far apart"),
+        (tt.TASEP(20, 1, [1, 1], [1, 1e-14], back=0.1, **CONTINUOUS), RuntimeError, "arrive so seldom"),
+    ],
+)
+def test_a_run_that_could_not_end_is_refused_at_once(model, error, words):
+    with pytest.raises(error, match=words):
+        tt.measure(model)
 
 
 def test_scores_are_normal_even_for_few_counts():

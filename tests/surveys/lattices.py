@@ -9,8 +9,8 @@ import numpy as np
 
 from tests.oracles import closed_forms, master_equation, plain_stepper
 from tests.oracles.lattice_case import Lattice
-from tests.surveys.measurements import Case, measured
-from tests.surveys.random_lattices import between, nested, small_lattice
+from tests.surveys.measurements import Case, by_last_passage, measured
+from tests.surveys.random_lattices import between, nested, ordinary, seed, small_lattice, small_shape, with_rates
 from tests.surveys.scores import Survey
 
 _FINE = 1e-4  # a precision
@@ -151,6 +151,40 @@ def fine_parallel_lane(random, longest):
     return Case(lattice, closed_forms.open_lattice, _FINE)
 
 
+def _bits_lane(random, length, size, species):
+    """As near to the edges as the cell bits go: a slow species of 1%, and hops that are certain or nearly so."""
+    hop = random.choice([1, 0.95, 0.5, *random.uniform(0.3, 0.95, 3)], species)
+    hop[-1] = min(hop[-1], 0.95)
+    mix = random.dirichlet(np.full(species, 4))
+    if species > 1 and random.random() < 0.4:
+        mix *= 0.989 / mix[:-1].sum()
+        mix[-1] = 0.011
+        hop[-1] = 10 ** random.uniform(-1.7, -0.5)
+    alpha, beta = random.choice([0.03, 0.1, 0.3, 0.5, 0.8, 0.999, 1], 2, replace=False)
+    lane = Lattice(length, nested(hop), nested(mix), alpha, beta if random.random() < 0.7 else None, size=size)
+    return replace(lane, site_rates=nested(random.uniform(0.4, 0.95, length))) if random.random() < 0.3 else lane
+
+
+def small_lane_by_bits(random, longest):
+    length, size, species = small_shape(random)
+    lane = _bits_lane(random, max(length, 2), size, species)
+    return Case(lane, master_equation.solve, _FINE * 10 ** random.uniform(-0.2, 0.8))
+
+
+def bits_against_last_passage(random, longest):
+    length = between(random, 10, max(longest / 10, 10))
+    lane = _bits_lane(random, length, int(random.choice([1, 1, 1, 2, 3, 10])), int(random.integers(1, 5)))
+    precision = _FINE * 10 ** random.uniform(0.4, 0.8)
+    return Case(lane, lambda lane: by_last_passage(lane, precision, seed(random)), precision, wants_pairs=False)
+
+
+def pairs_in_parallel_time(random, longest):
+    lattice = small_lattice(random, continuous=False)
+    if random.random() < 0.7:
+        lattice = with_rates(random, lattice, ordinary, lattice.is_ring)
+    return Case(lattice, master_equation.solve, wants_pairs=True)
+
+
 def rates_by_species(random, longest):
     lattice = small_lattice(random, continuous=random.random() < 0.5)
     factors = nested(random.uniform(0.2, 1, (len(lattice.hop), lattice.length)))
@@ -161,7 +195,8 @@ KINDS = (
     [homogeneous_ring] * 5
     + [drawn_ring, small_ring_with_sites, sparse_ring_with_sites, queue_on_a_ring]
     + [small_open_lattice, plain_open_lattice] * 3
-    + [crowded_open_lattice, long_parallel_lane, fine_parallel_lane, fine_parallel_lane, rates_by_species]
+    + [crowded_open_lattice, long_parallel_lane, fine_parallel_lane, rates_by_species, pairs_in_parallel_time]
+    + [small_lane_by_bits, bits_against_last_passage] * 2
 )
 SURVEY = Survey([measured(kind) for kind in KINDS], __doc__, usual_count=1000, usual_longest=5000)
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 import tasep_torch as tt
-from tests.oracles.lattice_case import Lattice
+from tests.oracles.lattice_case import Lattice, Truth
 from tests.support.lattices import model_of
 from tests.surveys.random_lattices import seed
 from tests.surveys.scores import FAR
 
 _EXACT = 1e-9  # a result with no error must be this near, as a share of the truth or of 1
 _RARE = 1e-4  # a share of the time, below which a run may never see a thing
+_FOR_EVER = 1e14  # a travel time, where the oracle's current is 0 but for rounding
 _LONGEST_CORRELATION = 60  # sites
 _FINEST_FOR_PAIRS = 1e-3  # a precision. They need snapshots, which cost far more than steps.
 
@@ -44,6 +45,22 @@ class Case(NamedTuple):
     lattice: Lattice
     oracle: Callable  # from the lattice to its Truth
     precision: float | None = None  # the default or 1% if left out
+    wants_pairs: bool | None = None  # headways and correlation. Half of the time if left out.
+
+
+def by_last_passage(lattice, precision, seed):
+    """The package's own answer, for another of its engines to agree with. A `burn_in` rules out the cell bits."""
+    model = model_of(lattice)
+    burn_in = int(tt.measure(model, precision=0.1, seed=seed, device="cpu").burn_in)
+    found = tt.measure(model, precision=precision, burn_in=2 * burn_in, seed=seed, device="cpu")
+    return Truth(
+        current=float(found.current),
+        variance=float(found.current_variance),
+        total_density=found.density.numpy(),
+        current_error=float(found.current_error),
+        variance_error=float(found.current_variance_error),
+        density_error=found.density_error.numpy(),
+    )
 
 
 def measured(draw_case):
@@ -73,7 +90,8 @@ def judge(random, verdict, case):
         verdict.ending = "gave up"
         verdict.require("most_rows" in str(error) and "most_rows" in options, repr(error))
         return
-    verdict.require(not truth.ends_by_chance or found.current_error > 0, "an end that depends on chance has no error")
+    if truth.ends_by_chance and truth.current:
+        verdict.require(found.current_error > 0, "a current that depends on chance has no error")
     verdict.require(not found.current_variance < 0, "the variance is negative")
     for field, name in _FIELDS.items():
         if getattr(found, field) is not None and getattr(truth, name) is not None:
@@ -86,7 +104,8 @@ def _options(random, case, truth):
     if any(np.any(rates) for rates in (lattice.overtake, lattice.back, lattice.attach, lattice.detach)):
         options["precision"] = max(options["precision"], _affordable_precision(lattice, truth))
         options["most_rows"] = round(_MOST_ATTEMPTS / lattice.length)
-    if random.random() < 0.5 and options["precision"] >= _FINEST_FOR_PAIRS:
+    by_chance = random.random() < 0.5 and options["precision"] >= _FINEST_FOR_PAIRS
+    if by_chance if case.wants_pairs is None else case.wants_pairs:
         options |= {"headways": True, "correlation": lattice.length <= _LONGEST_CORRELATION}
     return options | {"seed": seed(random)}
 
@@ -101,7 +120,10 @@ def _affordable_precision(lattice, truth):
 
 
 def _may_be_refused(lattice, truth):
-    """Its end is left to chance, or some particles can neither leave by an exit nor detach."""
+    """Its end is left to chance, its gaps never change, or some particles can neither leave by an exit nor detach."""
+    if lattice.is_ring and not lattice.continuous:
+        is_present = truth.species_density.any(1)
+        return (lattice.rates()[is_present] == 1).all()
     has_no_exit = lattice.is_ring or lattice.beta == 0
     changes_its_particles = not lattice.is_ring or lattice.attach or np.any(lattice.detach)
     return truth.ends_by_chance or (has_no_exit and changes_its_particles and not np.all(lattice.detach))
@@ -115,7 +137,7 @@ def _judge_field(random, verdict, found, truth, field):
     error = np.hypot(getattr(found, f"{field}_error").numpy(), getattr(truth, f"{name}_error", 0))
     if truth.current_error and not hasattr(truth, f"{name}_error"):
         return
-    matters = np.isfinite(expected) & ~_is_rare(truth, field, expected)
+    matters = (abs(expected) < _FOR_EVER) & ~_is_rare(truth, field, expected)
     is_exact = error <= _EXACT * abs(expected)
     with np.errstate(divide="ignore", invalid="ignore"):
         scores = np.where(

@@ -12,7 +12,7 @@ from tests.oracles import forms_with_moves as exact
 from tests.oracles import master_equation, plain_stepper
 from tests.oracles.lattice_case import Lattice
 from tests.surveys import random_lattices as draw
-from tests.surveys.measurements import Case, measured
+from tests.surveys.measurements import Case, by_last_passage, measured
 from tests.surveys.scores import Survey
 
 
@@ -65,6 +65,49 @@ def slow_attachment(random, longest):
     slow = 10 ** random.uniform(-3.5, -2)
     detach = draw.nested(slow * random.uniform(0.3, 3, len(ring.hop)))
     return Case(replace(ring, attach=slow, detach=detach), master_equation.solve)
+
+
+def abc_ring(random, longest):
+    """Evans and others' three species, which would each rather pass the next."""
+    q = random.uniform(0.1, 1)
+    species = draw.nested(random.permutation(np.repeat(range(3), random.integers(1, 4, 3))))
+    overtake = (0, q, 1), (1, 0, q), (q, 1, 0)
+    ring = _continuous(len(species), (1, 1, 1), particles=len(species), species=species, overtake=overtake)
+    return Case(ring, master_equation.solve)
+
+
+def ahr_ring(random, longest):
+    """Arndt, Heinzel and Rittenberg's charges. Species 0 is the positive, species 1 a vacancy, a hole the negative."""
+    q, speed = random.uniform(0.3, 2, 2)
+    positives, vacancies, negatives = random.integers(1, 4, 3).tolist()
+    species = draw.nested(random.permutation([0] * positives + [1] * vacancies))
+    moves = {"back": (1, 0), "overtake": ((0, speed), (0, 0))}
+    ring = _continuous(len(species) + negatives, (q, speed), particles=len(species), species=species, **moves)
+    return Case(ring, master_equation.solve)
+
+
+def dilute_drop_off(random, longest):
+    """Ribosomes that seldom start, and seldom fall off."""
+    size = int(random.choice([3, 10]))
+    length = int(random.integers(size + 1, 3 * size + 4))
+    gene = _continuous(length, alpha=10 ** random.uniform(-3, -1.5), size=size)
+    rates = draw.nested(random.uniform(0.2, 1, length))
+    return Case(replace(gene, site_rates=rates, detach=(10 ** random.uniform(-4, -2),)), master_equation.solve)
+
+
+def moves_against_last_passage(random, longest):
+    """A backward hop that is too rare to matter hands the lattice to the cell moves."""
+    length = _length(random, longest / 4)
+    species = int(random.integers(1, 4))
+    lattice = _continuous(length, mix=draw.shares(random, species), size=int(random.choice([1, 1, 3])))
+    lattice = draw.with_rates(random, lattice, draw.ordinary, is_ring=random.random() < 0.4)
+    if lattice.is_ring:
+        order = draw.nested(random.integers(species, size=random.integers(1, length // lattice.size)))
+        lattice = replace(lattice, particles=len(order), species=order)
+    else:
+        lattice = replace(lattice, alpha=lattice.alpha or 1, beta=lattice.beta or None)
+    truth = by_last_passage(lattice, 1e-3, draw.seed(random))
+    return Case(replace(lattice, back=(1e-9,) * species), lambda _: truth, wants_pairs=False)
 
 
 def asep_ring(random, longest):
@@ -163,9 +206,9 @@ def langmuir_shock(random, longest):
 
 KINDS = (
     [small] * 8
-    + [reverse_bias, full_ring, rare_slow_species, slow_attachment]
+    + [reverse_bias, full_ring, rare_slow_species, slow_attachment, abc_ring, ahr_ring, dilute_drop_off]
     + [asep_ring, asep_lane, symmetric_lane, langmuir, classes_on_a_ring, impurity_on_a_ring, overtaking_in_a_lane]
-    + [drop_off, langmuir_shock]
+    + [drop_off, langmuir_shock, moves_against_last_passage]
 )
 SURVEY = Survey([measured(kind) for kind in KINDS], __doc__, usual_count=630, usual_longest=300)
 

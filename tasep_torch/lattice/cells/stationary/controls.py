@@ -15,6 +15,8 @@ from ..records import CERTAIN
 
 # In each replica. A regression on rarer events would follow a few of them, or none.
 FEWEST_EVENTS = 30
+# Of an excess's sum of squares. If the others explain all but this share of it, what is left is rounding.
+_LEAST_UNEXPLAINED = 1e-16
 
 
 def controlled_ratio(amounts: torch.Tensor, durations: torch.Tensor, excesses: Sequence[torch.Tensor]) -> Estimate:
@@ -22,15 +24,17 @@ def controlled_ratio(amounts: torch.Tensor, durations: torch.Tensor, excesses: S
     replicas = amounts.shape[1]
     columns = torch.cat([amounts, *(excess[..., None] for excess in excesses)], 2)
     used = np.zeros((len(amounts), 1))
-    for _ in excesses:  # each is taken out of the amounts and of the other excesses, which is Gram and Schmidt's way
+    # Each is taken out of the amounts and of the other excesses, which is Gram and Schmidt's way.
+    for whole in reversed(excesses):
         excess = columns[..., -1:]
         centred = excess - ordered_mean(excess, 1)[:, None]
         deviations = columns - columns[:, :1]  # so that equal replicas have a slope of exactly 0
         products = ordered_sum(deviations * centred, 1)
         squares = products[:, -1:]
-        slopes = products[:, :-1] / torch.where(squares > 0, squares, torch.inf)
+        is_new = squares > _LEAST_UNEXPLAINED * ordered_sum((whole - whole[:, :1]).square(), 1)[:, None]
+        slopes = products[:, :-1] / torch.where(is_new, squares, torch.inf)
         columns = columns[..., :-1] - slopes[:, None] * excess
-        used += (squares > 0).cpu().numpy()
+        used += is_new.cpu().numpy()
     estimate = ratio(columns, durations[..., None])
     # Each slope takes a degree of freedom from the scatter, and its own error adds to that of the mean.
     widening = np.sqrt((replicas - 1) / (replicas - 1 - used) * (replicas - 2) / (replicas - 2 - used))
