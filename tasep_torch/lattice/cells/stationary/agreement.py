@@ -62,8 +62,12 @@ def _clumps(cells: torch.Tensor, species: int) -> np.ndarray:
 def has_forgotten(now: Modes, earlier: np.ndarray, is_quenched: bool) -> np.ndarray:
     """[sets], given the modes that were to be forgotten. Under quenched disorder only twins have the same means."""
     before, after = (_deviations(values, is_quenched) for values in (earlier, now.to_forget))
-    errors = np.sqrt(np.square(before).sum(-1) * np.square(after).sum(-1) / after.shape[-1])
-    is_independent = _are_within_chance((before * after).sum(-1), errors, _LEEWAY_AT_ONE_TIME)
+    products = before * after
+    if is_quenched:  # a ring that drew more of a species has larger modes at both times, so each counts by itself
+        errors = np.sqrt(np.square(products).sum(-1))
+    else:
+        errors = np.sqrt(np.square(before).sum(-1) * np.square(after).sum(-1) / after.shape[-1])
+    is_independent = _are_within_chance(products.sum(-1), errors, _LEEWAY_AT_ONE_TIME)
     return is_independent & _agree(now.of_all, _LEEWAY_AT_ONE_TIME)
 
 
