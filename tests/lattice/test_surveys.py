@@ -36,6 +36,13 @@ def test_control_variates_that_explain_one_another_do_no_harm():
     assert (found.current_error < 0.011 * current).all()
 
 
+def test_a_dilute_lane_runs_until_it_has_seen_headways():
+    gene = Lattice(4, alpha=0.002, size=3, detach=(0.001,), continuous=True)
+    found = tt.measure(model_of(gene).replace(length=[4, 4, 4, 3]), precision=0.1, headways=True, seed=0)
+    assert (found.headways[:3, 0] == 1).all()
+    assert found.headways[3, :3].isnan().all()  # it has room for only one particle
+
+
 def abc_ring(each, q):
     overtake = [[0, q, 1], [1, 0, q], [q, 1, 0]]
     return tt.Ring(3 * each, 3 * each, [1, 1, 1], species=np.repeat(range(3), each), overtake=overtake, **CONTINUOUS)

@@ -250,7 +250,16 @@ class CellEnsemble:
         if self._pairs is not None:
             places = np.searchsorted(self.sets, sets)
             found |= self._pairs.estimates(places, self._weights(sets), self._is_homogeneous[sets], self.is_quenched)
+        if "headways" in found:
+            errors = found["headways"].error
+            errors[np.isnan(errors) & self._can_hold_a_pair(sets)[:, None]] = np.inf  # the run must wait for one
         return found
+
+    def _can_hold_a_pair(self, sets: np.ndarray) -> np.ndarray:
+        """[sets]. In parallel time a particle enters a lane one step after there is room."""
+        model = self._model
+        members = self._members[sets]
+        return model.flat("length", members) > model.flat("particle_size", members) + (not model.continuous)
 
     def _tallies(self, sets: np.ndarray, twins_apart: bool = False) -> Tallies:
         places = np.searchsorted(self.sets, sets)
