@@ -178,6 +178,16 @@ def bits_against_last_passage(random, longest):
     return Case(lane, lambda lane: by_last_passage(lane, precision, seed(random)), precision, wants_pairs=False)
 
 
+def long_lane_by_bits(random, longest):
+    """To so rough a precision that burn-in is most of the cost, and control variates are left out."""
+    length = between(random, max(longest / 6, 10), max(longest / 3, 10))
+    species = int(random.integers(1, 3))
+    hop = nested(random.choice([0.5, 0.75, 0.875, 0.95], species))
+    alpha, beta = random.choice([0.2, 0.35, 0.5, 0.8, 1], 2, replace=False)
+    lane = Lattice(length, hop, nested(random.dirichlet([4] * species)), alpha, beta)
+    return Case(lane, lambda lane: by_last_passage(lane, 2e-3, seed(random)), 0.01, wants_pairs=False)
+
+
 def pairs_in_parallel_time(random, longest):
     lattice = small_lattice(random, continuous=False)
     if random.random() < 0.7:
@@ -196,7 +206,7 @@ KINDS = (
     + [drawn_ring, small_ring_with_sites, sparse_ring_with_sites, queue_on_a_ring]
     + [small_open_lattice, plain_open_lattice] * 3
     + [crowded_open_lattice, long_parallel_lane, fine_parallel_lane, rates_by_species, pairs_in_parallel_time]
-    + [small_lane_by_bits, bits_against_last_passage] * 2
+    + [small_lane_by_bits, small_lane_by_bits, bits_against_last_passage, long_lane_by_bits, long_lane_by_bits]
 )
 SURVEY = Survey([measured(kind) for kind in KINDS], __doc__, usual_count=1000, usual_longest=5000)
 

@@ -16,6 +16,7 @@ _EXACT = 1e-9  # a result with no error must be this near, as a share of the tru
 _RARE = 1e-4  # a share of the time, below which a run may never see a thing
 _FOR_EVER = 1e14  # a travel time, where the oracle's current is 0 but for rounding
 _LONGEST_CORRELATION = 60  # sites
+_LONGEST_FOR_PAIRS = 300  # sites. A longer ring takes minutes to forget its start on a cell engine.
 _FINEST_FOR_PAIRS = 1e-3  # a precision. They need snapshots, which cost far more than steps.
 
 # With other moves than the forward hop, a run costs as much as its attempts, however few of them succeed.
@@ -105,12 +106,16 @@ def _options(random, case, truth):
         options["precision"] = max(options["precision"], _affordable_precision(lattice, truth))
         options["most_rows"] = round(_MOST_ATTEMPTS / lattice.length)
     by_chance = random.random() < 0.5 and options["precision"] >= _FINEST_FOR_PAIRS
+    by_chance &= lattice.length <= _LONGEST_FOR_PAIRS
     if by_chance if case.wants_pairs is None else case.wants_pairs:
         options |= {"headways": True, "correlation": lattice.length <= _LONGEST_CORRELATION}
     return options | {"seed": seed(random)}
 
 
 def _affordable_precision(lattice, truth):
+    keeps_its_draw = lattice.is_ring and lattice.species is None and len(lattice.hop) > 1 and not lattice.attach
+    if keeps_its_draw and np.any(lattice.back):  # the rings' currents may differ in sign, and then nearly cancel
+        return _ROUGHEST
     if not truth.variance:
         return 0
     tables = lattice.rates(), lattice.overtake, lattice.back, lattice.attach, lattice.detach, lattice.alpha
