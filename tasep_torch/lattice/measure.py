@@ -91,7 +91,7 @@ def _check_stationary(model: Model) -> None:
     members = np.arange(model.member_count)
     if (model.traps_particles(members) & ~model.stands_still(members)).any():
         raise ValueError(
-            "Some particles of this model can never leave, so where it ends is a matter of chance; "
+            "Some particles of this model can never leave, so it fills up, or ends as chance has it; "
             "give every species a detach rate or an open exit, or call evolve."
         )
 

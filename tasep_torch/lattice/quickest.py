@@ -14,7 +14,7 @@ from .averages import PAIRS, Averages, of_bonds_alike
 from .cells.bits.coins import DIGITS, FIRST_DIGITS
 from .cells.bits.tape import BITS
 from .cells.rates import reaches
-from .cells.records import to_limits
+from .cells.records import CERTAIN, to_limits
 from .cells.stationary.groups import BitsPlan, CellMeasurer
 from .engine import Engine, Goal
 from .models import TASEP, Model
@@ -88,12 +88,18 @@ class QuickestEngine:
             extras=pairs,
             burn_in=None,
         )
-        length = int(self._model.flat("length", members).max())
-        room = Averages.zeros(len(members), self._model.species_count, length, pairs)
-        for group, found in self._cells.measure(members, own_goal, bar):
-            room.put_estimates(
-                np.searchsorted(members, group), {quantity: found.estimates[quantity] for quantity in pairs}
-            )
+        lengths = self._model.flat("length", members)
+        room = Averages.zeros(len(members), self._model.species_count, int(lengths.max()), pairs)
+        # Lanes that leave nothing to chance keep the phase of their start, so unlike starts would never agree.
+        is_periodic = _is_certain_lane(self._model, members)
+        parts = [(members[~is_periodic], own_goal)] + [
+            (members[is_periodic & (lengths == each)], replace(own_goal, burn_in=each))
+            for each in np.unique(lengths[is_periodic]).tolist()
+        ]
+        for part, part_goal in parts:
+            for group, found in self._cells.measure(part, part_goal, bar) if len(part) else ():
+                places = np.searchsorted(members, group)
+                room.put_estimates(places, {quantity: found.estimates[quantity] for quantity in pairs})
         averages.estimates |= {quantity: room.estimates[quantity] for quantity in pairs}
 
 
@@ -156,12 +162,26 @@ def _rough_current(model: TASEP, members: np.ndarray) -> tuple[np.ndarray, np.nd
     return current, np.sqrt(1 - current / through_the_bulk.clip(min=tiny)).clip(min=_VARIANCE_OVER_MAXIMAL_CURRENT)
 
 
+def _chances_in_a_lane(model: TASEP, members: np.ndarray) -> np.ndarray:
+    """[members, species, moves], of the entry, the exit and the hops between. Those that never come have 1."""
+    hops = model.hop_rates(members)
+    is_inner = np.arange(hops.shape[-1]) < model.flat("length", members)[:, None, None] - 1
+    ends = np.broadcast_arrays(model.flat("alpha", members)[:, None], model.last_hop_rates(members))
+    chances = np.concatenate([np.stack(ends, -1), np.where(is_inner, hops, 1)], -1)
+    return np.where(model.flat("mix", members)[..., None] > 0, chances, 1)
+
+
+def _is_certain_lane(model: Model, members: np.ndarray) -> np.ndarray:
+    if not isinstance(model, TASEP) or model.continuous:
+        return np.zeros(len(members), bool)
+    return (to_limits(_chances_in_a_lane(model, members)) == CERTAIN).all((1, 2))
+
+
 def _is_far_from_edges(model: TASEP, members: np.ndarray) -> np.ndarray:
-    """Every species is common, and is held up at random often enough."""
+    """Every species is common, and some particles are held up at random often enough."""
     mix = model.flat("mix", members)
-    at_an_end = np.minimum(model.flat("alpha", members)[:, None], model.last_hop_rates(members))
     hops = model.hop_rates(members)
     is_rarely_late = (hops > _MOST_NEARLY_CERTAIN) & (hops < 1)
-    is_random = np.minimum(hops.max(2), at_an_end) <= _MOST_NEARLY_CERTAIN
+    is_random = _chances_in_a_lane(model, members) <= _MOST_NEARLY_CERTAIN
     is_common = (mix == 0) | (mix >= _RAREST_SPECIES)
-    return is_common.all(1) & (is_random & (mix > 0)).any(1) & ~is_rarely_late.any((1, 2))
+    return is_common.all(1) & is_random.any((1, 2)) & ~is_rarely_late.any((1, 2))

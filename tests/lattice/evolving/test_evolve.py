@@ -18,9 +18,13 @@ from tasep_torch.lattice.evolving import evolve as evolving
 from tasep_torch.lattice.evolving import window
 from tasep_torch.lattice.evolving.chunks import chunks_of
 from tasep_torch.lattice.evolving.sums import CrossingSums
+from tests.oracles.lattice_case import Lattice
+from tests.oracles.master_equation import follow
+from tests.support.lattices import assert_within_errors, model_of
 from tests.support.tolerances import assert_mean
 
 OPTIONS = {"seed": 0, "device": "cpu"}
+NEVER = 1e-15
 LANE = tt.TASEP(12, 0.6, [0.9, 0.6])
 JOBS = {
     "lanes": (LANE.replace(length=[5, 12]), {}),
@@ -222,3 +226,23 @@ def test_a_step_of_long_particles_can_be_continued():
     step = tt.Step(20, particle_size=3)
     whole = tt.evolve(step, [3, 40], **OPTIONS).cells
     assert torch.equal(tt.evolve(step, 37, initial=whole[:, 0], **OPTIONS).cells[:, 0], whole[:, 1])
+
+
+@pytest.mark.parametrize(
+    "lattice",
+    [
+        Lattice(5, (0.8, NEVER), (1, NEVER), alpha=0.5),
+        Lattice(5, (0.8, 0.5), (1, NEVER), alpha=0.5, site_rates=(1, 1, NEVER, 1, 1), continuous=True),
+        Lattice(5, (1, NEVER), (0.5, 0.5), particles=2, back=(0, 1), overtake=((0, 0.5), (0, 0)), continuous=True),
+    ],
+    ids=["obstacle", "red light", "two directions"],
+)
+def test_a_tiny_number_stands_for_never(lattice):
+    row = [1, 0, 0, 2, 0]
+    states = tt.evolve(model_of(lattice), [1, 6], initial=row, lattices=20_000, **OPTIONS)
+    assert_within_errors(states, "species_density", follow(lattice, [1, 6], initial=row).species_density)
+
+
+def test_booleans_cannot_tell_species_apart():
+    with pytest.raises(ValueError, match="booleans, and hop has 2 species"):
+        tt.evolve(LANE, 1, initial=np.ones(12, bool))

@@ -86,13 +86,26 @@ class Tallies:
         shares = shares._replace(error=np.hypot(shares.error, missed))
 
         found = self._travel_times()
-        found["species_density"] = shares.take(np.s_[:, :species])
+        found["species_density"] = self._allowing_for_long_stays(shares.take(np.s_[:, :species]))
         found["density"] = shares.take(np.s_[:, -2])
         found["blocked"] = shares.take(np.s_[:, -1])
         if self.flows is not None:
             flows = self._per_time(self._over_sites(self.flows))
             found["current_profile"] = flows.allowing_for(np.ones(1))
         return found
+
+    def _allowing_for_long_stays(self, by_species: Estimate) -> Estimate:
+        """A rare species may owe much of its density to the rarer times that it queues behind a slow particle."""
+        model, members = self.model, self.members
+        if model.species_count == 1:
+            return by_species
+        moves = model.move_rates(members)
+        hops = np.minimum(model.hop_rates(members).min(2), model.last_hop_rates(members))
+        slowest = (hops + moves.detach).min(1, where=model.species_shares(members) > 0, initial=np.inf)
+        whole_time = self.rows * self.meter.time_in_a_row[self.sets] * self.stays.shape[1]
+        can_queue = ~(is_homogeneous(model, members) & keeps_its_particles(model, members))
+        one_stay = can_queue / (slowest * whole_time)
+        return by_species._replace(error=np.hypot(by_species.error, one_stay[:, None, None]))
 
     def _over_sites(self, counts: torch.Tensor) -> torch.Tensor:
         """In float64, and on homogeneous rings the mean of all the sites."""

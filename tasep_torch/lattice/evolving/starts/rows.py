@@ -68,6 +68,8 @@ def read_rows(initial: torch.Tensor, window: Window) -> GivenRows:
 def _as_cells(initial: torch.Tensor, model: Model) -> np.ndarray:
     values = (initial.double() if initial.dtype == torch.bfloat16 else initial).cpu().numpy()
     species = model.species_count
+    if values.dtype == bool and species > 1:
+        raise ValueError(f"initial holds booleans, and hop has {species} species; pass a particle's species + 1.")
     if values.min() >= 0 and values.max() <= species:
         cells = values.astype(cell_type(model), copy=False)
         if values.dtype.kind != "f" or np.array_equal(cells, values):

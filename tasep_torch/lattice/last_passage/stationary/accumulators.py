@@ -153,7 +153,9 @@ class Accumulators:
         densities = _allowing_for_a_failure(shares.take(np.s_[:, :-1]), one_tick)
         return {
             "density": densities.take(np.s_[:, -1]),
-            "species_density": densities.take(np.s_[:, : self._plan.model.species_count]),
+            "species_density": self._collisions.by_species(
+                sets, densities.take(np.s_[:, : self._plan.model.species_count]), one_tick
+            ),
             "blocked": self._collisions.on_sites(sets, shares.take(np.s_[:, -1]), one_tick),
         }
 

@@ -1,4 +1,4 @@
-"""The errors of `blocked`, where particles collide so seldom that the replicas' scatter says too little.
+"""The errors of profiles, where particles collide so seldom that the replicas' scatter says too little.
 
 A run does not wait for collisions as it does for `rare_events`, because at a low density that would make it far longer.
 The error allows for a few that were missed. It stays 0 only where no particle can ever be blocked.
@@ -26,6 +26,7 @@ class Collisions:
         waits = _longest_waits(plan, replicas.has_species(), sites)
         self._plan = plan
         self._durations = waits
+        self._longest = waits.max(1)
         if not replicas.is_homogeneous:
             self._sites_ahead = _sites_ahead(plan, sites, particles=1)
             waits_ahead = _at(waits, self._sites_ahead)
@@ -41,6 +42,13 @@ class Collisions:
         durations = self._durations[sets] * one_tick[:, None]
         in_queues = _at(_typical_event(blocked), self._sites_ahead[sets]) * (durations > 0)
         return blocked._replace(error=np.hypot(blocked.error, _MISSED_COLLISIONS * np.maximum(durations, in_queues)))
+
+    def by_species(self, sets: np.ndarray, densities: Estimate, one_tick: np.ndarray) -> Estimate:
+        """A rare species may owe much of its density to the rarer times that it queues behind a slow particle."""
+        if densities.value.shape[1] == 1:
+            return densities
+        one_queue = (self._longest[sets] * one_tick)[:, None, None] * (densities.error > 0)
+        return densities._replace(error=np.hypot(densities.error, one_queue))
 
     def around_ring(self, sets: np.ndarray, count: Estimate, one_tick: np.ndarray, rows: np.ndarray) -> Estimate:
         """The profile of homogeneous rings, from the mean count of their blocked particles, [sets, 1]."""

@@ -96,6 +96,27 @@ def test_a_gpu_gives_the_same_bits(options):
         assert torch.equal(getattr(ours, field).cpu(), getattr(cpu, field)), field
 
 
+@pytest.mark.parametrize(("length", "size"), [(1, 1), (20, 1), (21, 1), (20, 2), (30, 7)])
+def test_a_lane_that_leaves_nothing_to_chance_is_averaged_over_its_period(length, size):
+    stats = tt.measure(tt.TASEP(length, [0.5, 1], 1, particle_size=size), precision=0.01, correlation=True, seed=0)
+    density = 1 / (size + 1)
+    apart = np.subtract.outer(range(length), range(length))
+    truth = density * (apart % (size + 1) == 0) - density**2
+    assert (abs(stats.correlation[1].cpu().numpy() - truth) <= 3 * stats.correlation_error[1].cpu().numpy()).all()
+
+
+def test_a_lane_of_one_site():
+    assert_within_errors(tt.measure(tt.TASEP(1, 1, 0.9, beta=1), precision=1e-4, seed=0), "density", 0.5)
+    assert_within_errors(tt.measure(tt.TASEP(1, 0.3, attach=0.1, update="continuous"), seed=0), "current", 0.4 / 1.4)
+
+
+@pytest.mark.parametrize("detach", [None, (0.01, 0)])
+def test_the_errors_of_a_rare_species_allow_for_its_queues(detach):
+    lane = Lattice(5, (1, 1), (0.999, 0.001), alpha=0.5, species_beta=(1, 0.001), detach=detach, continuous=True)
+    stats = tt.measure(model_of(lane).replace(length=[5] * 8), precision=0.05, seed=0)
+    assert_within_errors(stats, "species_density", master_equation.solve(lane).species_density)
+
+
 def test_asking_for_headways_leaves_the_other_averages_as_they_are():
     lane = tt.TASEP(8, 0.5, 0.7)
     assert (
