@@ -112,6 +112,7 @@ def phase_diagram(points=200, length=200, precision=0.01):
     beta = torch.linspace(0.005, 1, points, dtype=torch.float64)
     alpha = beta[:, None]
     model = tt.TASEP(length, alpha, hop, beta=beta)
+    tt.measure(model.replace(alpha=alpha[::20], beta=beta[::20]), precision=precision, seed=0)  # loads the kernels
     seconds, stats = time_once(partial(tt.measure, model, precision=precision, seed=0))
 
     error = stats.current.cpu() - tt.exact.open_current(length, alpha, beta, hop)

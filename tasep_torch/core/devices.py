@@ -83,6 +83,11 @@ def from_host(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return torch.from_numpy(array).to(device, non_blocking=True)
 
 
+def scaled_to(device: torch.device, budgets: dict[str, int]) -> int:
+    """The budget for this type of device. A CPU's is for each of its threads."""
+    return budgets[device.type] * (torch.get_num_threads() if device == CPU else 1)
+
+
 def slices(items: int, numbers_each: int, device: torch.device, fewest: int = 1) -> list[slice]:
     """Cut a batch into parts whose temporaries stay in a CPU's cache, or are just enough to fill a GPU."""
     keep_freed_memory()

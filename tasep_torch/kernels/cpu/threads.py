@@ -17,6 +17,7 @@ Work: TypeAlias = Callable[[int, int, np.ndarray], None]
 
 _SHORTEST_CHUNK = 3e-4  # seconds; less does not pay for a thread
 _LONGEST_CHUNK = 2e-2  # seconds; keeps the threads level
+_CHUNKS_FOR_A_THREAD = 4  # at least, since items differ in cost and threads start late
 _BETWEEN_REPORTS = 0.2  # seconds
 
 # The places in a chunk's signals.
@@ -39,7 +40,8 @@ def run_in_chunks(work: Work, items: int, seconds_each: float, step: int = 1, ro
         rows: How much `work` adds to `signals[ROWS_DONE]` in all, for each step of items.
     """
     threads = torch.get_num_threads()
-    chunk_seconds = min(max(items * seconds_each / threads, _SHORTEST_CHUNK), _LONGEST_CHUNK)
+    chunks = 1 if threads == 1 else threads * _CHUNKS_FOR_A_THREAD
+    chunk_seconds = min(max(items * seconds_each / chunks, _SHORTEST_CHUNK), _LONGEST_CHUNK)
     chunk_size = step * (int(chunk_seconds / seconds_each / step) + 1)
     is_brief = max(items, step) * seconds_each < _LONGEST_CHUNK
     if items <= chunk_size and is_brief:

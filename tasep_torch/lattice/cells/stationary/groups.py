@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ....core.devices import from_host
+from ....core.devices import from_host, scaled_to
 from ....core.progress import Bar
 from ....core.random import START_STREAMS
 from ...averages import Averages
@@ -62,7 +62,8 @@ class CellMeasurer:
         model = self._model
         lattices = _DRAWN_LATTICES if isinstance(model, Ring) else _LATTICES
         for_one = self._numbers_in_a_set(model.longest_length, lattices, lattices, goal)
-        return _BYTES_PER_NUMBER * max(for_one, min(for_one * model.member_count, _NUMBERS_AT_ONCE[self._device.type]))
+        at_once = scaled_to(self._device, _NUMBERS_AT_ONCE)
+        return _BYTES_PER_NUMBER * max(for_one, min(for_one * model.member_count, at_once))
 
     def measure(self, members: np.ndarray, goal: Goal, bar: Bar) -> Iterator[tuple[np.ndarray, Averages]]:
         """Of any members. Their burn-in ends when replicas from unlike starts agree."""
@@ -172,7 +173,8 @@ class CellMeasurer:
         return averages
 
     def _sets_at_once(self, length: int, lattices: int, replicas: int, goal: Goal) -> int:
-        return max(_NUMBERS_AT_ONCE[self._device.type] // self._numbers_in_a_set(length, lattices, replicas, goal), 1)
+        at_once = scaled_to(self._device, _NUMBERS_AT_ONCE)
+        return max(at_once // self._numbers_in_a_set(length, lattices, replicas, goal), 1)
 
     def _numbers_in_a_set(self, length: int, lattices: int, replicas: int, goal: Goal) -> int:
         model = self._model

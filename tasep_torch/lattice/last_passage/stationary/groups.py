@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from ....core.devices import scaled_to
 from ....core.progress import Bar
 from ...averages import Averages, exact_profiles
 from ...engine import Forgetting, Goal
@@ -58,9 +59,11 @@ def forgetting(
     geometry: "Geometry", members: np.ndarray, goal: Goal, seed: int, device: torch.device, bar: Bar
 ) -> Forgetting:
     """Of open lattices."""
+    at_once = _sets_at_once(geometry, OpenReplicas, device) * OpenReplicas.usual_count // COUPLED_REPLICAS
+    groups = [Group(OpenReplicas, members[first : first + at_once]) for first in range(0, len(members), at_once)]
     parts = [
         forgetting_of(_start_replicas(geometry, group, COUPLED_REPLICAS, seed, device), goal.most_rows, bar)
-        for group in _split_to_fit(geometry, Group(OpenReplicas, members), device)
+        for group in groups
     ]
     return Forgetting(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -105,7 +108,7 @@ def bytes_needed(geometry: "Geometry", device: torch.device) -> int:
 
 
 def _sets_at_once(geometry: "Geometry", kind: type[Replicas], device: torch.device) -> int:
-    return max(_NUMBERS_AT_ONCE[device.type] // _numbers_in_a_set(geometry, kind), 1)
+    return max(scaled_to(device, _NUMBERS_AT_ONCE) // _numbers_in_a_set(geometry, kind), 1)
 
 
 def _numbers_in_a_set(geometry: "Geometry", kind: type[Replicas]) -> int:
