@@ -88,6 +88,11 @@ def scaled_to(device: torch.device, budgets: dict[str, int]) -> int:
     return budgets[device.type] * (torch.get_num_threads() if device == CPU else 1)
 
 
+def in_parts(items: np.ndarray, size: int) -> list[np.ndarray]:
+    """Of this size, but for the last."""
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
 def slices(items: int, numbers_each: int, device: torch.device, fewest: int = 1) -> list[slice]:
     """Cut a batch into parts whose temporaries stay in a CPU's cache, or are just enough to fill a GPU."""
     keep_freed_memory()

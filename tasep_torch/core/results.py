@@ -89,7 +89,7 @@ def _plain(value: Any) -> Any:
         return {"type": type(value).__name__, "fields": {name: _plain(item) for name, item in _data_of(value).items()}}
     if isinstance(value, dict):
         return {"type": "dict", "fields": {name: _plain(item) for name, item in value.items()}}
-    return value.to("cpu", copy=True) if isinstance(value, torch.Tensor) else value
+    return value.detach().to("cpu", copy=True) if isinstance(value, torch.Tensor) else value
 
 
 def frame_of(columns: Mapping[str, torch.Tensor], dimensions: Sequence[str]) -> "pd.DataFrame":
@@ -98,4 +98,4 @@ def frame_of(columns: Mapping[str, torch.Tensor], dimensions: Sequence[str]) -> 
 
     shape = next(iter(columns.values())).shape
     places = dict(zip(dimensions, np.indices(shape).reshape(len(shape), shape.numel()), strict=True))
-    return pd.DataFrame(places | {name: values.cpu().numpy().ravel() for name, values in columns.items()})
+    return pd.DataFrame(places | {name: values.numpy(force=True).ravel() for name, values in columns.items()})

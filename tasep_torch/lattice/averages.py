@@ -22,9 +22,20 @@ Quantity: TypeAlias = Literal[
     "headways",
     "correlation",
     "traffic",  # the crossings of a bond in either direction. It is no field of a `Measurement`.
+    "gradient",  # as in `Engine.gradients`. Nor is this.
 ]
 Estimates: TypeAlias = dict[Quantity, Estimate]
+Weights: TypeAlias = dict[Quantity, np.ndarray]  # the derivatives of a loss with respect to averages, [members, ...]
 
+DIFFERENTIABLE: tuple[Quantity, ...] = (
+    "current",
+    "species_current",
+    "density",
+    "species_density",
+    "blocked",
+    "travel_time",
+    "species_travel_time",
+)
 PAIRS: tuple[Quantity, ...] = "headways", "correlation"
 
 

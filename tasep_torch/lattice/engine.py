@@ -9,14 +9,15 @@ among ranks, and build the results. Each call has an interface, and a function a
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 
 from ..core.progress import Bar
-from .averages import Averages, Quantity
+from .averages import Averages, Quantity, Weights
+from .estimates import Estimate
 from .models import Model
 
 
@@ -43,6 +44,17 @@ class Goal:
     most_rows: int
     largest_errors: Mapping[Quantity, float]  # that no element of these averages may exceed
     extras: tuple[Quantity, ...]  # the averages that are wanted beside the usual ones
+
+    def without_extras(self) -> "Goal":
+        kept = {quantity: error for quantity, error in self.largest_errors.items() if quantity not in self.extras}
+        return replace(self, largest_errors=kept, extras=())
+
+
+class Spans(NamedTuple):
+    """The rows of a measurement. Each is [members]."""
+
+    burn_in: np.ndarray
+    measured: np.ndarray
 
 
 class Forgetting(NamedTuple):
@@ -140,6 +152,15 @@ class Engine(Protocol):
 
     def forgetting(self, members: np.ndarray, goal: Goal, bar: Bar) -> Forgetting:
         """For lanes, whose averages another engine is to find."""
+
+    def gradients(
+        self, members: np.ndarray, spans: Spans, weights: Weights, goal: Goal, bar: Bar
+    ) -> Iterator[tuple[np.ndarray, Estimate]]:
+        """Groups of these members, with the derivatives of a loss with respect to their mean waits, in continuous time.
+
+        Each is [members, species, 1 + sites]: for the wait to enter, which is the same for every species, and then for
+        each hop. `spans` and `weights` are of the whole batch, which was measured with this goal and seed.
+        """
 
 
 class Measurer(Protocol):

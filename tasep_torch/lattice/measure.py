@@ -11,6 +11,7 @@ from ..core.distributed import Ranks, join_ranks
 from ..core.progress import Bar, progress
 from .averages import PAIRS, Averages, Quantity, at_a_standstill, shapes_of
 from .engine import Goal, Measurer, measurer_for
+from .gradients import with_gradients
 from .measurement import Measurement
 from .models import Model, Ring, check_model
 from .simulate import MOST_ROWS, agreed_seed
@@ -82,7 +83,8 @@ def measure(
         engine = measurer_for(model, seed, device)
         _require_memory(model, engine, goal, device)
         averages = _measure_members(model, engine, members, goal, bar)
-    return Measurement(**_summed_fields(averages, model.batch, ranks, device), model=model, seed=seed)
+    fields = _summed_fields(averages, model.batch, ranks, device)
+    return Measurement(**with_gradients(fields, model, goal, seed, device), model=model, seed=seed)
 
 
 def _check_stationary(model: Model) -> None:

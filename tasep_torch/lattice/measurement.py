@@ -84,7 +84,7 @@ class Measurement(Result):
 
     def _mean_density(self) -> np.ndarray:
         """[members]"""
-        return (self.density.sum(-1).cpu().numpy() / self.model.length).ravel()
+        return (self.density.sum(-1).numpy(force=True) / self.model.length).ravel()
 
     def to_frame(self) -> "pd.DataFrame":
         """A pandas table with a row for each member of the batch.
@@ -97,10 +97,10 @@ class Measurement(Result):
 
         columns = self.model.varied()
         for name, values in self._with_error(*_SCALARS).items():
-            columns[name] = values.cpu().numpy().ravel()
+            columns[name] = values.numpy(force=True).ravel()
         columns["mean_density"] = self._mean_density()
         for name, currents in self._by_species("current").items():
-            columns[name] = currents.cpu().numpy().ravel()
+            columns[name] = currents.numpy(force=True).ravel()
         return pd.DataFrame(columns)
 
     def profile_frame(self) -> "pd.DataFrame":
@@ -118,7 +118,7 @@ class Measurement(Result):
             columns[name] = values[member]
         columns["cell"] = cell
         for name, profile in self._named_profiles().items():
-            columns[name] = profile.cpu().numpy().reshape(has_site.shape)[member, cell]
+            columns[name] = profile.numpy(force=True).reshape(has_site.shape)[member, cell]
         return pd.DataFrame(columns)
 
     def _named_profiles(self) -> dict[str, torch.Tensor]:
@@ -182,7 +182,7 @@ class Measurement(Result):
             parts = [whole.reshape(1, cells)]
             if self.model.species_count > 1:
                 parts.append(by_species.reshape(-1, cells))
-            return torch.cat(parts).cpu().numpy()
+            return torch.cat(parts).numpy(force=True)
 
         densities = curves(self.density, self.species_density)
         errors = curves(self.density_error, self.species_density_error)
@@ -191,23 +191,23 @@ class Measurement(Result):
     def _plot_currents(self, name: str, values: np.ndarray) -> "Figure":
         from .. import plots
 
-        current = self.current.cpu().numpy().reshape(values.shape)
-        error = self.current_error.cpu().numpy().reshape(values.shape)
+        current = self.current.numpy(force=True).reshape(values.shape)
+        error = self.current_error.numpy(force=True).reshape(values.shape)
         return plots.currents(name, values, current, error)
 
     def _plot_phase_diagram(self, axes: dict[str, np.ndarray], shape: tuple[int, ...]) -> "Figure":
         from .. import plots
 
-        current = self.current.cpu().numpy().reshape(shape)
+        current = self.current.numpy(force=True).reshape(shape)
         density = self._mean_density().reshape(shape)
         return plots.phase_diagram(axes, {"current": current, "mean density": density})
 
     def __repr__(self) -> str:
         title = f"Measurement of {self.model}, seed {self.seed}"
         if self.current.numel() > 1:
-            low, high = self.current.aminmax()
+            low, high = self.current.detach().aminmax()
             return f"{title}\n{list(self.current.shape)} currents, from {low:.5g} to {high:.5g}"
-        values = [f"{float(getattr(self, name)):.6g}" for name in _SCALARS]
+        values = [f"{getattr(self, name).item():.6g}" for name in _SCALARS]
         errors = [f"{float(getattr(self, name + '_error')):.2g}" for name in _SCALARS]
         table = format_table({"": _SCALARS, "value": values, "error": errors})
         ending = f"Mean density {self._mean_density()[0]:.5g}, after a burn-in of {int(self.burn_in):,} rows"

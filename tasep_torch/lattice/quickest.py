@@ -63,7 +63,7 @@ class QuickestEngine:
             yield from self._cells.measure(members[~only_hops_forward], goal, bar)
         if not only_hops_forward.any():
             return
-        for group, averages in self._measure_forward(members[only_hops_forward], _without_extras(goal), bar):
+        for group, averages in self._measure_forward(members[only_hops_forward], goal.without_extras(), bar):
             if "current_profile" in goal.extras:
                 averages.estimates |= of_bonds_alike(self._model, group, averages.estimates["current"])
             if set(PAIRS) & set(goal.extras):
@@ -101,11 +101,6 @@ class QuickestEngine:
                 places = np.searchsorted(members, group)
                 room.put_estimates(places, {quantity: found.estimates[quantity] for quantity in pairs})
         averages.estimates |= {quantity: room.estimates[quantity] for quantity in pairs}
-
-
-def _without_extras(goal: Goal) -> Goal:
-    kept = {quantity: error for quantity, error in goal.largest_errors.items() if quantity not in goal.extras}
-    return replace(goal, largest_errors=kept, extras=())
 
 
 def _choose_bits(model: Model, members: np.ndarray, goal: Goal) -> tuple[np.ndarray, BitsPlan]:

@@ -70,7 +70,7 @@ class Run(Result):
         """The numbers in the whole run of the lattices at these places."""
         if self._numbers is None:
             return np.asarray(self._first + positions)
-        return np.asarray(self._numbers.cpu().numpy()[positions])
+        return np.asarray(self._numbers.numpy(force=True)[positions])
 
     def _flat(self, name: str) -> torch.Tensor:
         """[lattices, particles], with one dimension of lattices."""
@@ -98,7 +98,7 @@ class Run(Result):
     def __getitem__(self, index: Any) -> "Run":
         """The lattices that NumPy would pick with this index."""
         parts = index if isinstance(index, tuple) else (index,)
-        on_host = tuple(part.cpu().numpy() if isinstance(part, torch.Tensor) else part for part in parts)
+        on_host = tuple(part.numpy(force=True) if isinstance(part, torch.Tensor) else part for part in parts)
         try:
             positions = self._positions[on_host]
         except IndexError as error:
@@ -143,7 +143,7 @@ class Run(Result):
         interval = 1 if interval is None else check_interval(interval)
         species = self._flat("species")[position].cpu()
         shown = species if labels is None else _check_labels(labels, exists=species >= 0)
-        exit_times = self._flat("exit_time")[position]
+        exit_times = self._flat("exit_time")[position].detach()
         return draw_diagram(self._lattice_at(position), exit_times, shown, interval)
 
     def _lattice_at(self, position: int) -> LatticeOfRun:
@@ -171,7 +171,7 @@ class Run(Result):
         """
         from .. import plots
 
-        diagram = self.diagram(lattice, labels, interval).cpu().numpy()
+        diagram = self.diagram(lattice, labels, interval).numpy(force=True)
         title = f"Lattice {self._lattice_at(self._position_of(lattice)).number}"
         return plots.space_time({title: diagram}, interval or 1)
 
@@ -181,8 +181,8 @@ class Run(Result):
         return table.assign(lattice=self._numbers_at(table["lattice"].to_numpy()))
 
     def __repr__(self) -> str:
-        trials = self.trials.double().mean()
-        last = self.exit_time.amax(-1).double().mean()
+        trials = self.trials.double().mean().item()
+        last = self.exit_time.amax(-1).double().mean().item()
         dimensions = "particles" if self.trials.ndim == 1 else "lattices and particles"
         means = f"mean trials {trials:.6g}, mean last exit {last:.6g}"
         return f"Run of {self.model}, seed {self.seed}\n{list(self.trials.shape)} {dimensions}, {means}"

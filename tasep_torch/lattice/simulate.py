@@ -13,6 +13,7 @@ from ..core.devices import CPU, Device, choose_device, from_host, require_memory
 from ..core.distributed import Ranks, join_ranks
 from ..core.random import choose_seed
 from .engine import Particles, engine_for
+from .gradients import refusing_gradients
 from .models import Model, check_model
 from .run import FIELDS, Run, members_of
 
@@ -78,7 +79,7 @@ def simulate(
         simulator.require_memory(job.count, _COPIES_TO_GATHER if is_shared else 0, remedy)
         job.check_counters()
         own_part = simulator.run(ranks.share(job.count))
-    return _gathered_run(job, own_part, ranks)
+    return refusing_gradients(_gathered_run(job, own_part, ranks), "simulate", ("trials", "entry_time", "exit_time"))
 
 
 def agreed_seed(ranks: Ranks, seed: int | None, *settings: object) -> int:

@@ -10,8 +10,10 @@ import torch
 from ...core.checks import Data
 from ...core.devices import CPU, Device, choose_device, empty, free_memory, from_host, keep_freed_memory, require_memory
 from ...core.distributed import Ranks, join_ranks
+from ...core.gradients import tracked
 from ...core.progress import progress
 from ..engine import Snapshots, evolver_for
+from ..gradients import refusing_gradients
 from ..models import Model
 from ..simulate import agreed_seed
 from .chunks import Chunk, chunks_of
@@ -28,6 +30,7 @@ _COPIES_OF_SNAPSHOTS = 2  # the engine's, and the marks of one species
 _BYTES_PER_START_CELL = 12  # its random word, and its copies on the way to the engine
 _BYTES_PER_STOP = 48  # a lattice's crossings, their squares, and the engine's count of updates
 _KEYS = 2**32
+_MEANS = "density", "species_density", "mean_crossings"
 
 
 def evolve(
@@ -94,7 +97,8 @@ def evolve(
             for chunk in ensemble.own_chunks():
                 gathered.add(chunk, ensemble.run(chunk))
                 bar.update(chunk.size)
-    return gathered.states(seed)
+    starts = [tracked(name, data) for name, data in beginning._asdict().items()]
+    return refusing_gradients(gathered.states(seed), "evolve", _MEANS, *(each for each in starts if each is not None))
 
 
 class _Ensemble:

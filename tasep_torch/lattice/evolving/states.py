@@ -69,7 +69,7 @@ class States(Result):
 
     def _by_member(self, values: torch.Tensor) -> np.ndarray:
         """With the batch as one leading dimension."""
-        return values.cpu().numpy().reshape(self.model.member_count, *values.shape[len(self.model.batch) :])
+        return values.numpy(force=True).reshape(self.model.member_count, *values.shape[len(self.model.batch) :])
 
     def _ends(self) -> np.ndarray:
         """[members], how many of the cells each one has."""
@@ -90,7 +90,7 @@ class States(Result):
         columns = {"member": member}
         for name, values in self.model.varied().items():
             columns[name] = values[member]
-        columns["time"] = self.times.cpu().numpy()[time]
+        columns["time"] = self.times.numpy(force=True)[time]
         columns["site"] = cell + first_site(self.model)
         columns["density"] = density[member, time, cell]
         columns["density_error"] = self._by_member(self.density_error)[member, time, cell]
@@ -118,7 +118,7 @@ class States(Result):
         count = self.model.member_count
         members = plots.spread(count, _MOST_MEMBERS_PLOTTED) if member is None else [self._checked_member(member)]
         rows = [self._profiles_of(each) for each in members]
-        return plots.profiles_in_time(self.times.cpu().numpy(), first_site(self.model), rows)
+        return plots.profiles_in_time(self.times.numpy(force=True), first_site(self.model), rows)
 
     def _profiles_of(self, member: int) -> "Profiles":
         from ...plots import Profiles
@@ -147,7 +147,7 @@ class States(Result):
 
         member = self._checked_member(member)
         end = self._ends()[member]
-        times = self.times.cpu().numpy()
+        times = self.times.numpy(force=True)
         name = self._name_of(member)
         if lattice is None or self.cells is None:
             density = self._by_member(self.density)[member, :, :end]
@@ -167,7 +167,7 @@ class States(Result):
         return ", ".join(settings) or f"member {member}"
 
     def __repr__(self) -> str:
-        times = self.times.cpu().numpy()
+        times = self.times.numpy(force=True)
         title = f"States of {self.model}, seed {self.seed}"
         lattices = "1 lattice" if self.lattices == 1 else f"{self.lattices:,} lattices"
         each = " of each member" if self.model.member_count > 1 else ""

@@ -6,5 +6,6 @@ Read `plan` first: it states the recursion, and turns a model into the tables th
 - `geometry` has all that differs between an open lattice, a ring and a step.
 - `state` holds lattices that run on, one segment of rows at a time.
 - `stationary` measures averages over long times, and decides when burn-in is over.
+- `gradients` walks back through such a measurement.
 - `cpu` and `gpu` have the kernels, and `records` what they are given.
 """

@@ -5,7 +5,7 @@ from typing import Protocol
 import torch
 
 from ...core import devices
-from .records import Lattices, LaunchParameters, Outputs, Segment
+from .records import Lattices, LaunchParameters, Outputs, Segment, Walk
 
 
 class Kernels(Protocol):
@@ -19,6 +19,9 @@ class Kernels(Protocol):
 
     def advance(self, parameters: LaunchParameters, lattices: Lattices, segment: Segment) -> None:
         """Run the rows of a segment, whose tensors change in place."""
+
+    def walk_back(self, parameters: LaunchParameters, lattices: Lattices, walk: Walk) -> None:
+        """Its tensors change in place. They may be wider than the launch."""
 
     def cells_in_flight(self, width: int, lattices: int) -> int:
         """How many times `simulate` holds in memory at once, beside its results."""

@@ -7,12 +7,14 @@ import torch
 
 from ...core.devices import CPU
 from ...core.progress import Bar
-from ..averages import Averages
-from ..engine import Forgetting, Goal, Particles, Trajectories
+from ..averages import Averages, Weights
+from ..engine import Forgetting, Goal, Particles, Spans, Trajectories
+from ..estimates import Estimate
 from ..models import Model
 from .back_ends import kernels_for
 from .cpu.launch import record_rows
 from .geometry import Geometry, geometry_of
+from .gradients.groups import Differentiator
 from .plan import Plan
 from .records import Lattices
 from .state import LatticeState
@@ -47,6 +49,12 @@ class LastPassage:
 
     def forgetting(self, members: np.ndarray, goal: Goal, bar: Bar) -> Forgetting:
         return groups.forgetting(self._geometry, members, goal, self._seed, self._device, bar)
+
+    def gradients(
+        self, members: np.ndarray, spans: Spans, weights: Weights, goal: Goal, bar: Bar
+    ) -> Iterator[tuple[np.ndarray, Estimate]]:
+        differentiator = Differentiator(self._geometry.model, self._seed, self._device)
+        return differentiator.gradients(members, spans, weights, goal, bar)
 
 
 class _Runner:

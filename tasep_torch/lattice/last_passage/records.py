@@ -116,6 +116,8 @@ class Segment(NamedTuple):
         blocked: [lattices, sites], the part of that time in which the way ahead was not free. It goes with `stays`.
         trials: [lattices, particles], the sum of the waits of each particle of a ring.
         total_trials: [lattices, 1], the same for all its particles together, and so always in int64.
+        tape: int32, [lattices, rows, blocks], with a bit for each hop, from the lowest. It is set where the particle
+            was blocked: in a lane if room came after its arrival, and on a ring if room came no sooner.
     """
 
     rows: range
@@ -127,3 +129,33 @@ class Segment(NamedTuple):
     blocked: torch.Tensor | None = None
     trials: torch.Tensor | None = None
     total_trials: torch.Tensor | None = None
+    tape: torch.Tensor | None = None
+
+
+class Walk(NamedTuple):
+    """The rows of a segment to walk back through: tensors, or inside a kernel its own kind of array.
+
+    A kernel moves the adjoints back in place, and adds to the sums. All but the tape and the species are float64. Each
+    set's lattices follow one another, and their number is a multiple of 32. Rings have site rates.
+
+    Attributes:
+        tape: That of these rows.
+        species: As in `RingState`. It has no columns for open lattices.
+        waiting_weights: [sets, species, sites], the loss's weight on the time for which a particle waits to hop.
+        blocked_weights: The same, on the time for which it is blocked.
+        row_adjoints: [lattices, width], of the last row.
+        history_adjoints: [lattices, holes]
+        entry_sums: [lattices], of each entry's log2(u), times the derivative of the loss with respect to its wait.
+        hop_sums: [lattices, species, sites], the same for the hops.
+    """
+
+    first_row: int
+    end_row: int
+    tape: Any
+    species: Any
+    waiting_weights: Any
+    blocked_weights: Any
+    row_adjoints: Any
+    history_adjoints: Any
+    entry_sums: Any
+    hop_sums: Any

@@ -1,5 +1,6 @@
 """Lattices that run on from a state, one segment of rows at a time."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,9 @@ from torch.nn.functional import pad
 from ...core.devices import from_host
 from .back_ends import kernels_for
 from .plan import Launch, Plan
-from .records import Lattices, LaunchParameters, RingState, Segment
+from .records import BLOCK, Lattices, LaunchParameters, RingState, Segment, Walk
+
+_WALKED = "row_adjoints", "history_adjoints", "entry_sums", "hop_sums"  # the fields of a `Walk` that change
 
 
 @dataclass
@@ -121,7 +124,13 @@ class LatticeState:
         return origin
 
     def advance(
-        self, rows: int, checkpoints: int = 0, profile: bool = False, trials: bool = False, total_trials: bool = False
+        self,
+        rows: int,
+        checkpoints: int = 0,
+        profile: bool = False,
+        trials: bool = False,
+        total_trials: bool = False,
+        tape: bool = False,
     ) -> Segment:
         """Run more rows, and give the segment with its records.
 
@@ -131,6 +140,7 @@ class LatticeState:
             profile: Whether to record `stays` and `blocked`, and the `particle_counts` of open lattices.
             trials: Whether to record the `trials` of rings.
             total_trials: Whether to record their `total_trials`. Neither this nor `trials` goes with `profile`.
+            tape: Whether to record the `tape`. Rings must then have site rates.
         """
         dtype = self.plan.time_dtype(rows, self.latest_time())
         segment = self.plan.geometry.next_segment(self, rows, dtype)
@@ -142,6 +152,9 @@ class LatticeState:
             segment = segment._replace(trials=torch.zeros_like(segment.last_row))
         if total_trials:
             segment = segment._replace(total_trials=self.last_row.new_zeros(len(self.last_row), 1))
+        if tape:
+            shape = len(self.last_row), rows, math.ceil(self.plan.width / BLOCK)
+            segment = segment._replace(tape=torch.zeros(shape, dtype=torch.int32, device=self.device))
         kernels = kernels_for(self.device)
         for parameters, group in self._launches:
             if group is None:
@@ -153,6 +166,18 @@ class LatticeState:
             self.history.copy_(segment.ring.history)
         self.rows_done += rows
         return segment
+
+    def walk_back(self, walk: Walk) -> None:
+        """Through rows that these lattices have run."""
+        kernels = kernels_for(self.device)
+        for parameters, group in self._launches:
+            if group is None:
+                kernels.walk_back(parameters, self.lattices, walk)
+                continue
+            part = walk._replace(**{name: getattr(walk, name)[group] for name in ("tape", "species", *_WALKED)})
+            kernels.walk_back(parameters, self.lattices.take(group), part)
+            for name in _WALKED:
+                getattr(walk, name)[group] = getattr(part, name)
 
 
 def _advance_group(parameters: LaunchParameters, lattices: Lattices, whole: Segment, group: torch.Tensor) -> None:
@@ -179,6 +204,7 @@ def _advance_group(parameters: LaunchParameters, lattices: Lattices, whole: Segm
         blocked=cut_record(whole.blocked, sites),
         trials=cut_record(whole.trials, width),
         total_trials=cut_record(whole.total_trials),
+        tape=cut_record(whole.tape),
     )
     kernels_for(group.device).advance(parameters, lattices.take(group), segment)
     for tensor, part in cuts:

@@ -49,13 +49,18 @@ def to_wait(word: Vector, scale: Vector, offset: np.float32, dtype: np.dtype) ->
 
     That inverts the distribution function of a geometric wait, or of an exponential one rounded to whole ticks.
     """
+    return cast(fma(log2_of_uniform(word), scale, offset), dtype)
+
+
+@inline
+def log2_of_uniform(word: Vector) -> Vector:
+    """In float32."""
     top_bits = bitcast(word >> 1, np.int32)
     bits = bitcast(cast(top_bits, np.float32) + 0.5, np.int32)
     # u = 2^exponent × (1 + fraction), with the fraction in [-1/2, 0), so that u near 1 loses nothing.
     exponent = cast(bits >> _MANTISSA_BITS, np.float32) - _EXPONENT_BIAS
     fraction = bitcast((bits & _MANTISSA_MASK) | _BITS_OF_A_HALF, np.float32) - 1
-    log2_u = fma(polynomial(fraction, _LOG2_SERIES), fraction, exponent)
-    return cast(fma(log2_u, scale, offset), dtype)
+    return fma(polynomial(fraction, _LOG2_SERIES), fraction, exponent)
 
 
 @inline

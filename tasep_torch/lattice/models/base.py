@@ -4,8 +4,10 @@ import math
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import torch
 
 from ...core.checks import Data, Update, check_update
+from ...core.gradients import tracked
 from .moves import OWN_DIMENSIONS, MoveRates, read_move
 from .parameters import (
     Rates,
@@ -30,6 +32,7 @@ class Model:
 
     Attributes:
         own_dimensions: Each parameter that may be batched, and how many of its last dimensions are not the batch's.
+        sources: Each parameter that was given as a tensor that requires grad, as a copy that passes gradients back.
         batch: The shape that the parameters' leading dimensions broadcast to.
         row_argument: The argument of `simulate` that gives the number of rows.
         standstill_message: Why `simulate` refuses a member that `stands_still`.
@@ -41,6 +44,7 @@ class Model:
     length: WholeNumbers
     particle_size: WholeNumbers
     own_dimensions: dict[str, int]
+    sources: dict[str, torch.Tensor]
     batch: tuple[int, ...]
 
     # A model holds these only if they were given, so that they stay out of the settings by which a stored run is known.
@@ -70,12 +74,22 @@ class Model:
         if species_site_rates is not None:
             self.species_site_rates = read_species_site_rates(species_site_rates, self.length, self.species_count)
             self.own_dimensions["species_site_rates"] = 2
+        self.sources = {}
+        self._track(hop=hop, mix=mix, site_rates=site_rates, species_site_rates=species_site_rates)
+
+    def _track(self, **arguments: Data | None) -> None:
+        """Those that have been read."""
+        for name, data in arguments.items():
+            source = tracked(name, data)
+            if source is not None:
+                self.sources[name] = source
 
     def _add_moves(self, **moves: Data | None) -> None:
         for name, rates in moves.items():
             if rates is not None:
                 setattr(self, name, read_move(name, rates, self.species_count, self.continuous))
                 self.own_dimensions[name] = OWN_DIMENSIONS[name]
+        self._track(**moves)
 
     def _finish(self) -> None:
         """Check the parameters against one another, and freeze the model."""
@@ -105,8 +119,17 @@ class Model:
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
 
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # it cannot change, and so keeps its sources
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"sources": {}}  # a gradient cannot reach another process
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"sources": {}} | state)
         self._freeze_arrays()  # a copy's arrays come back writeable
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -139,6 +162,7 @@ class Model:
         has_default_mix = self.mix.ndim == 1 and np.ptp(self.mix) == 0
         if has_default_mix:
             kept["mix"] = None  # which suits any number of species
+        kept.update(self.sources)
         changed = type(self)(**(kept | changes))
         for name in "site_rates", "species_site_rates":
             is_kept = getattr(self, name) is not None and name not in changes
@@ -153,7 +177,7 @@ class Model:
 
     def _parameters(self) -> dict[str, Any]:
         """The arguments that would make this model again."""
-        return {name: value for name, value in vars(self).items() if name not in ("own_dimensions", "batch")}
+        return {name: value for name, value in vars(self).items() if name not in ("own_dimensions", "sources", "batch")}
 
     def __repr__(self) -> str:
         shown = {name: value for name, value in self._parameters().items() if value is not None}
@@ -195,6 +219,16 @@ class Model:
             return values[None][members]
         own_shape = values.shape[values.ndim - self.own_dimensions[name] :]
         return np.broadcast_to(values, self.batch + own_shape)[np.unravel_index(members, self.batch)]
+
+    def flat_tensor(self, name: str) -> torch.Tensor:
+        """As `flat`, for the whole batch, and as a tensor that passes gradients to the parameter's source.
+
+        :meta private:
+        """
+        values = torch.from_numpy(self.flat(name, np.arange(self.member_count)))
+        if name not in self.sources:
+            return values
+        return self.sources[name].expand(self.batch + values.shape[1:]).reshape(values.shape)
 
     def varied(self) -> dict[str, np.ndarray]:
         """The parameters that are one number for each member, and differ within the batch. Each is [members].

@@ -82,6 +82,7 @@ class TASEP(Model):
         self.own_dimensions |= {"alpha": 0, "beta": 0}
         if species_beta is not None:
             self._add_species_beta(species_beta)
+        self._track(alpha=alpha, beta=beta, species_beta=species_beta)
         self._add_moves(overtake=overtake, back=back, attach=attach, detach=detach)
         self.mix_step: float | None = None
         if mix_step is not None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ....core.devices import from_host, scaled_to
+from ....core.devices import from_host, in_parts, scaled_to
 from ....core.progress import Bar
 from ....core.random import START_STREAMS
 from ...averages import Averages
@@ -73,7 +73,7 @@ class CellMeasurer:
         lengths = model.flat("length", members)
         for length in np.unique(lengths).tolist():
             at_once = self._sets_at_once(length, _LATTICES, _LATTICES, goal)
-            for group in _in_parts(members[(lengths == length) & ~is_quenched], at_once):
+            for group in in_parts(members[(lengths == length) & ~is_quenched], at_once):
                 for meter in self._meters(group):
                     sets = np.arange(len(meter.stepper.members))
                     yield meter.stepper.members, self._from_unlike_starts(meter, sets, goal, bar)
@@ -103,7 +103,7 @@ class CellMeasurer:
         own = np.flatnonzero(plan.blocks == blocks)
         replicas = blocks * REPLICAS
         lattices = replicas * BITS // int(plan.bits[own].min())
-        for part in _in_parts(own, self._sets_at_once(self._model.longest_length, lattices, replicas, goal)):
+        for part in in_parts(own, self._sets_at_once(self._model.longest_length, lattices, replicas, goal)):
             yield from CellBits(self._model, self._seed, self._device).steppers(members[part], plan.bits[part])
 
     def _from_empty(self, meter: BitMeter, blocks: int, length: int, goal: Goal, bar: Bar) -> Averages:
@@ -181,10 +181,6 @@ class CellMeasurer:
         kinds = KINDS * 4 ** symbol_bits_of(model) if model.continuous else model.species_count
         on_a_site = model.species_count + 1 + len(goal.extras) + length * ("correlation" in goal.extras)
         return lattices * (kinds + _NUMBERS_FOR_CHECKPOINTS) + replicas * length * on_a_site
-
-
-def _in_parts(items: np.ndarray, size: int) -> list[np.ndarray]:
-    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def _draws_its_species(model: Model) -> bool:

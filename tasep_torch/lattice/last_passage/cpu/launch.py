@@ -8,12 +8,13 @@ import torch
 
 from ....core.devices import empty
 from ....kernels.cpu.threads import run_in_chunks
-from ..records import TIME_FIELDS, Lattices, LaunchParameters, Outputs, Segment
+from ..records import TIME_FIELDS, Lattices, LaunchParameters, Outputs, Segment, Walk
 from .open import advance_open, simulate_open
 from .ring import advance_rings
 from .scalar import simulate_one_by_one
 from .segments import as_arrays
 from .waits import LANES
+from .walk_back import walk_back_open, walk_back_rings
 
 _FEWEST_LANES = 8  # with fewer busy, lattices are quicker one by one
 
@@ -58,8 +59,17 @@ def record_rows(parameters: LaunchParameters, lattices: Lattices, segment: Segme
 
 def _advance(parameters: LaunchParameters, lattices: Lattices, segment: Segment, all_rows: torch.Tensor | None) -> None:
     kernel = advance_open if segment.ring is None else advance_rings
-    work = partial(kernel, parameters, lattices.for_numba(), as_arrays(segment, all_rows))
+    tape = None if segment.tape is None else segment.tape.numpy()
+    work = partial(kernel, parameters, lattices.for_numba(), as_arrays(segment, all_rows), tape)
     rows = len(segment.rows)
+    run_in_chunks(work, len(lattices.sets), _seconds_for_a_lattice(parameters, rows), step=LANES, rows=rows)
+
+
+def walk_back(parameters: LaunchParameters, lattices: Lattices, walk: Walk) -> None:
+    arrays = Walk._make(field.numpy() if isinstance(field, torch.Tensor) else field for field in walk)
+    kernel = walk_back_open if parameters.has_entry else walk_back_rings
+    work = partial(kernel, parameters, lattices.for_numba(), arrays)
+    rows = walk.end_row - walk.first_row
     run_in_chunks(work, len(lattices.sets), _seconds_for_a_lattice(parameters, rows), step=LANES, rows=rows)
 
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ....kernels.cpu.jit import copy_into, inline, kernel
-from ....kernels.cpu.simd import Vector, align_stack, any_lane, cast, full, gather, repeat, scalars, where
+from ....kernels.cpu.simd import Vector, align_stack, any_lane, cast, full, gather, repeat, scalars, scatter, where
 from ....kernels.cpu.streams import Stream, next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, ENTRY_TIME, EXIT_TIME, TRIALS, Lattices, LaunchParameters, Outputs, Tables
 from ..waits import open_block, scale_with_exit, to_wait, wait_if_inside
-from .segments import SegmentArrays, load_columns, record_row, store_profiles
+from .segments import SegmentArrays, load_columns, record_row, store_profiles, tape_places, with_bit
 from .waits import LANES, Lanes, lanes_of, scale_of_species, scale_on_site, site_vectors, to_species
 
 _TILE = 64  # particles held back, so that each lattice's results are written in runs
@@ -72,7 +72,7 @@ def simulate_open(
             if signals[HALT]:
                 return
             signals[ROWS_DONE] += 1
-            species, trials = _pass_through(parameters, lanes, site_scales, particle, row, no_sums, ticks)
+            species, trials = _pass_through(parameters, lanes, site_scales, particle, row, no_sums, ticks, None, 0)
             slot = particle % _TILE
             tile.species[slot] = species
             tile.trials[slot] = cast(trials, time_dtype) * unit
@@ -84,9 +84,15 @@ def simulate_open(
 
 @kernel
 def advance_open(
-    parameters: LaunchParameters, lattices: Lattices, segment: SegmentArrays, start: int, stop: int, signals: np.ndarray
+    parameters: LaunchParameters,
+    lattices: Lattices,
+    segment: SegmentArrays,
+    tape: np.ndarray | None,
+    start: int,
+    stop: int,
+    signals: np.ndarray,
 ) -> None:
-    """Run a segment on the lattices from `start` to `stop`."""
+    """Run a segment on the lattices from `start` to `stop`. It is compiled with a tape or without, as needed."""
     align_stack()
     ticks = segment.last_row.dtype
     zero = full(LANES, 0, ticks)
@@ -107,7 +113,8 @@ def advance_open(
             if signals[HALT]:
                 return
             signals[ROWS_DONE] += 1
-            species, _ = _pass_through(parameters, lanes, site_scales, particle, row, sums, ticks)
+            on_tape = particle - segment.first_row
+            species, _ = _pass_through(parameters, lanes, site_scales, particle, row, sums, ticks, tape, on_tape)
             if recorded_species:
                 sums.particle_counts[0] += 1
                 sums.times[0] += row[0]
@@ -131,6 +138,8 @@ def _pass_through(
     row: np.ndarray,
     sums: _Sums,
     ticks: np.dtype,
+    tape: np.ndarray | None,
+    row_on_tape: int,
 ) -> tuple[Vector, Vector]:
     """Turn the row of the particle before into that of the one with this number. Gives its species, and its trials."""
     zero = full(LANES, 0, np.int32)
@@ -143,7 +152,10 @@ def _pass_through(
     for first_hop in range(0, lanes.width, BLOCK):
         if first_hop:
             stream = open_block(parameters.seed, lanes.numbers, zero + number, zero + first_hop // BLOCK).stream
-        trials += _cross_block(parameters, lanes, site_scales, particle, first_hop, stream, row, sums, ticks)
+        waited, blocked = _cross_block(parameters, lanes, site_scales, particle, first_hop, stream, row, sums, ticks)
+        trials += waited
+        if tape is not None:
+            scatter(tape, tape_places(tape, lanes, row_on_tape, first_hop // BLOCK), blocked)
     return particle.species, trials
 
 
@@ -175,8 +187,11 @@ def _cross_block(
     row: np.ndarray,
     sums: _Sums,
     ticks: np.dtype,
-) -> Vector:
-    """Write the times of one block's hops into the row. Gives the sum of their waits."""
+) -> tuple[Vector, Vector]:
+    """Write the times of one block's hops into the row. Gives the sum of their waits, and their word of a tape.
+
+    The compiler drops the work for whichever is not used.
+    """
     now = row[first_hop]
     times = row[first_hop + 1 :]
     ahead = row[first_hop + 1 + parameters.gap :]
@@ -185,6 +200,7 @@ def _cross_block(
     time_sums = sums.times[first_hop + 1 :]
     wait_sums = sums.waits[first_hop:]
     trials = full(LANES, 0, ticks)
+    blocked = full(LANES, 0, np.int32)
 
     # Most hops have no site rate, are no exit, and lie inside every lattice. They have a shorter loop.
     plain_hops = 0 if len(site_scales) else max(min(hops, lanes.plain_hops - first_hop), 0)
@@ -192,6 +208,7 @@ def _cross_block(
         word, stream = next_word(stream)
         wait = to_wait(word, particle.own_scale, parameters.offset, ticks)
         trials += wait
+        blocked = with_bit(blocked, hop, ahead[hop] > now)
         now = max(now, ahead[hop]) + wait
         times[hop] = now
         if len(wait_sums):
@@ -212,12 +229,13 @@ def _cross_block(
         if is_near_end:
             wait = wait_if_inside(wait, first_hop + hop, lanes.widths)
         trials += wait
+        blocked = with_bit(blocked, hop, ahead[hop] > now)
         now = max(now, ahead[hop]) + wait
         times[hop] = now
         if len(wait_sums):
             time_sums[hop] += now
             wait_sums[hop] += wait
-    return trials
+    return trials, blocked
 
 
 @inline

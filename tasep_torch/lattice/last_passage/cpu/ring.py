@@ -14,7 +14,7 @@ from ....kernels.cpu.streams import Stream, next_word
 from ....kernels.cpu.threads import HALT, ROWS_DONE
 from ..records import BLOCK, Lattices, LaunchParameters
 from ..waits import open_block, to_wait, wait_if_inside
-from .segments import SegmentArrays, load_columns, record_row, store_profiles
+from .segments import SegmentArrays, load_columns, record_row, store_profiles, tape_places, with_bit
 from .waits import LANES, Lanes, lanes_of, scale_on_site, site_vectors, to_species
 
 _SPECIES_BLOCK = -1  # no row has such a block, so its streams are free
@@ -49,9 +49,15 @@ def draw_species(parameters: LaunchParameters, lattices: Lattices, species: np.n
 
 @kernel
 def advance_rings(
-    parameters: LaunchParameters, lattices: Lattices, segment: SegmentArrays, start: int, stop: int, signals: np.ndarray
+    parameters: LaunchParameters,
+    lattices: Lattices,
+    segment: SegmentArrays,
+    tape: np.ndarray | None,
+    start: int,
+    stop: int,
+    signals: np.ndarray,
 ) -> None:
-    """Run a segment on the rings from `start` to `stop`."""
+    """Run a segment on the rings from `start` to `stop`. It is compiled with a tape or without, as needed."""
     align_stack()
     for first in range(start, stop, LANES):
         lanes = lanes_of(parameters, lattices, first, stop)
@@ -66,7 +72,7 @@ def advance_rings(
                 return
             signals[ROWS_DONE] += 1
             first_may_hop = gather(segment.history, history_start + slot)
-            last_time, trials = _hop_all(parameters, lanes, rings, hop, first_may_hop, segment.last_row.dtype)
+            last_time, trials = _hop_all(parameters, lanes, rings, hop, first_may_hop, segment, tape)
             total_trials += cast(trials, np.int64)
             scatter(segment.history, history_start + slot, last_time)
             slot = where(slot + 1 == holes, 0, slot + 1)
@@ -79,12 +85,19 @@ def advance_rings(
 
 @inline
 def _hop_all(
-    parameters: LaunchParameters, lanes: Lanes, rings: _Rings, hop: int, now: Vector, ticks: np.dtype
+    parameters: LaunchParameters,
+    lanes: Lanes,
+    rings: _Rings,
+    hop: int,
+    now: Vector,
+    segment: SegmentArrays,
+    tape: np.ndarray | None,
 ) -> tuple[Vector, Vector]:
     """Let each particle in turn make this hop, the first no sooner than `now`.
 
     Gives the time of the last, and the sum of all the waits unless they are added up by site.
     """
+    ticks = segment.last_row.dtype
     length = parameters.ring_length
     zero = full(LANES, 0, np.int32)
     site = hop % max(length, 1)
@@ -92,7 +105,9 @@ def _hop_all(
     for first in range(0, lanes.width, BLOCK):
         stream = open_block(parameters.seed, lanes.numbers, zero + hop, zero + first // BLOCK).stream
         if length:
-            now, trials, site = _hop_on_sites(parameters, lanes, rings, first, stream, now, site, ticks)
+            now, trials, blocked, site = _hop_on_sites(parameters, lanes, rings, first, stream, now, site, ticks)
+            if tape is not None:
+                scatter(tape, tape_places(tape, lanes, hop - segment.first_row, first // BLOCK), blocked)
         else:
             now, trials = _hop_anywhere(parameters, lanes, rings, first, stream, now, ticks)
         all_trials += trials
@@ -131,8 +146,9 @@ def _hop_on_sites(
     now: Vector,
     site: int,
     ticks: np.dtype,
-) -> tuple[Vector, Vector, int]:
-    """The same with site rates. It takes the site of the block's first particle, and gives the next block's too."""
+) -> tuple[Vector, Vector, Vector, int]:
+    """The same with site rates, from the first particle's site. It also gives a word of tape, and the next site."""
+    blocked = full(LANES, 0, np.int32)
     species_count = parameters.tables.hop_scales.shape[1]
     length = parameters.ring_length
     times = rings.row[first:]
@@ -147,6 +163,7 @@ def _hop_on_sites(
         if first + n >= lanes.plain_hops:  # past the last particle of a smaller ring, there is no wait and no stay
             wait = wait_if_inside(wait, first + n, lanes.widths)
             arrival = where(lanes.widths > first + n, arrival, now)
+        blocked = with_bit(blocked, n, now >= arrival)
         now = max(now, arrival) + wait
         times[n] = now
         if len(rings.waits):
@@ -162,7 +179,7 @@ def _hop_on_sites(
         site -= parameters.site_offset
         if site < 0:
             site += length
-    return now, all_trials, site
+    return now, all_trials, blocked, site
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ....kernels.cpu.jit import copy_into, inline
-from ....kernels.cpu.simd import Vector, gather, scalars, scatter
+from ....kernels.cpu.simd import Vector, gather, scalars, scatter, where
 from ..records import Segment
 from .waits import Lanes
 
@@ -65,6 +65,18 @@ def load_columns(array: np.ndarray, lanes: Lanes, vectors: np.ndarray) -> None:
     """
     for column in range(lanes.width):
         vectors[column] = gather(array, lanes.positions * array.shape[1] + column)
+
+
+@inline
+def tape_places(tape: np.ndarray, lanes: Lanes, row: int, block: int) -> Vector:
+    """Of each lane's word, for a row that counts from the tape's first."""
+    _, rows, blocks = tape.shape
+    return lanes.positions * (rows * blocks) + (row * blocks + block)
+
+
+@inline
+def with_bit(bits: Vector, bit: int, is_set: Vector) -> Vector:
+    return where(is_set, bits | (1 << bit), bits)
 
 
 @inline

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from ....core.devices import scaled_to
+from ....core.devices import in_parts, scaled_to
 from ....core.progress import Bar
 from ...averages import Averages, exact_profiles
 from ...engine import Forgetting, Goal
@@ -45,7 +45,7 @@ def measure(
         if geometry.has_quenched_disorder:
             averages = _average_over_draws(geometry, group, goal, seed, device, bar)
         else:
-            averages = run_replicas(_start_replicas(geometry, group, group.kind.usual_count, seed, device), goal, bar)
+            averages = run_replicas(start_replicas(geometry, group, group.kind.usual_count, seed, device), goal, bar)
         if group.kind.is_homogeneous:
             averages.estimates |= exact_profiles(geometry.model, group.members)
         if not geometry.has_quenched_disorder:  # then every particle crosses every bond, in its turn
@@ -59,20 +59,29 @@ def forgetting(
     geometry: "Geometry", members: np.ndarray, goal: Goal, seed: int, device: torch.device, bar: Bar
 ) -> Forgetting:
     """Of open lattices."""
-    at_once = _sets_at_once(geometry, OpenReplicas, device) * OpenReplicas.usual_count // COUPLED_REPLICAS
-    groups = [Group(OpenReplicas, members[first : first + at_once]) for first in range(0, len(members), at_once)]
+    at_once = sets_at_once(geometry, OpenReplicas, device) * OpenReplicas.usual_count // COUPLED_REPLICAS
+    groups = [Group(OpenReplicas, part) for part in in_parts(members, at_once)]
     parts = [
-        forgetting_of(_start_replicas(geometry, group, COUPLED_REPLICAS, seed, device), goal.most_rows, bar)
+        forgetting_of(start_replicas(geometry, group, COUPLED_REPLICAS, seed, device), goal.most_rows, bar)
         for group in groups
     ]
     return Forgetting(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _start_replicas(geometry: "Geometry", group: Group, count: int, seed: int, device: torch.device) -> Replicas:
+def start_replicas(geometry: "Geometry", group: Group, count: int, seed: int, device: torch.device) -> Replicas:
     kind, members = group
     lattices = numbered(members * kind.numbers_apart, count, device)
     state = LatticeState.start(plan_of(geometry, members, seed), lattices)
     return kind(state, weights=np.ones((len(members), count)))
+
+
+def drawn_replicas(geometry: "Geometry", group: Group, draws: Draws, seed: int, device: torch.device) -> Replicas:
+    """For a group of one member. Each block of rings is a set."""
+    member = int(group.members[0])
+    lattices = numbered(member * _MEMBERS_APART + draws.turns * RINGS_IN_A_BLOCK, RINGS_IN_A_BLOCK, device)
+    plan = plan_of(geometry, np.full(len(draws.turns), member), seed)
+    state = LatticeState.of_species(plan, lattices, np.concatenate(draws.species).astype(np.int32))
+    return group.kind(state, draws.weights)
 
 
 def _average_over_draws(
@@ -81,33 +90,30 @@ def _average_over_draws(
     member = int(group.members[0])
 
     def measure_blocks(draws: Draws, block_goal: Goal, wants_variance: bool) -> Averages:
-        lattices = numbered(member * _MEMBERS_APART + draws.turns * RINGS_IN_A_BLOCK, RINGS_IN_A_BLOCK, device)
-        plan = plan_of(geometry, np.full(len(draws.turns), member), seed)
-        state = LatticeState.of_species(plan, lattices, np.concatenate(draws.species).astype(np.int32))
-        return run_replicas(group.kind(state, draws.weights), block_goal, bar, wants_variance)
+        return run_replicas(drawn_replicas(geometry, group, draws, seed, device), block_goal, bar, wants_variance)
 
     ring = QuenchedRing(geometry.model, member, seed, measure_blocks, takes_reciprocals=True)
-    return ring.measure(goal, _sets_at_once(geometry, group.kind, device))
+    return ring.measure(goal, sets_at_once(geometry, group.kind, device))
 
 
 def _split_to_fit(geometry: "Geometry", group: Group, device: torch.device) -> list[Group]:
     """A member with quenched disorder runs alone, since it needs many sets of replicas."""
     kind, members = group
-    size = 1 if geometry.has_quenched_disorder else _sets_at_once(geometry, kind, device)
-    return [Group(kind, members[first : first + size]) for first in range(0, len(members), size)]
+    size = 1 if geometry.has_quenched_disorder else sets_at_once(geometry, kind, device)
+    return [Group(kind, part) for part in in_parts(members, size)]
 
 
 def bytes_needed(geometry: "Geometry", device: torch.device) -> int:
     """The memory that the largest group of the model's batch could take."""
     members = np.arange(geometry.model.member_count)
     kind = max((group.kind for group in geometry.groups(members)), key=lambda kind: kind.usual_count)
-    sets = _sets_at_once(geometry, kind, device)
+    sets = sets_at_once(geometry, kind, device)
     if not geometry.has_quenched_disorder:
         sets = min(sets, len(members))
     return sets * _numbers_in_a_set(geometry, kind) * _BYTES_PER_NUMBER
 
 
-def _sets_at_once(geometry: "Geometry", kind: type[Replicas], device: torch.device) -> int:
+def sets_at_once(geometry: "Geometry", kind: type[Replicas], device: torch.device) -> int:
     return max(scaled_to(device, _NUMBERS_AT_ONCE) // _numbers_in_a_set(geometry, kind), 1)
 
 

@@ -39,6 +39,9 @@ class OpenReplicas(Replicas):
     def clock_times(self) -> torch.Tensor:
         return self.state.last_row.gather(1, self.state.widths - 1)
 
+    def clock_shares(self) -> torch.Tensor:
+        return torch.zeros_like(self.state.last_row, dtype=torch.float64).scatter_(1, self.state.widths - 1, 1)
+
     def clock_sizes(self) -> np.ndarray:
         return np.ones_like(self.plan.tables.widths)
 

@@ -160,6 +160,10 @@ class Replicas(ABC):
         """[lattices, ...], zeros and the times whose mean is each replica's clock."""
 
     @abstractmethod
+    def clock_shares(self) -> torch.Tensor:
+        """float64, [lattices, width], the share of each time of the last row in a clock that needs no other."""
+
+    @abstractmethod
     def clock_sizes(self) -> np.ndarray:
         """[the plan's sets], how many times make that mean."""
 

@@ -47,6 +47,9 @@ class RingReplicas(Replicas):
     def clock_times(self) -> torch.Tensor:
         return self.state.last_row * self.state.in_row()
 
+    def clock_shares(self) -> torch.Tensor:
+        return self.state.in_row().double() / self.state.widths
+
     def clock_sizes(self) -> np.ndarray:
         return self.plan.tables.widths
 
