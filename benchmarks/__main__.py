@@ -47,6 +47,7 @@ GROUPS = [
     measuring.continuous_time,
     measuring.bit_sliced,
     measuring.phase_diagram,
+    measuring.gradients,
     evolving.evolving,
     evolving.evolving_awkward_shapes,
     evolving.evolving_on_gpu,

@@ -2,6 +2,8 @@
 
 Arguments mean what they do in the models. Rates and densities broadcast against each other, while a length, a size or
 a count is one number. Results are float64 tensors on the CPU, except where a function says that it returns floats.
+The tensors pass gradients to rates and densities. On a phase boundary, where a formula has a kink or a jump, a
+gradient means nothing.
 
 In the formulas, α is the entry rate, β the exit rate, p the hop rate, q = 1 − p, L the length, N the number of
 particles, ℓ their size, ρ their density, and J the current. Under the parallel update each rate is a probability.
@@ -12,8 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from .core.checks import Data, Update, as_tensor, number, whole_number
+from .core.devices import in_parts
+from .core.gradients import tracked, without_gradient
 from .lattice.models import TASEP, Ring
 from .species.negative_binomial import log_binomial
 
@@ -29,32 +34,40 @@ _FLOAT32_ROUNDING = 1e-6  # by which the end of a float32 grid of densities may 
 _LEAST_FAILURE_PROBABILITY = 1e-14  # stands in for q = 0, whose logarithm is not finite
 # With every probability 1, two formulas are 0 / 0. This, over twice this, gives their limit of 1/2.
 _TINY = 1e-300
+_LOG_OF_NO_WEIGHT = -1e300  # with −∞, gradients would be NaN
 
 
 class _Rates(NamedTuple):
     """Of one species on an open lattice, broadcast to one shape."""
 
-    alpha: np.ndarray
-    beta: np.ndarray
-    hop: np.ndarray
+    alpha: torch.Tensor
+    beta: torch.Tensor
+    hop: torch.Tensor
     continuous: bool
+
+
+def _values(name: str, data: Data) -> torch.Tensor:
+    """In float64 on the CPU, with any gradient that the data require."""
+    plain = as_tensor(name, data).cpu().double()
+    with_gradient = tracked(name, data)
+    return plain if with_gradient is None else with_gradient
 
 
 def _checked_rates(alpha: Data, beta: Data | None, hop: Data, update: Update) -> _Rates:
     """A model checks them, so that the same values are refused in the same words."""
-    one_species = as_tensor("hop", hop)[..., None]
+    one_species = _values("hop", hop)[..., None]
     model = TASEP(1, alpha, one_species, beta=hop if beta is None else beta, update=update)
-    alpha, beta, hop = np.broadcast_arrays(np.asarray(model.alpha), np.asarray(model.beta), model.hop[..., 0])
+    alpha, beta, hop = (model.flat_tensor(name).reshape(model.batch) for name in ("alpha", "beta", "hop"))
     return _Rates(alpha, beta, hop, model.continuous)
 
 
-def _checked_hop(hop: Data, update: Update) -> np.ndarray:
+def _checked_hop(hop: Data, update: Update) -> torch.Tensor:
     return _checked_rates(alpha=hop, beta=None, hop=hop, update=update).hop
 
 
-def _checked_back(back: Data, update: Update) -> np.ndarray:
-    one_species = as_tensor("back", back)[..., None]
-    return np.asarray(TASEP(1, 1, back=one_species, update=update).back)[..., 0]
+def _checked_back(back: Data, update: Update) -> torch.Tensor:
+    model = TASEP(1, 1, back=_values("back", back)[..., None], update=update)
+    return model.flat_tensor("back").reshape(model.batch)
 
 
 def open_current(
@@ -98,51 +111,69 @@ def open_current(
     if size > 1 and not (rates.continuous and length is None):
         raise ValueError("Long particles have an exact current only for update='continuous' and length=None.")
     if length is None:
-        current = _infinite_open_current(rates, size)
-    else:
-        current = _finite_open_current(rates, whole_number("length", length, high=_LONGEST_OPEN_LATTICE))
-    return torch.tensor(current, device="cpu")
+        return _infinite_open_current(rates, size)
+    return _finite_open_current(rates, whole_number("length", length, high=_LONGEST_OPEN_LATTICE))
 
 
-def _infinite_open_current(rates: _Rates, size: int) -> np.ndarray:
+def _infinite_open_current(rates: _Rates, size: int) -> torch.Tensor:
     """The slower end sets the current, until that reaches the most that the bulk can carry."""
     p = rates.hop
-    slower_end = np.minimum(rates.alpha, rates.beta)
+    slower_end = torch.minimum(rates.alpha, rates.beta)
     if rates.continuous:
-        m = np.minimum(slower_end / p, 1 / (1 + math.sqrt(size)))
+        m = (slower_end / p).clamp(max=1 / (1 + math.sqrt(size)))
         return p * m * (1 - m) / (1 + (size - 1) * m)
-    m = np.minimum(slower_end, 1 - np.sqrt(1 - p))
+    m = _below_critical_rate(slower_end, p)
     return m * (p - m + _TINY) / (p - m**2 + 2 * _TINY)
 
 
-def _finite_open_current(rates: _Rates, length: int) -> np.ndarray:
+def _below_critical_rate(rate: torch.Tensor, p: torch.Tensor) -> torch.Tensor:
+    """min(rate, 1 − √q). Where the root is not used, its infinite slope at p = 1 stays out of the gradient."""
+    is_below = rate <= 1 - (1 - p).sqrt()
+    return torch.where(is_below, rate, 1 - torch.where(is_below, 1, 1 - p).sqrt())
+
+
+def _finite_open_current(rates: _Rates, length: int) -> torch.Tensor:
     p = rates.hop
     flows = (rates.alpha > 0) & (rates.beta > 0)
-    # A shut end gets any rate but 0, since its current is set to 0 below.
-    entering = p / np.where(flows, rates.alpha, 1) - 1
-    leaving = p / np.where(flows, rates.beta, 1) - 1
+    # A shut end gets any rate but 0, since its current is replaced below.
+    entering = p / torch.where(flows, rates.alpha, 1) - 1
+    leaving = p / torch.where(flows, rates.beta, 1) - 1
     if rates.continuous:  # the limit of a small hop probability, in which q is 1
-        current = p / _partition_ratio(length, entering, leaving, q=np.ones_like(p))
+        current = p / _partition_ratio(length, entering, leaving, q=torch.ones_like(p))
     else:
         current = p / (_partition_ratio(length, entering, leaving, q=1 - p) + p)
-    return np.where(flows, current, 0)
+    # The slower end's rate is 0 on a shut lane, and is the current of one that is nearly shut.
+    return torch.where(flows, current, torch.minimum(rates.alpha, rates.beta))
 
 
-def _partition_ratio(length: int, entering: np.ndarray, leaving: np.ndarray, q: np.ndarray) -> np.ndarray:
+def _partition_ratio(length: int, entering: torch.Tensor, leaving: torch.Tensor, q: torch.Tensor) -> torch.Tensor:
     """Z(L) / Z(L − 1), for the normalisation Z of the matrix product.
 
     Z(L) is the total weight of the walks of L steps on a half line that end at the origin, where they began. A step
-    down weighs q and a step up 1. Giving √q to each instead keeps walks that will not return from overflowing.
+    down weighs q and a step up 1. Giving about √q to each instead keeps walks that will not return from overflowing.
     """
-    root_q = np.sqrt(q)
-    # The weight of the walks at each height, over that of those at the origin. The first and last rows stay 0.
-    walks = np.zeros((length // 2 + 3, *q.shape))
-    for _ in range(length):
-        ratio = entering + leaving + 1 + q + (q - entering * leaving) * walks[1]
-        stepped = (1 + q) * walks[1:-1] + root_q * (walks[:-2] + walks[2:])
-        stepped[0] += 1  # from the origin
-        walks[1:-1] = stepped / ratio
-    return ratio
+    up = q.detach().clamp(min=_LEAST_FAILURE_PROBABILITY).sqrt()  # only the product counts, so this needs no gradient
+    down = q / up
+    level = 1 + q
+    stays_at_origin = entering + leaving + level
+    returns = q - entering * leaving
+    origin = (1 / up)[None]
+    too_high = torch.zeros_like(origin)
+
+    def advance(walks: torch.Tensor, steps: int) -> torch.Tensor:
+        for _ in range(steps):
+            stepped = (level * walks[1:-1]).addcmul_(up, walks[:-2]).addcmul_(down, walks[2:])
+            walks = torch.cat([origin, stepped / stays_at_origin.addcmul(returns, walks[1]), too_high])
+        return walks
+
+    # The weight of the walks at each height, over that of those at the origin, for which the first row stands.
+    walks = torch.cat([origin, q.new_zeros(length // 2 + 2, *q.shape)])
+    for stretch in in_parts(np.arange(length - 1), math.isqrt(length)):
+        if returns.requires_grad:  # to keep every step for the gradient would take memory as the square of the length
+            walks = checkpoint(advance, walks, len(stretch), use_reentrant=False)
+        else:
+            walks = advance(walks, len(stretch))
+    return stays_at_origin + returns * walks[1]
 
 
 def bulk_density(
@@ -173,15 +204,14 @@ def bulk_density(
     """
     rates = _checked_rates(alpha, beta, hop, update)
     p = rates.hop
-    slower_end = np.minimum(rates.alpha, rates.beta)
+    slower_end = torch.minimum(rates.alpha, rates.beta)
     if rates.continuous:
-        low_density = np.minimum(slower_end, p / 2) / p
+        low_density = (slower_end / p).clamp(max=0.5)
     else:
-        m = np.minimum(slower_end, 1 - np.sqrt(1 - p))
+        m = _below_critical_rate(slower_end, p)
         low_density = m * (1 - m + _TINY) / (p - m**2 + 2 * _TINY)
-    phases = [rates.alpha == 0, rates.alpha < rates.beta, rates.alpha > rates.beta]
-    density = np.select(phases, [0, low_density, 1 - low_density], default=0.5)
-    return torch.tensor(density, device="cpu")
+    is_low = (rates.alpha == 0) | (rates.alpha < rates.beta)
+    return torch.where(is_low, low_density, torch.where(rates.alpha > rates.beta, 1 - low_density, 0.5))
 
 
 def open_profile(length: int) -> torch.Tensor:
@@ -241,17 +271,21 @@ def ring_current(ring: Ring) -> torch.Tensor:
     members = np.arange(math.prod(ring.batch))
     length = ring.flat("length", members)
     particles = ring.flat("particles", members)
-    hop = ring.flat("hop", members)
+    hop = ring.flat_tensor("hop")
     empty_sites = length - particles * ring.flat("particle_size", members)
     species = np.zeros((len(members), particles.max()), int) if ring.species is None else ring.flat("species", members)
 
-    speed = np.empty(len(members))
-    for member in members:
-        own_species = species[member, : particles[member]]
-        speed[member] = _ring_speed(hop[member, own_species], empty_sites[member], ring.continuous)
-    net_share = 1 - ring.move_rates(members).back[:, 0] / hop[:, 0]
-    current = speed * net_share * particles / length
-    return torch.tensor(current.reshape(ring.batch), device="cpu")
+    speeds = [
+        _ring_speed(hop[member, species[member, : particles[member]]], empty_sites[member], ring.continuous)
+        for member in members
+    ]
+    net_share = 1 if ring.back is None else 1 - ring.flat_tensor("back")[:, 0] / hop[:, 0]
+    current = torch.stack(speeds) * net_share * torch.from_numpy(particles / length)
+    others = {name: source for name, source in ring.sources.items() if name not in ("hop", "back")}
+    if "back" in ring.sources and ring.species_count > 1:
+        others["back"] = ring.sources["back"]
+    why = f"ring_current has no formula in {' or '.join(others)}, and so no gradient; detach that tensor."
+    return without_gradient(current.reshape(ring.batch), others.values(), why)
 
 
 def _check_product_form(ring: object) -> None:
@@ -268,29 +302,34 @@ def _check_product_form(ring: object) -> None:
         )
 
 
-def _ring_speed(hop: np.ndarray, empty_sites: int, continuous: bool) -> float:
+def _ring_speed(hop: torch.Tensor, empty_sites: int, continuous: bool) -> torch.Tensor:
     """The speed that all share. It is the slowest particle's rate, times the chance that its gap is not empty."""
     if empty_sites == 0 or len(hop) == 0:
-        return 0.0
-    if not continuous and (hop == 1).all():  # nothing is left to chance
-        return min(empty_sites / len(hop), 1.0)
-    *others, slowest = np.sort(hop)[::-1]
-    # Entry n is the logarithm of the weight of all the ways to share n empty sites among the particles so far.
-    log_without = np.where(np.arange(empty_sites + 1) == 0, 0.0, -np.inf)
-    for p in others:
-        log_without = _add_particle(log_without, p, continuous)
-    log_with = _add_particle(log_without, slowest, continuous)
-    return -slowest * math.expm1(log_without[-1] - log_with[-1])
+        return 0 * hop.sum()
+    why = "ring_current has no gradient where a hop is certain; keep hop below 1."
+    is_certain = (hop == 1) & (not continuous)
+    if is_certain.all():  # nothing is left to chance
+        speed = hop.new_tensor(min(empty_sites / len(hop), 1.0))
+    else:
+        *others, slowest = hop.sort(descending=True).values
+        # Entry n is the logarithm of the weight of all the ways to share n empty sites among the particles so far.
+        log_without = hop.new_full([empty_sites + 1], _LOG_OF_NO_WEIGHT)
+        log_without[0] = 0
+        for p in others:
+            log_without = _add_particle(log_without, p, continuous)
+        log_with = _add_particle(log_without, slowest, continuous)
+        speed = -slowest * (log_without[-1] - log_with[-1]).expm1()
+    return without_gradient(speed, [hop] if is_certain.any() and hop.requires_grad else [], why)
 
 
-def _add_particle(log_weights: np.ndarray, p: float, continuous: bool) -> np.ndarray:
+def _add_particle(log_weights: torch.Tensor, p: torch.Tensor, continuous: bool) -> torch.Tensor:
     """Convolve the weights with those of one more gap. Those are geometric, so a running sum does it."""
-    gaps = np.arange(len(log_weights))
-    log_q = 0 if continuous else math.log(max(1 - p, _LEAST_FAILURE_PROBABILITY))
-    log_ratio = log_q - math.log(p)
-    running_sum = np.logaddexp.accumulate(log_weights - log_ratio * gaps)
+    gaps = torch.arange(len(log_weights), device="cpu")
+    log_q = 0 if continuous else (1 - p).clamp(min=_LEAST_FAILURE_PROBABILITY).log()
+    log_ratio = log_q - p.log()
+    running_sum = (log_weights - log_ratio * gaps).logcumsumexp(0)
     with_open_gap = running_sum[:-1] + log_ratio * gaps[1:] - log_q
-    return np.logaddexp(log_weights, np.concatenate([[-np.inf], with_open_gap]))
+    return torch.cat([log_weights[:1], torch.logaddexp(log_weights[1:], with_open_gap)])
 
 
 def fundamental_diagram(
@@ -323,15 +362,15 @@ def fundamental_diagram(
     p = _checked_hop(hop, update)
     if back is not None:
         p = p - _checked_back(back, update)
-    rho = as_tensor("density", density).cpu().double().numpy()
+    rho = _values("density", density)
     size = whole_number("particle_size", particle_size)
     if not ((rho >= 0) & (rho * size <= 1 + _FLOAT32_ROUNDING)).all():
         raise ValueError("density must be from 0 to 1 / particle_size.")
-    rho = np.minimum(rho, 1 / size)
+    rho = rho.clamp(max=1 / size)
     shrink = 1 - (size - 1) * rho
-    mean_field = p * rho / shrink * np.maximum(1 - rho / shrink, 0)
-    on_shorter_ring = mean_field if update == "continuous" else (1 - np.sqrt(1 - 4 * mean_field)) / 2
-    return torch.tensor(shrink * on_shorter_ring, device="cpu")
+    mean_field = p * rho * (1 - size * rho).clamp(min=0) / shrink**2
+    on_shorter_ring = mean_field if update == "continuous" else (1 - (1 - 4 * mean_field).sqrt()) / 2
+    return shrink * on_shorter_ring
 
 
 def ring_current_variance(length: int, particles: int) -> float:
@@ -381,11 +420,12 @@ def trials_probability(trials: Data, hops: int, hop: Data) -> torch.Tensor:
     """
     trials = as_tensor("trials", trials).cpu().double()
     hops = whole_number("hops", hops)
-    p = torch.tensor(_checked_hop(hop, "parallel"), device="cpu")
+    p = _checked_hop(hop, "parallel")
     failures = trials - hops
-    log_orders = log_binomial(failures.new_tensor(hops), failures.clamp(min=0))
-    log_probability = log_orders + hops * p.log() + torch.special.xlog1py(failures, -p)
     possible = (failures >= 0) & (failures.frac() == 0)
+    failures = failures.clamp(min=0)
+    log_orders = log_binomial(failures.new_tensor(hops), failures)
+    log_probability = log_orders + hops * p.log() + torch.special.xlog1py(failures, -p)
     return torch.where(possible, log_probability.exp(), 0)
 
 
@@ -445,7 +485,7 @@ def slow_bond_bounds(rate: Data) -> tuple[torch.Tensor, torch.Tensor]:
         >>> tt.exact.slow_bond_bounds(0.5)
         (tensor(0.2000, dtype=torch.float64), tensor(0.2500, dtype=torch.float64))
     """
-    r = as_tensor("rate", rate).cpu().double()
+    r = _values("rate", rate)
     if not ((r >= 0) & (r <= 1)).all():
         raise ValueError("rate must be from 0 to 1, since the other bonds have rate 1.")
     lower = r / (1 + 3 * r)

@@ -179,3 +179,53 @@ def test_the_surveys_stepper_matches_the_master_equation(kind, continuous):
     assert abs(stepped.current - chain.current) < 4.5 * stepped.current_error
     assert abs(stepped.variance - chain.variance) < 4.5 * stepped.variance_error
     assert (abs(stepped.density - chain.density) < 4.5 * stepped.density_error).all()
+
+
+def species_ring(hop, **options):
+    return tt.exact.ring_current(tt.Ring(11, 4, hop, species=[0, 1, 0, 1], **options))
+
+
+@pytest.mark.parametrize(
+    ("formula", "point"),
+    [
+        (lambda x: tt.exact.open_current(7, *x), [0.3, 0.5, 0.8]),
+        (lambda x: tt.exact.open_current(30, [x[0], 0.9], hop=x[1], update="continuous"), [0.3, 1.5]),
+        (lambda x: tt.exact.open_current(None, *x), [0.7, 0.9, 0.6]),
+        (lambda x: tt.exact.open_current(None, *x, update="continuous", particle_size=10), [0.1, 0.9, 0.6]),
+        (lambda x: tt.exact.bulk_density(*x), [0.6, 0.2, 0.8]),
+        (lambda x: tt.exact.bulk_density(*x, update="continuous"), [0.2, 0.6, 0.8]),
+        (species_ring, [0.9, 0.6]),
+        (lambda x: species_ring(x, update="continuous"), [1.0, 1.0]),
+        (lambda x: tt.exact.ring_current(tt.Ring(9, [0, 1, 4], x[0], back=x[1], update="continuous")), [0.9, 0.2]),
+        (lambda x: tt.exact.fundamental_diagram(*x, particle_size=2), [0.2, 0.7]),
+        (lambda x: tt.exact.fundamental_diagram(x[0], x[1], back=x[2], update="continuous"), [0.2, 0.7, 0.1]),
+        (lambda x: tt.exact.trials_probability([1, 3, 3.5, 9], 3, x[0]), [0.4]),
+        (tt.exact.slow_bond_bounds, [0.1, 0.5]),
+    ],
+)
+def test_a_formulas_gradient_is_that_of_its_differences(formula, point):
+    assert torch.autograd.gradcheck(formula, torch.tensor(point, dtype=torch.float64, requires_grad=True))
+
+
+@pytest.mark.parametrize("length", [None, 1, 6])
+@pytest.mark.parametrize("point", [[0.3, 0.5, 1.0], [0.0, 0.5, 0.8]], ids=["certain hops", "shut entry"])
+def test_at_the_end_of_a_range_the_currents_gradient_is_the_inner_one(length, point):
+    def gradient(rates):
+        rates = rates.requires_grad_()
+        return torch.autograd.grad(tt.exact.open_current(length, *rates), rates)[0]
+
+    at_end = torch.tensor(point, dtype=torch.float64)
+    torch.testing.assert_close(gradient(at_end.clamp(1e-8, 1 - 1e-8)), gradient(at_end), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        (lambda x: species_ring([0.5, 1 + x]), "where a hop is certain"),
+        (lambda x: species_ring([0.5, 1], back=x, update="continuous"), "no formula in back"),
+    ],
+)
+def test_where_a_formula_has_no_gradient_backward_says_so(formula, message):
+    current = formula(torch.zeros((), requires_grad=True))
+    with pytest.raises(RuntimeError, match=message):
+        current.backward()

@@ -44,6 +44,9 @@ def measure(
     A run is counted in rows. A row is one particle through a lane, or one hop of every particle on a ring. With
     `overtake`, `back`, `attach` or `detach` it is a sweep: as many attempts at a move as there are cells.
 
+    In continuous time, where particles only hop forward, the averages pass gradients to the tensors of the model's
+    rates. Elsewhere `backward()` raises a RuntimeError.
+
     Args:
         model: A `TASEP` or a `Ring`, which may be a batch.
         precision: The standard error of the current to reach, as a share of it. A current below 3% of the particles

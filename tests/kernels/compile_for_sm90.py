@@ -27,10 +27,15 @@ import tasep_torch.core.devices
 import tasep_torch.kernels.gpu.launch
 from tasep_torch.lattice.cells.records import REPLICAS, BlockArrays, Legs, Records
 from tasep_torch.lattice.cells.stepper import cell_engine_for
+from tasep_torch.lattice.last_passage.geometry import geometry_of
+from tasep_torch.lattice.last_passage.plan import Plan
+from tasep_torch.lattice.last_passage.records import Lattices, Walk
+from tasep_torch.lattice.last_passage.state import LatticeState
 from tests.support.hard_odes import robertson
 
 PAPER = tt.TASEP(20, 0.8, [0.9, 0.6])
 GENE = tt.TASEP(300, 0.1, beta=1, site_rates=torch.ones(300), particle_size=10, update="continuous")
+RING = tt.Ring(200, 60, 0.6, site_rates=torch.ones(200), update="continuous")
 CHANGING_MIX = tt.TASEP(20, 0.8, [0.9, 0.6], [[1, 0], [0, 1]], mix_step=9, beta=0.5)
 EVERY_MOVE = tt.Ring(
     300, 20, [1, 0.5], site_rates=torch.ones(300), particle_size=10, attach=0.1, detach=[1, 1], update="continuous"
@@ -61,6 +66,23 @@ def run_cells(model, *, has_tallies=False, dtype=torch.int8, device):
     stepper.run(blocks, Legs(stepper.updates_in(np.array([10.0]), blocks), leg, leg, earlier=0), records)
 
 
+def replicas_of(model, device):
+    lattices = Lattices(torch.arange(REPLICAS, device=device), torch.zeros(REPLICAS, dtype=torch.int64, device=device))
+    return LatticeState.start(Plan(geometry_of(model), np.arange(1), seed=0), lattices)
+
+
+def record_tape(model, *, device):
+    replicas_of(model, device).advance(2, profile=True, tape=True)
+
+
+def walk_back(model, *, device):
+    state = replicas_of(model, device)
+    sums = torch.zeros(REPLICAS, 1, model.length, dtype=torch.float64)
+    tape = torch.zeros(REPLICAS, 2, 10, dtype=torch.int32)
+    adjoints = state.last_row.double(), state.history.double()
+    state.walk_back(Walk(0, 2, tape, state.species, sums[:1], sums[:1], *adjoints, sums[:, 0, 0].clone(), sums))
+
+
 CALLS = {
     "simulate one site": partial(tt.simulate, tt.TASEP(1, 1, 1), 1, seed=1),
     "simulate 20 sites": partial(tt.simulate, PAPER, 100, 256, seed=2**63),
@@ -76,6 +98,10 @@ CALLS = {
     "measure 20 sites": partial(tt.measure, PAPER),
     "measure a gene": partial(tt.measure, GENE),
     "measure a ring": partial(tt.measure, tt.Ring(200, 60, 0.6, site_rates=torch.ones(200))),
+    "tape of a gene": partial(record_tape, GENE),
+    "tape of a ring": partial(record_tape, RING),
+    "walk back through a gene": partial(walk_back, GENE),
+    "walk back through a ring": partial(walk_back, RING),
     "bits 20 sites": partial(run_cells, PAPER),
     "bits with tallies": partial(run_cells, tt.TASEP(1000, 0.8, [0.9, 0.6]), has_tallies=True),
     "bits in memory": partial(run_cells, tt.Ring(5000, 100, [0.9] * 5), has_tallies=True, dtype=torch.int32),

@@ -45,7 +45,9 @@ def judge(random, verdict, lattice, kind):
     for field, weight in weights.items():
         truth = np.nan_to_num(slopes[field] * weight).reshape(len(slopes[field]), -1).sum(1)
         gradients = np.array([run[field] for run, _ in runs])
-        rounding = _ROUNDING * np.nansum(abs(getattr(runs[0][1], field).detach().numpy() * weight))
+        # A lone particle is never blocked, but for the rounding of its stays.
+        size = getattr(runs[0][1], "density" if field == "blocked" else field).detach().numpy()
+        rounding = _ROUNDING * np.nansum(abs(size * weight))
         errors = np.hypot(gradients.std(0, ddof=1) / np.sqrt(SEEDS), rounding + 1e-300)
         scores = stats.norm.ppf(stats.t.cdf((gradients.mean(0) - truth) / errors, SEEDS - 1))
         verdict.require(

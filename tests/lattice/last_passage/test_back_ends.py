@@ -8,7 +8,7 @@ import tasep_torch as tt
 from tasep_torch.core.devices import CPU
 from tasep_torch.lattice.last_passage.geometry import geometry_of
 from tasep_torch.lattice.last_passage.plan import Plan
-from tasep_torch.lattice.last_passage.records import Lattices
+from tasep_torch.lattice.last_passage.records import Lattices, Walk
 from tasep_torch.lattice.last_passage.state import LatticeState
 from tests.support.lattices import CHANGING_MIX, CONTINUOUS, PAPER, RATES, fields, simulate_rows
 
@@ -82,6 +82,51 @@ def test_triton_gives_the_same_sums(with_triton, index):
 
     for ours, cpu in zip(with_triton(two_segments), two_segments(CPU), strict=True):
         assert torch.equal(ours, cpu)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tt.TASEP([7, 5], 0.9, [0.9, 0.4, 1], beta=0.2, particle_size=2, **CONTINUOUS),
+        tt.TASEP(36, 0.9, 0.8, site_rates=RATES[:36], particle_size=3, **CONTINUOUS),
+        tt.Ring(9, [3, 4], [0.9, 0.4], site_rates=RATES[:9], particle_size=2, **CONTINUOUS),
+        tt.Ring(36, 34, 0.9, site_rates=RATES[:36], **CONTINUOUS),
+    ],
+    ids=["unequal lanes", "wide lane", "unequal rings", "wide ring"],
+)
+def test_triton_walks_back_to_the_same_sums(with_triton, model):
+    rows = 4
+
+    def walked(device):
+        members = np.arange(model.member_count)
+        plan = Plan(geometry_of(model), members, seed=1)
+        sets = torch.from_numpy(members.repeat(32)).to(device)
+        state = LatticeState.start(plan, Lattices(numbers=torch.arange(len(sets), device=device), sets=sets))
+        state.advance(1)
+        tape = state.advance(rows, tape=True).tape
+        random = np.random.default_rng(0)
+
+        def drawn(*shape):
+            return torch.from_numpy(random.normal(size=shape)).to(device)
+
+        by_site = model.species_count, model.longest_length
+        walk = Walk(
+            first_row=1,
+            end_row=1 + rows,
+            tape=tape,
+            species=state.species,
+            waiting_weights=drawn(len(members), *by_site),
+            blocked_weights=drawn(len(members), *by_site),
+            row_adjoints=drawn(*state.last_row.shape) * state.in_row(),
+            history_adjoints=drawn(*state.history.shape),
+            entry_sums=drawn(len(sets)),
+            hop_sums=drawn(len(sets), *by_site),
+        )
+        state.walk_back(walk)
+        return [walk.row_adjoints * state.in_row(), walk.history_adjoints, walk.entry_sums, walk.hop_sums]
+
+    for ours, cpu in zip(with_triton(walked), walked(CPU), strict=True):
+        torch.testing.assert_close(ours.cpu(), cpu, rtol=1e-12, atol=1e-12)
 
 
 def test_triton_gives_the_same_measurement(with_triton, monkeypatch):

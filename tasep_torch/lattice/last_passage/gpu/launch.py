@@ -1,18 +1,21 @@
 """Launch the Triton kernels. `back_ends.Kernels` describes the public functions."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
 import triton.language as tl
+from torch.nn.functional import pad
 
 from ....core.devices import from_host
-from ....kernels.gpu.launch import launch
-from ..records import TIME_FIELDS, Lattices, LaunchParameters, Outputs, RingState, Segment, Tables
+from ....kernels.gpu.launch import WARP, launch
+from ..records import BLOCK, TIME_FIELDS, Lattices, LaunchParameters, Outputs, RingState, Segment, Tables, Walk
 from .layout import Layout
 from .open import OpenRecords, advance_open, simulate_open
 from .open_row import OpenOptions
 from .ring import RingTensors, advance_rings
+from .walk_back import WalkTensors, walk_back_open, walk_back_rings
 
 _THREADS_IN_FLIGHT = 2**21  # of lattices that need memory: several times what a GPU runs at once
 
@@ -94,6 +97,8 @@ def _advance_open(
         layout,
         memory=memory,
         recorded=OpenRecords(checkpoint_times, sums),
+        tape=segment.tape,
+        tape_blocks=_blocks_on(segment.tape),
         first_row=segment.rows.start,
         end_row=segment.rows.stop,
         interval=len(segment.rows) // len(checkpoint_times),
@@ -129,6 +134,7 @@ def _advance_rings(
         trials=None if segment.trials is None else torch.zeros_like(memory),
         stays=None if segment.stays is None else memory.new_zeros(*segment.stays.shape[1:], layout.lattices),
         blocked=None if segment.blocked is None else memory.new_zeros(segment.blocked.shape[1], layout.lattices),
+        tape=segment.tape,
     )
     _launch(
         advance_rings,
@@ -141,6 +147,7 @@ def _advance_rings(
         end_row=segment.rows.stop,
         interval=len(segment.rows) // len(checkpoint_times),
         ring_length=parameters.ring_length,
+        tape_blocks=_blocks_on(segment.tape),
         HAS_SITES=parameters.ring_length > 0,
     )
     ring.history.copy_(rings.history.T)
@@ -154,11 +161,72 @@ def _advance_rings(
         segment.total_trials.copy_(rings.total_trials[:, None])
 
 
+def _blocks_on(tape: torch.Tensor | None) -> int:
+    return 0 if tape is None else tape.shape[2]
+
+
+def walk_back(parameters: LaunchParameters, lattices: Lattices, walk: Walk) -> None:
+    device = walk.tape.device
+    tables = parameters.tables
+    count, width = walk.row_adjoints.shape
+    _, species_count, sites = walk.hop_sums.shape
+    tensors = WalkTensors(
+        tape=walk.tape,
+        waiting_weights=walk.waiting_weights,
+        blocked_weights=walk.blocked_weights,
+        row_adjoints=pad(walk.row_adjoints, (0, parameters.gap)).T.contiguous(),
+        hop_sums=walk.hop_sums.movedim(0, -1).contiguous(),
+        widths=from_host(tables.widths, device),
+        waits=walk.row_adjoints.new_empty(BLOCK, count),
+    )
+    walk_with = partial(
+        launch,
+        lattices=lattices,
+        seed=int(parameters.seed),
+        count=count,
+        first_row=walk.first_row,
+        end_row=walk.end_row,
+        tape_blocks=_blocks_on(walk.tape),
+        species_count=species_count,
+        sites=sites,
+        num_warps=1,
+    )
+    if parameters.has_entry:
+        walk_with(
+            walk_back_open,
+            count // WARP,
+            walk.entry_sums,
+            walk=tensors,
+            thresholds=from_host(tables.thresholds, device),
+            gap=parameters.gap,
+            SEARCH_DEPTH=_search_depth(tables),
+        )
+    else:
+        history_adjoints = walk.history_adjoints.T.contiguous()
+        walk_with(
+            walk_back_rings,
+            count // WARP,
+            history_adjoints,
+            walk=tensors,
+            species=walk.species.T.contiguous(),
+            holes=from_host(tables.holes, device),
+            ring_length=parameters.ring_length,
+            site_offset=parameters.site_offset,
+        )
+        walk.history_adjoints.copy_(history_adjoints.T)
+    walk.row_adjoints.copy_(tensors.row_adjoints[:width].T)
+    walk.hop_sums.copy_(tensors.hop_sums.movedim(-1, 0))
+
+
+def _search_depth(tables: Tables) -> int:
+    return tables.thresholds.shape[2].bit_length() - 1
+
+
 def _open_options(parameters: LaunchParameters, layout: Layout) -> OpenOptions:
-    _, mixes, padded_species = parameters.tables.thresholds.shape
+    mixes = parameters.tables.thresholds.shape[1]
     return OpenOptions(
         gap=tl.constexpr(parameters.gap),
-        search_depth=tl.constexpr(padded_species.bit_length() - 1),
+        search_depth=tl.constexpr(_search_depth(parameters.tables)),
         has_sites=tl.constexpr(parameters.tables.site_scales.size > 0),
         has_exit=tl.constexpr(parameters.has_exit),
         exits_differ=tl.constexpr(parameters.tables.exit_scales.shape[1] > 1),

@@ -12,7 +12,7 @@ import triton.language as tl
 from .. import records
 from ..records import Lattices, Outputs, Tables
 from .layout import Tiling
-from .open_row import OpenOptions, Setting, load_lattice, pass_through, sums_of
+from .open_row import OpenOptions, Setting, TapeRow, load_lattice, pass_through, sums_of
 from .scan import load_block, locate, record_checkpoint, store_block, writes_results
 
 TRIALS = tl.constexpr(records.TRIALS)
@@ -70,7 +70,7 @@ def simulate_open(
     at = thread.lattice
 
     for particle in range(particles):
-        row, passage = pass_through(particle, row, None, setting, TILING, OPTIONS)
+        row, passage = pass_through(particle, row, None, None, setting, TILING, OPTIONS)
         tl.store(out.species + at, passage.species, writes)
         tl.store(out.times + field * TRIALS + at, passage.trials.to(unit.dtype) * unit, writes)
         tl.store(out.times + field * ENTRY_TIME + at, passage.entry_time.to(unit.dtype) * unit, writes)
@@ -78,10 +78,12 @@ def simulate_open(
         at += out_lattices
 
 
-@triton.jit(do_not_specialize=[*_ANY_VALUE, "first_row", "end_row", "interval"])
+@triton.jit(do_not_specialize=[*_ANY_VALUE, "first_row", "end_row", "interval", "tape_blocks"])
 def advance_open(
     memory: tl.tensor,
     recorded: OpenRecords,
+    tape: tl.tensor,
+    tape_blocks: tl.tensor,
     lattices: Lattices,
     tables: Tables,
     offset: tl.tensor,
@@ -110,7 +112,9 @@ def advance_open(
         wait_sums = wait_sums + (tl.zeros_like(row[0]),)
 
     for particle in range(first_row, end_row):
-        row, passage = pass_through(particle, row, recorded.sums, setting, TILING, OPTIONS)
+        on_tape = thread.lattice * (end_row - first_row) + particle - first_row
+        tape_row = None if tape is None else TapeRow(tape + on_tape * tape_blocks, thread.lattice < count)
+        row, passage = pass_through(particle, row, recorded.sums, tape_row, setting, TILING, OPTIONS)
         earlier_sums = wait_sums
         wait_sums = ()
         for i in tl.static_range(TILING.columns):

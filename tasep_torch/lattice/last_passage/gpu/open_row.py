@@ -8,7 +8,7 @@ import triton.language as tl
 from ....kernels.gpu.streams import next_word
 from ..records import Lattices, Tables
 from .layout import Tiling
-from .scan import SPARE_SLOTS, Thread, cross, store_block
+from .scan import SPARE_SLOTS, Thread, cross, later_bits, store_block
 from .waits import open_block, scale_with_exit, to_species, to_wait, wait_if_inside
 
 
@@ -61,6 +61,13 @@ class Passage(NamedTuple):
     waits: tl.tuple  # of the thread's block, in the last pass
 
 
+class TapeRow(NamedTuple):
+    """Where one particle's part of the tape goes."""
+
+    words: tl.tensor  # points to that of the lattice's first block
+    exists: tl.tensor  # false for a thread beyond the last lattice
+
+
 class _Hops(NamedTuple):
     """What sets the waits of one particle in one block."""
 
@@ -90,11 +97,18 @@ def load_lattice(lattices: Lattices, tables: Tables, position: tl.tensor) -> Lat
 
 @triton.jit
 def pass_through(
-    particle: tl.tensor, row: tl.tuple, sums: tl.tensor, setting: Setting, TILING: Tiling, OPTIONS: OpenOptions
+    particle: tl.tensor,
+    row: tl.tuple,
+    sums: tl.tensor,
+    tape: tl.tuple,
+    setting: Setting,
+    TILING: Tiling,
+    OPTIONS: OpenOptions,
 ) -> tl.tuple:
     """From the row of the particle before, give that of the one with this number, and its `Passage`.
 
     Unless `sums` is None, the row is added to those of the particle's species, and in several passes the waits too.
+    `tape` is None, or a `TapeRow`.
     """
     thread = setting.thread
     species_word, entry_word, stream = open_block(setting.seed, setting.lattice.number, particle, 0)
@@ -133,8 +147,10 @@ def pass_through(
             ahead = ahead + (_time(row, block_at, thread.stride, blocks_left, i + OPTIONS.gap, TILING),)
             word, stream = next_word(stream)
             waits = waits + (_wait(word, hops, i, now.dtype, OPTIONS),)
-        row, now, waited = cross(ahead, waits, now, block_at, thread, TILING)
+        row, now, waited, reached = cross(ahead, waits, now, block_at, thread, TILING)
         trials += waited
+        if tape is not None:
+            tl.store(tape.words + block, later_bits(ahead, row, reached), tape.exists & (hops.hops_left > 0))
         if TILING.blocks > 1:
             # The thread behind reads the first `gap` columns of this block.
             store_block(block_at, thread.stride, row, TILING.columns if TILING.in_memory else OPTIONS.gap)

@@ -8,7 +8,7 @@ import triton.language as tl
 from ....kernels.gpu.streams import next_word
 from ..records import Lattices, Tables
 from .layout import Tiling
-from .scan import cross, load_block, locate, record_checkpoint, store_block, writes_results
+from .scan import cross, later_bits, load_block, locate, record_checkpoint, store_block, writes_results
 from .waits import open_block, to_wait, wait_if_inside
 
 # These are single arguments, since Triton would compile anew for each special value of a number that comes in a tuple.
@@ -16,7 +16,7 @@ _ANY_VALUE = ["seed", "count", "first_row", "end_row", "interval", "passes", "sp
 
 
 class RingTensors(NamedTuple):
-    """The rest of the rings' state, and what is recorded. The last three may be None."""
+    """The rest of the rings' state, and what is recorded. The last four may be None."""
 
     history: tl.tensor  # [holes, lattices]
     species: tl.tensor  # laid out as memory is
@@ -25,6 +25,7 @@ class RingTensors(NamedTuple):
     trials: tl.tensor  # laid out as memory is
     stays: tl.tensor  # [species, sites, lattices]
     blocked: tl.tensor  # [sites, lattices]
+    tape: tl.tensor  # as in a `Segment`
 
 
 class _Rates(NamedTuple):
@@ -36,7 +37,7 @@ class _Rates(NamedTuple):
     offset: tl.tensor
 
 
-@triton.jit(do_not_specialize=[*_ANY_VALUE, "ring_length", "site_offset"])
+@triton.jit(do_not_specialize=[*_ANY_VALUE, "ring_length", "site_offset", "tape_blocks"])
 def advance_rings(
     memory: tl.tensor,
     rings: RingTensors,
@@ -53,6 +54,7 @@ def advance_rings(
     sites: tl.tensor,
     ring_length: tl.tensor,
     site_offset: tl.int64,
+    tape_blocks: tl.tensor,
     TILING: Tiling,
     HAS_SITES: tl.constexpr,
 ) -> None:
@@ -87,8 +89,12 @@ def advance_rings(
             particles_left = width - first_particle
             waits = _waits(stream, species, on_sites, particles_left, rates, memory.dtype.element_ty)
             last_row = row
-            row, now, trials = cross(last_row, waits, now, memory + place, thread, TILING)
+            row, now, trials, reached = cross(last_row, waits, now, memory + place, thread, TILING)
             total_trials += trials
+            if rings.tape is not None:
+                on_tape = position * (end_row - first_row) + hop - first_row
+                blocked = ~later_bits(last_row, row, reached)  # here the row's last time is the particle's own
+                tl.store(rings.tape + on_tape * tape_blocks + block, blocked, exists & (particles_left > 0))
 
             for i in tl.static_range(TILING.columns):
                 if rings.trials is not None:

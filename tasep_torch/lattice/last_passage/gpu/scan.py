@@ -33,6 +33,7 @@ class Crossing(NamedTuple):
     times: tl.tuple  # in this thread's block
     last_time: tl.tensor  # in the last block
     trials: tl.tensor  # the sum of the waits of all the blocks
+    reached: tl.tensor  # the time at the start of this thread's block
 
 
 @triton.jit
@@ -65,6 +66,7 @@ def cross(
     """
     block = thread.block
     now = tl.where(block == 0, now, 0)
+    reached = now
     trials = tl.zeros_like(now)
     times = ()
     waits_so_far = ()
@@ -82,7 +84,7 @@ def cross(
         tl.store(end_at, now)
         tl.store(trials_at, trials)
         tl.debug_barrier()
-        reached = tl.load(end_at - 1, block > 0, 0)
+        reached = tl.load(end_at - 1, block > 0, reached)
         times_from_zero = times
         times = ()
         for i in tl.static_range(TILING.columns):
@@ -90,7 +92,16 @@ def cross(
         to_last_block = TILING.blocks - 1 - block
         now = tl.load(end_at + to_last_block)
         trials = tl.load(trials_at + to_last_block)
-    return Crossing(times, now, trials)
+    return Crossing(times, now, trials, reached)
+
+
+@triton.jit
+def later_bits(ahead: tl.tuple, times: tl.tuple, reached: tl.tensor) -> tl.tensor:
+    """A bit for each hop of a crossed block, which is set where its time `ahead` is later than the hop before."""
+    bits = (ahead[0] > reached).to(tl.int32)
+    for i in tl.static_range(1, len(times)):
+        bits |= (ahead[i] > times[i - 1]).to(tl.int32) << i
+    return bits
 
 
 @triton.jit
