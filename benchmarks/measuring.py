@@ -106,6 +106,35 @@ def _check_errors(measurements, goal):
     at_most("The scatter of the current over seeds", currents.std(ddof=1), most_scatter)
 
 
+def gradients():
+    """The time of `measure` and `backward()` together, over that of `measure` alone, on one thread."""
+    rates = torch.rand(1000, generator=torch.Generator().manual_seed(0), dtype=torch.float64) + 0.5
+    models = {
+        "a lane of 20 sites and two species": tt.TASEP(20, 0.8, [0.9, 0.6], update="continuous"),
+        "a gene of 300 codons": tt.TASEP(300, 0.05, particle_size=10, update="continuous"),
+        "100 genes of 300 codons": tt.TASEP([300] * 100, 0.05, particle_size=10, update="continuous"),
+        "a lane of 1,000 sites": tt.TASEP(1000, 0.1, update="continuous"),
+        "a ring of 100 sites": tt.Ring(100, 30, update="continuous"),
+    }
+    for name, model in models.items():
+        own_rates = rates[: model.longest_length]
+        precision = 1e-2 if model.batch else 1e-3
+        with threads(1):
+            forward, _ = time_median(partial(_squared_profile, model, own_rates, precision), repeats=3)
+            both, sensitivities = time_median(partial(_gradient, model, own_rates, precision), repeats=3)
+        at_most("The count of gradients that are not finite", (~sensitivities.isfinite()).sum().item(), 0)
+        yield Note(f"Forward and backward, {name}", f"{both / forward:.1f} times the forward's {forward:.2g} s", "4")
+
+
+def _squared_profile(model, rates, precision):
+    return tt.measure(model.replace(site_rates=rates), precision=precision, seed=0, device="cpu").density.square().sum()
+
+
+def _gradient(model, rates, precision):
+    rates = rates.clone().requires_grad_()
+    return torch.autograd.grad(_squared_profile(model, rates, precision), rates)[0]
+
+
 def phase_diagram(points=200, length=200, precision=0.01):
     """A grid of entry and exit probabilities, with every thread, checked against the exact currents."""
     hop = 0.75

@@ -8,7 +8,7 @@ import triton.language as tl
 from ....kernels.gpu.streams import next_word
 from ..records import Lattices, Tables
 from .layout import Tiling
-from .scan import SPARE_SLOTS, Thread, cross, later_bits, store_block
+from .scan import SPARE_SLOTS, Thread, cross, late_starts, store_block
 from .waits import open_block, scale_with_exit, to_species, to_wait, wait_if_inside
 
 
@@ -150,7 +150,7 @@ def pass_through(
         row, now, waited, reached = cross(ahead, waits, now, block_at, thread, TILING)
         trials += waited
         if tape is not None:
-            tl.store(tape.words + block, later_bits(ahead, row, reached), tape.exists & (hops.hops_left > 0))
+            tl.store(tape.words + block, late_starts(row, waits, reached), tape.exists & (hops.hops_left > 0))
         if TILING.blocks > 1:
             # The thread behind reads the first `gap` columns of this block.
             store_block(block_at, thread.stride, row, TILING.columns if TILING.in_memory else OPTIONS.gap)

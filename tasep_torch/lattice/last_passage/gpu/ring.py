@@ -8,7 +8,7 @@ import triton.language as tl
 from ....kernels.gpu.streams import next_word
 from ..records import Lattices, Tables
 from .layout import Tiling
-from .scan import cross, later_bits, load_block, locate, record_checkpoint, store_block, writes_results
+from .scan import cross, late_starts, load_block, locate, record_checkpoint, store_block, writes_results
 from .waits import open_block, to_wait, wait_if_inside
 
 # These are single arguments, since Triton would compile anew for each special value of a number that comes in a tuple.
@@ -93,7 +93,7 @@ def advance_rings(
             total_trials += trials
             if rings.tape is not None:
                 on_tape = position * (end_row - first_row) + hop - first_row
-                blocked = ~later_bits(last_row, row, reached)  # here the row's last time is the particle's own
+                blocked = ~late_starts(row, waits, reached)  # on a ring, the time before is that of the leader
                 tl.store(rings.tape + on_tape * tape_blocks + block, blocked, exists & (particles_left > 0))
 
             for i in tl.static_range(TILING.columns):

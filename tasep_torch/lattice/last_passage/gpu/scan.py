@@ -96,11 +96,11 @@ def cross(
 
 
 @triton.jit
-def later_bits(ahead: tl.tuple, times: tl.tuple, reached: tl.tensor) -> tl.tensor:
-    """A bit for each hop of a crossed block, which is set where its time `ahead` is later than the hop before."""
-    bits = (ahead[0] > reached).to(tl.int32)
+def late_starts(times: tl.tuple, waits: tl.tuple, reached: tl.tensor) -> tl.tensor:
+    """A bit for each column of a crossed block, which is set where the wait began later than the time before it."""
+    bits = (times[0] - waits[0] > reached).to(tl.int32)
     for i in tl.static_range(1, len(times)):
-        bits |= (ahead[i] > times[i - 1]).to(tl.int32) << i
+        bits |= (times[i] - waits[i] > times[i - 1]).to(tl.int32) << i
     return bits
 
 
