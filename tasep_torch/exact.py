@@ -425,8 +425,12 @@ def trials_probability(trials: Data, hops: int, hop: Data) -> torch.Tensor:
     possible = (failures >= 0) & (failures.frac() == 0)
     failures = failures.clamp(min=0)
     log_orders = log_binomial(failures.new_tensor(hops), failures)
-    log_probability = log_orders + hops * p.log() + torch.special.xlog1py(failures, -p)
-    return torch.where(possible, log_probability.exp(), 0)
+    # At p = 1, ln q is not finite. Only no failure has a probability there, and only one more has a slope.
+    is_certain = p == 1
+    if_certain = p**hops * ((failures == 0) + (failures == 1) * hops * (1 - p))
+    p = torch.where(is_certain, 0.5, p)
+    log_probability = log_orders + hops * p.log() + failures * (-p).log1p()
+    return torch.where(possible, torch.where(is_certain, if_certain, log_probability.exp()), 0)
 
 
 def step_scaling(length: int, particles: int, hop: float = 1.0, *, update: Update = "parallel") -> tuple[float, float]:

@@ -218,6 +218,12 @@ def test_at_the_end_of_a_range_the_currents_gradient_is_the_inner_one(length, po
     torch.testing.assert_close(gradient(at_end.clamp(1e-8, 1 - 1e-8)), gradient(at_end), atol=1e-5, rtol=0)
 
 
+def test_certain_trials_have_the_slopes_of_their_polynomials():
+    hop = torch.ones(4, requires_grad=True)
+    tt.exact.trials_probability([2, 3, 4, 7], 3, hop).sum().backward()
+    assert hop.grad.tolist() == [0, 3, -3, 0]
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [

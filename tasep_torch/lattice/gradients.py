@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
-from torch.autograd.function import once_differentiable
 
 from ..core.devices import CPU
 from ..core.gradients import without_gradient
@@ -129,15 +128,17 @@ class _Measured(torch.autograd.Function):
         mean_waits: torch.Tensor,
     ) -> tuple[torch.Tensor, ...]:
         context.pull_back = pull_back
-        context.members = len(mean_waits)
+        context.save_for_backward(mean_waits)
         context.batch_dimensions = averages[0].ndim
         return tuple(values.clone() for values in averages)
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, *gradients: torch.Tensor) -> tuple[None, None, torch.Tensor]:
+        (mean_waits,) = context.saved_tensors
         weights = {
-            name: values.cpu().numpy().reshape(context.members, *values.shape[context.batch_dimensions :])
+            name: values.detach().cpu().numpy().reshape(len(mean_waits), *values.shape[context.batch_dimensions :])
             for name, values in zip(DIFFERENTIABLE, gradients, strict=True)
         }
-        return None, None, context.pull_back(weights)
+        why = "measure has first derivatives only, by backward() or grad(); take differences of its gradients."
+        sources = [source for source in (mean_waits, *gradients) if source.requires_grad]
+        return None, None, without_gradient(context.pull_back(weights), sources, why)

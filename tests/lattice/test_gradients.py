@@ -166,6 +166,12 @@ def test_where_there_is_no_gradient_backward_says_so(loss_of, message):
         loss.backward()
 
 
+@pytest.mark.parametrize("derivative", [torch.autograd.functional.hessian, torch.autograd.functional.jvp])
+def test_a_derivative_of_the_gradient_is_refused(derivative):
+    with pytest.raises(RuntimeError, match="first derivatives only"):
+        derivative(lambda alpha: measured(tt.TASEP(1, alpha, **CONTINUOUS)), leaf(0.7))
+
+
 def test_members_and_tensors_that_the_gradient_does_not_need_are_no_obstacle():
     alpha = leaf([0.0, 0.5, 0.5])
     mix = leaf([0.5, 0.5])
