@@ -1,5 +1,6 @@
 from . import exact as exact
 from .core.random import Random as Random
+from .core.user_warnings import FitWarning as FitWarning
 from .dynamic.components.base import Components as Components
 from .dynamic.components.counts import Counts as Counts
 from .dynamic.components.gaussians import Gaussians as Gaussians
@@ -27,7 +28,6 @@ from .ode.fit import fit_ode as fit_ode
 from .ode.gradient_matching.settings import PosterDensity as PosterDensity
 from .ode.observation import Noise as Noise
 from .ode.result import ConvergenceError as ConvergenceError
-from .ode.result import FitWarning as FitWarning
 from .ode.result import ODEFit as ODEFit
 from .ode.result import SamplerReport as SamplerReport
 from .ode.solve import solve_ode as solve_ode
@@ -35,6 +35,8 @@ from .ode.systems import competitive_lotka_volterra as competitive_lotka_volterr
 from .ode.systems import constant_growth as constant_growth
 from .ode.systems import fitzhugh_nagumo as fitzhugh_nagumo
 from .ode.systems import predator_prey as predator_prey
+from .rates.fit import fit_rates as fit_rates
+from .rates.result import RateFit as RateFit
 from .species.count.identify import identify as identify
 from .species.count.result import Identification as Identification
 from .species.em.fit import fit_em as fit_em

@@ -18,6 +18,7 @@ _HOMES = {
     "Run": "lattice.run",
     "Measurement": "lattice.measurement",
     "States": "lattice.evolving.states",
+    "RateFit": "rates.result",
     "Histogram": "species.histogram",
     "Labelling": "species.labelling",
     "EMFit": "species.em.result",

@@ -16,6 +16,7 @@ ATTEMPT_STREAMS = 4
 # These go into the seed of a generator on the host.
 SPECIES_STREAMS = 16
 START_STREAMS = 17
+REDRAW_STREAMS = 18
 
 
 def choose_seed(seed: int | None) -> int:

@@ -7,6 +7,10 @@ import warnings
 _NOT_THE_USERS = (__name__.partition(".")[0], "torch")
 
 
+class FitWarning(RuntimeWarning):
+    """A fit has found a reason to doubt its model, its priors, its draws or a forecast."""
+
+
 def warn_user(sentence: str, category: type[Warning]) -> None:
     """However deep in the package this is called."""
     level = 1

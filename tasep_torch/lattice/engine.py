@@ -6,6 +6,7 @@ among ranks, and build the results. Each call has an interface, and a function a
 - `simulate` knows an `Engine`, which is `last_passage`.
 - `evolve` knows an `Evolver`, which is one of the two engines in `cells`.
 - `measure` knows a `Measurer`, which is the `quickest` of all three.
+- `fit_rates` knows a `LaneRunner`, which is `last_passage`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -48,6 +49,13 @@ class Goal:
     def without_extras(self) -> "Goal":
         kept = {quantity: error for quantity, error in self.largest_errors.items() if quantity not in self.extras}
         return replace(self, largest_errors=kept, extras=())
+
+
+class Span(NamedTuple):
+    """The rows of one run."""
+
+    burn_in: int
+    measured: int
 
 
 class Spans(NamedTuple):
@@ -176,11 +184,46 @@ class Measurer(Protocol):
         """
 
 
+class Blocking(Protocol):
+    """How long the particles of some lanes were blocked, in one run."""
+
+    times: np.ndarray  # [members, replicas, sites], a particle's mean time on the site with no room ahead
+
+    def gradient(self, weights: np.ndarray) -> np.ndarray:
+        """[members, sites], the derivatives with respect to the mean waits of a weighted sum of the mean `times`.
+
+        `weights` has the same shape. It can be called once, on a run that was made differentiable.
+        """
+
+
+class LaneRunner(Protocol):
+    """Runs lanes of one species in continuous time, for rows that the caller chooses.
+
+    All the members draw the same random numbers. So each one's results depend on its rates and the seed alone, and
+    differ little from those of a member with nearly the same rates.
+    """
+
+    def burn_ins(self, most_rows: int, bar: Bar) -> np.ndarray:
+        """[members], the rows after which each has provably forgotten its start, or infinity if that takes longer."""
+
+    def parts(self, members: np.ndarray, span: Span, replicas: int, differentiable: bool) -> list[np.ndarray]:
+        """These members, in groups that can `run` together."""
+
+    def run(self, members: np.ndarray, span: Span, replicas: int, differentiable: bool) -> Blocking:
+        """From empty. A differentiable run has a multiple of 32 replicas."""
+
+
 def engine_for(model: Model, seed: int, device: torch.device) -> Engine:
     """The engine that serves this model. It is imported here, because it needs the records above."""
     from .last_passage.engine import LastPassage
 
     return LastPassage(model, seed, device)
+
+
+def lane_runner_for(model: Model, seed: int, device: torch.device) -> LaneRunner:
+    from .last_passage.lanes import CommonLanes
+
+    return CommonLanes(model, seed, device)
 
 
 def measurer_for(model: Model, seed: int, device: torch.device) -> Measurer:

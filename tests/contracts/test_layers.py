@@ -14,6 +14,7 @@ MAY_IMPORT = {
     "plots": {"core"},
     "mcmc": FOUNDATIONS,
     "lattice": FOUNDATIONS | {"plots"},
+    "rates": FOUNDATIONS | {"plots", "lattice"},
     "species": FOUNDATIONS | {"plots"},
     "ode": FOUNDATIONS | {"plots", "mcmc"},
     "dynamic": FOUNDATIONS | {"plots", "mcmc", "ode", "species"},

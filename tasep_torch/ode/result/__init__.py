@@ -8,6 +8,5 @@ times. It takes them from `paths`, which are solved where f is at hand, and othe
 from .band import Band
 from .fit import ConvergenceError, ODEFit
 from .sampler_report import SamplerReport
-from .warning import FitWarning
 
-__all__ = ["Band", "ConvergenceError", "FitWarning", "ODEFit", "SamplerReport"]
+__all__ = ["Band", "ConvergenceError", "ODEFit", "SamplerReport"]

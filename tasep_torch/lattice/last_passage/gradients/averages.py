@@ -4,9 +4,10 @@ import numpy as np
 import torch
 
 from ...averages import Quantity, Weights
+from ...engine import Span
 from ...estimates import Estimate, mean
 from ..stationary.replicas import Replicas
-from .recorded_run import RecordedRun, Span, TimeWeights
+from .recorded_run import RecordedRun, TimeWeights
 
 
 def gradient_of_run(replicas: Replicas, span: Span, weights: Weights) -> Estimate:

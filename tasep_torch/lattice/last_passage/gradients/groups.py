@@ -9,7 +9,7 @@ import torch
 from ....core.devices import in_parts
 from ....core.progress import Bar
 from ...averages import Averages, Weights
-from ...engine import Goal, Spans
+from ...engine import Goal, Span, Spans
 from ...estimates import Estimate
 from ...models import Model, Ring
 from ...stationary.quenched_disorder import Draws, QuenchedRing
@@ -19,9 +19,7 @@ from ..stationary.groups import drawn_replicas, sets_at_once, start_replicas
 from ..stationary.replicas import Group, Replicas
 from ..stationary.ring import HomogeneousRingReplicas, RingReplicas
 from .averages import gradient_of_run
-from .recorded_run import Span, budget_on, bytes_of_tape
-
-_FEWEST_SETS_ON_A_GPU = 1024  # side by side, even if their tapes must then be made twice
+from .recorded_run import sets_on_a_tape
 
 
 class Differentiator:
@@ -98,13 +96,12 @@ class Differentiator:
     def _runs(self, group: Group, spans: Spans, replicas: int) -> Iterator[tuple[Span, np.ndarray]]:
         """The places in the group that can run side by side. They are so few that their tapes fit, if that can be."""
         widths = self._geometry.model.hops_in_a_row(group.members)
-        fewest = _FEWEST_SETS_ON_A_GPU if self._device.type == "cuda" else torch.get_num_threads()
         most = sets_at_once(self._geometry, group.kind, self._device)
         distinct, kinds = np.unique(np.stack(spans, 1), axis=0, return_inverse=True)
         for kind, rows in enumerate(distinct.tolist()):
             places = np.flatnonzero(kinds.ravel() == kind)
-            that_fit = budget_on(self._device) // (sum(rows) * bytes_of_tape(replicas, int(widths[places].max())))
-            for part in in_parts(places[widths[places].argsort(kind="stable")], min(max(that_fit, fewest), most)):
+            that_fit = sets_on_a_tape(sum(rows), replicas, int(widths[places].max()), self._device)
+            for part in in_parts(places[widths[places].argsort(kind="stable")], min(that_fit, most)):
                 yield Span(*rows), part
 
 

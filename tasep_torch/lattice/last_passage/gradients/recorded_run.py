@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 
+from ...engine import Span
 from ..records import BLOCK, Segment, Walk
 from ..state import LatticeState
 from ..stationary.replicas import Replicas
@@ -18,13 +19,7 @@ from ..stationary.segments import segment_sizes
 _BYTES_FOR_A_THREAD = 2**25  # of tape, and as much for each level of copies
 _BYTES_ON_A_GPU = 2**31
 _FEWEST_COPIES = 8
-
-
-class Span(NamedTuple):
-    """The rows of a run."""
-
-    burn_in: int
-    measured: int
+_FEWEST_SETS_ON_A_GPU = 1024  # side by side, even if their tapes must then be made twice
 
 
 class TimeWeights(NamedTuple):
@@ -38,7 +33,7 @@ class TimeWeights(NamedTuple):
 class RecordedRun:
     """The replicas of all the sets of a plan, from their start. Sums are [sets, replicas, ...], in the user's time.
 
-    Rings must have site rates.
+    Rings must have site rates. A run that keeps no tape cannot be walked back through.
 
     Attributes:
         durations: That the measured rows took.
@@ -47,7 +42,7 @@ class RecordedRun:
         particles: [..., species], those that passed through or are on a ring.
     """
 
-    def __init__(self, replicas: Replicas, span: Span) -> None:
+    def __init__(self, replicas: Replicas, span: Span, keeps_tape: bool = True) -> None:
         plan = replicas.plan
         self._replicas = replicas
         self._span = span
@@ -56,7 +51,10 @@ class RecordedRun:
         self.durations = self.particles.new_zeros(replicas.weights.shape)
         self.stays = self.particles.new_zeros(*self.particles.shape, int(plan.lengths.max()))
         self.blocked = torch.zeros_like(self.stays[:, :, 0])
-        self._whole = _Stretch(replicas.state, sum(span), self._advance_and_add)
+        if keeps_tape:
+            self._whole = _Stretch(replicas.state, sum(span), self._advance_and_add)
+        else:
+            _exhaust(self._advance_and_add(replicas.state, sum(span), False))
 
         ticks = replicas.on_device(plan.ticks)[:, None]
         self.durations /= ticks
@@ -122,6 +120,11 @@ def _advance(state: LatticeState, rows: int, tape: bool) -> Iterator[Segment]:
         yield state.advance(size.rows, tape=tape)
 
 
+def _exhaust(segments: Iterator[Segment]) -> None:
+    for _ in segments:
+        pass
+
+
 class _Stretch:
     """It runs a state on for some rows, and keeps either their tape or copies from which to run them again."""
 
@@ -137,8 +140,7 @@ class _Stretch:
         while rows > rows_on_a_tape:
             taken = min(rows_between_copies, rows - rows_on_a_tape)
             self._copies.append((state.take(torch.arange(len(state.last_row), device=state.device)), taken))
-            for _ in advance(state, taken, False):
-                pass
+            _exhaust(advance(state, taken, False))
             rows -= taken
         for segment in advance(state, rows, True):
             assert segment.tape is not None
@@ -150,6 +152,12 @@ class _Stretch:
             yield self._tapes.pop()
         while self._copies:
             yield from _Stretch(*self._copies.pop()).tapes_backward()
+
+
+def sets_on_a_tape(rows: int, replicas: int, width: int, device: torch.device) -> int:
+    """How many to run side by side: those whose tapes fit, unless so few would leave the device idle."""
+    fewest = _FEWEST_SETS_ON_A_GPU if device.type == "cuda" else torch.get_num_threads()
+    return max(budget_on(device) // (rows * bytes_of_tape(replicas, width)), fewest)
 
 
 def budget_on(device: torch.device) -> int:

@@ -5,7 +5,6 @@ import torch
 
 from ....core.progress import Bar
 from ...engine import Forgetting
-from ...stationary.epochs import not_forgotten
 from .burn_in import BurnIn
 from .replicas import Replicas
 from .segments import run_on
@@ -13,16 +12,14 @@ from .segments import run_on
 
 @torch.inference_mode()
 def forgetting_of(replicas: Replicas, most_rows: int, bar: Bar) -> Forgetting:
-    """For all the sets of replicas that have not yet run."""
+    """For all the sets of replicas that have not yet run. Those that would need over `most_rows` get infinity."""
     plan = replicas.plan
     pace = replicas.pace()
     burn_in = BurnIn(replicas, given_rows=None)
-    ticks_in_a_row = np.zeros(len(plan.members))
+    ticks_in_a_row = np.ones(len(plan.members))
     elapsed = torch.zeros_like(replicas.state.widths)
-    while len(replicas.sets):
+    while len(replicas.sets) and replicas.state.rows_done < most_rows:
         state = replicas.state
-        if state.rows_done >= most_rows:
-            raise not_forgotten(most_rows)
         rows = pace.next_epoch(state.rows_done)
         for taken_off in run_on(state, rows):
             elapsed += taken_off

@@ -10,6 +10,7 @@ from ....core.devices import in_parts, scaled_to
 from ....core.progress import Bar
 from ...averages import Averages, exact_profiles
 from ...engine import Forgetting, Goal
+from ...stationary.epochs import not_forgotten
 from ...stationary.quenched_disorder import Draws, QuenchedRing
 from ...stationary.strata import RINGS_IN_A_BLOCK
 from ..state import LatticeState
@@ -61,10 +62,11 @@ def forgetting(
     """Of open lattices."""
     at_once = sets_at_once(geometry, OpenReplicas, device) * OpenReplicas.usual_count // COUPLED_REPLICAS
     groups = [Group(OpenReplicas, part) for part in in_parts(members, at_once)]
-    parts = [
-        forgetting_of(start_replicas(geometry, group, COUPLED_REPLICAS, seed, device), goal.most_rows, bar)
-        for group in groups
-    ]
+    parts = []
+    for group in groups:
+        parts.append(forgetting_of(start_replicas(geometry, group, COUPLED_REPLICAS, seed, device), goal.most_rows, bar))
+        if np.isinf(parts[-1].rows).any():
+            raise not_forgotten(goal.most_rows)
     return Forgetting(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -1,0 +1,67 @@
+"""How well a profile determines waits that are all free: a parametric bootstrap.
+
+Each draw of new reads is matched by steps of the mean-field inverse, which runs of the true process correct. A few
+dozen draws would give rough quantiles. So they only tell how a wait follows its own reads, and the variance of the rest.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..core.random import REDRAW_STREAMS
+from .fitted import Fitted
+from .gene import JEFFREYS_READS
+from .lanes import Lanes
+from .spread import Spread
+from .stays import density_of, mean_field_waits
+
+_DRAWS = 31  # with the fit itself they fill a vector
+_STEPS = 2
+
+
+def free_spreads(fits: Sequence[Fitted], lanes: Lanes) -> list[Spread]:
+    draws = [_Draws(fitted, lanes.seed) for fitted in fits]
+    for _ in range(_STEPS):
+        variants = [each.variants() for each in draws]
+        found = lanes.blocked_in_variants(variants, [fitted.span for fitted in fits])
+        for each, waits, blocked in zip(draws, variants, found, strict=True):
+            each.step(waits[1:], blocked[1:] - blocked[0])
+    return [each.spread() for each in draws]
+
+
+class _Draws:
+    """Arrays are [draws, sites]."""
+
+    def __init__(self, fitted: Fitted, seed: int) -> None:
+        gene = fitted.gene
+        generator = np.random.default_rng([seed, REDRAW_STREAMS])
+        reads = generator.gamma(fitted.density * gene.depth + JEFFREYS_READS, size=(_DRAWS, len(gene.density)))
+        self._fitted = fitted
+        self._profiles = reads * (fitted.density.sum() / reads.sum(1, keepdims=True))
+        self._aims = self._mean_field(self._profiles)
+        # Where a draw is emptier than its neighbours allow, the wait that it needs is negative.
+        self._needed = fitted.waits + self._aims - self._mean_field(fitted.density)
+
+    def _mean_field(self, density: np.ndarray) -> np.ndarray:
+        return mean_field_waits(density, self._fitted.gene.particle_size)
+
+    def variants(self) -> np.ndarray:
+        """The fit's own waits come first."""
+        return np.vstack([self._fitted.waits, np.maximum(self._needed, 0)])
+
+    def step(self, waits: np.ndarray, more_blocked: np.ndarray) -> None:
+        stays = waits + np.maximum(self._fitted.blocked.times + more_blocked, 0)
+        self._needed = waits + self._aims - self._mean_field(density_of(stays, self._fitted.gene.particle_size))
+
+    def spread(self) -> Spread:
+        fitted = self._fitted
+        gene = fitted.gene
+        changes = self._needed - fitted.waits
+        own_changes = (self._profiles - fitted.density) / fitted.current
+        slopes = (changes * own_changes).sum(0) / np.maximum(np.square(own_changes).sum(0), np.finfo(float).tiny)
+        other_variance = np.square(changes - slopes * own_changes).sum(0) / (_DRAWS - 1) + fitted.blocked.variances
+        if not fitted.is_explained:  # then the wait is no surer than the site's fit
+            other_variance += np.square((gene.density - fitted.density) / fitted.current)
+        given_the_total = np.sqrt(1 - fitted.density / fitted.density.sum())
+        wait_of_a_read = np.abs(slopes) * given_the_total / (gene.depth * fitted.current)
+        return Spread(fitted.waits, gene.reads, wait_of_a_read, other_variance)

@@ -1,0 +1,40 @@
+"""The shape of an interval: a count's own skewed uncertainty, together with a normal one from everything else."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaincinv, ndtri
+
+from .gene import JEFFREYS_READS
+
+_USUAL_LEVEL = 0.9
+_WIDEST_DETERMINED = 4  # the ratio of the ends of such an interval. A count needs six reads to be within it.
+
+
+class Interval(NamedTuple):
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+class Spread(NamedTuple):
+    """Some waits, and what is known of them. All the fields have one shape."""
+
+    waits: np.ndarray
+    reads: np.ndarray  # that each rests on
+    wait_of_a_read: np.ndarray  # by how much one more of them would lengthen it
+    other_variance: np.ndarray
+
+    def rates(self, level: float) -> Interval:
+        """Jeffreys's interval for the reads, joined with the normal one by the rule of Zou and Donner (2008)."""
+        tail = (1 - level) / 2
+        fewer = np.maximum(self.reads - gammaincinv(self.reads + JEFFREYS_READS, tail), 0)
+        more = gammaincinv(self.reads + JEFFREYS_READS, 1 - tail) - self.reads
+        other = ndtri(tail) * np.sqrt(self.other_variance)
+        shortest = self.waits - np.hypot(fewer * self.wait_of_a_read, other)
+        longest = self.waits + np.hypot(more * self.wait_of_a_read, other)
+        is_bounded = (shortest > 0) & (self.reads >= JEFFREYS_READS)
+        return Interval(1 / longest, np.divide(1, shortest, out=np.full_like(shortest, np.inf), where=is_bounded))
+
+    def is_determined(self) -> np.ndarray:
+        lower, upper = self.rates(_USUAL_LEVEL)
+        return upper <= _WIDEST_DETERMINED * lower
