@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from .style import AS_WRITTEN, colour_of
 
@@ -62,3 +63,4 @@ def _draw_rates(panel: Axes, rates: Rates) -> None:
         hollow = {"color": "grey", "fillstyle": "none", "markersize": 3, "clip_on": False}
         panel.plot(places[~is_sure], shown[~is_sure], "o", label="not determined", **hollow)  # type: ignore[arg-type]
     panel.set(yscale="log", ylim=(shown.min() / _MARGIN, top))
+    panel.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())

@@ -106,7 +106,7 @@ class Descent:
     def _turn(self) -> None:
         """An unknown that its gradient would press through its bound goes there, and the others take a Newton step."""
         place, value, gradient = self._best
-        is_free = place - np.maximum(gradient, 0) > self._lowest
+        is_free = place - gradient > self._lowest
         self._step = np.where(is_free, self._newton_step(is_free), self._lowest - place)
         if self._expected_gain() > value:  # no more than the whole loss can be gained
             self._step *= max(value, 0) / self._expected_gain()

@@ -16,12 +16,14 @@ from .fitted import Fitted
 from .free_spread import free_spreads
 from .gene import Gene, Loss
 from .lanes import Lanes
-from .reading import ForEachGene, Labels, Profiles, are_counts, genes_of, read_labels, read_profiles
+from .reading import ForEachGene, Labels, are_counts, genes_of, read_labels, read_profiles
 from .result import RateFit
 from .search import Search, find_best
 from .spread import Spread
 from .tied_spread import tied_spreads
 from .unknowns import FreeWaits, TiedWaits
+
+_Table = dict[str, np.ndarray]
 
 _SITES_AT_ONCE = {"cpu": 2**15, "cuda": 2**20}  # of genes that are fitted side by side
 _PRECISIONS = 1e-4, 1
@@ -89,18 +91,22 @@ def fit_rates(
     ties = None if labels is None else read_labels(labels, profiles)
     wanted_level = level if are_counts(profiles, mean_density) else None
 
+    tables: dict[str, _Table]
     with progress("fit_rates", len(genes) if ties is None else None) as bar:
         lanes = Lanes(particle_size, seed, device, bar)
         if ties is None:
             found, tables = _fit_free(genes, lanes), {}
         else:
             found, tables = _fit_tied(genes, ties, lanes, wanted_level)
-    tables["sites"] = _joined([_site_columns(*each, wanted_level) for each in zip(found, profiles.rows, strict=True)])
-    tables["genes"] = _joined(list(map(_gene_columns, found))) | tables.get("genes", {})
+    observed = [gene.density if row.any() else row * np.nan for gene, row in zip(genes, profiles.rows, strict=True)]
+    tables["sites"] = _joined([_site_columns(*each, wanted_level) for each in zip(found, observed, strict=True)])
+    tables["genes"] = _joined(list(map(_gene_columns, found, observed))) | tables.get("genes", {})
     if ties is not None:
         tables["sites"]["label"] = np.concatenate(ties.numbers)
     fit = RateFit(
-        tables={name: {key: torch.from_numpy(column) for key, column in table.items()} for name, table in tables.items()},
+        tables={
+            name: {key: torch.from_numpy(column) for key, column in table.items()} for name, table in tables.items()
+        },
         layout=profiles.layout,
         names=None if profiles.keys is None else tuple(map(str, profiles.keys)),
         labels=None if ties is None else ties.names,
@@ -111,9 +117,6 @@ def fit_rates(
     for sentence in fit.warnings:
         warn_user(sentence, FitWarning)
     return fit.to(device)
-
-
-_Table = dict[str, np.ndarray]
 
 
 def _fit_free(genes: Sequence[Gene], lanes: Lanes) -> list[_Found]:
@@ -149,18 +152,18 @@ def _rate_columns(spread: Spread, level: float | None) -> _Table:
     return {"rate": 1 / spread.waits, **interval, "is_determined": spread.is_determined()}
 
 
-def _site_columns(found: _Found, row: np.ndarray, level: float | None) -> _Table:
+def _site_columns(found: _Found, observed: np.ndarray, level: float | None) -> _Table:
     fitted = found.fitted
     return _rate_columns(found.spread, level) | {
-        "observed": fitted.gene.density if row.any() else np.full_like(row, np.nan),
+        "observed": observed,
         "density": fitted.density,
         "blocked": fitted.current * fitted.blocked.times,
     }
 
 
-def _gene_columns(found: _Found) -> _Table:
+def _gene_columns(found: _Found, observed: np.ndarray) -> _Table:
     fitted = found.fitted
-    residuals = fitted.density - fitted.gene.density
+    residuals = fitted.density - observed
     values = {
         "length": len(residuals),
         "current": fitted.current,

@@ -1,7 +1,7 @@
 """How well a profile determines waits that are all free: a parametric bootstrap.
 
 Each draw of new reads is matched by steps of the mean-field inverse, which runs of the true process correct. A few
-dozen draws would give rough quantiles. So they only tell how a wait follows its own reads, and the variance of the rest.
+dozen draws would give rough quantiles, so they only tell how a wait follows its own reads, and what variance is left.
 """
 
 from collections.abc import Sequence
@@ -22,10 +22,11 @@ _STEPS = 2
 def free_spreads(fits: Sequence[Fitted], lanes: Lanes) -> list[Spread]:
     draws = [_Draws(fitted, lanes.seed) for fitted in fits]
     for _ in range(_STEPS):
-        variants = [each.variants() for each in draws]
-        found = lanes.blocked_in_variants(variants, [fitted.span for fitted in fits])
-        for each, waits, blocked in zip(draws, variants, found, strict=True):
-            each.step(waits[1:], blocked[1:] - blocked[0])
+        changes = lanes.changes_in_blocking(
+            [fitted.waits for fitted in fits], [each.waits for each in draws], [fitted.span for fitted in fits]
+        )
+        for each, change in zip(draws, changes, strict=True):
+            each.step(change)
     return [each.spread() for each in draws]
 
 
@@ -45,13 +46,13 @@ class _Draws:
     def _mean_field(self, density: np.ndarray) -> np.ndarray:
         return mean_field_waits(density, self._fitted.gene.particle_size)
 
-    def variants(self) -> np.ndarray:
-        """The fit's own waits come first."""
-        return np.vstack([self._fitted.waits, np.maximum(self._needed, 0)])
+    @property
+    def waits(self) -> np.ndarray:
+        return np.maximum(self._needed, 0)
 
-    def step(self, waits: np.ndarray, more_blocked: np.ndarray) -> None:
-        stays = waits + np.maximum(self._fitted.blocked.times + more_blocked, 0)
-        self._needed = waits + self._aims - self._mean_field(density_of(stays, self._fitted.gene.particle_size))
+    def step(self, change_in_blocking: np.ndarray) -> None:
+        stays = self.waits + np.maximum(self._fitted.blocked.times + change_in_blocking, 0)
+        self._needed = self.waits + self._aims - self._mean_field(density_of(stays, self._fitted.gene.particle_size))
 
     def spread(self) -> Spread:
         fitted = self._fitted

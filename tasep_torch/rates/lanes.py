@@ -49,16 +49,20 @@ class Lanes:
                 found[place] = Blocked(times.mean(0), variances, times.sum(1).var(ddof=1) / REPLICAS)
         return [found[place] for place in range(len(waits))]
 
-    def blocked_in_variants(self, waits: Sequence[np.ndarray], spans: Sequence[Span]) -> list[np.ndarray]:
-        """For waits [variants, sites] of each lane, the blocked times of one replica of each variant."""
-        variants = [variant for each in waits for variant in each]
-        their_spans = [span for span, each in zip(spans, waits, strict=True) for _ in each]
+    def changes_in_blocking(
+        self, waits: Sequence[np.ndarray], variants: Sequence[np.ndarray], spans: Sequence[Span]
+    ) -> list[np.ndarray]:
+        """For other waits [variants, sites] of each lane, by how much the blocked times of one replica change."""
+        families = [np.vstack(family) for family in zip(waits, variants, strict=True)]
+        members = [member for family in families for member in family]
+        their_spans = [span for span, family in zip(spans, families, strict=True) for _ in family]
         found = {}
-        for places, run in self._runs(variants, their_spans, replicas=1, differentiable=False):
+        for places, run in self._runs(members, their_spans, replicas=1, differentiable=False):
             for place, padded in zip(places, run.times, strict=True):
-                found[place] = padded[0, : len(variants[place])]
-        in_order = (found[place] for place in range(len(variants)))
-        return [np.stack([next(in_order) for _ in each]) for each in waits]
+                found[place] = padded[0, : len(members[place])]
+        in_order = (found[place] for place in range(len(members)))
+        blocked = (np.stack([next(in_order) for _ in family]) for family in families)
+        return [times[1:] - times[0] for times in blocked]
 
     def gradients(
         self, waits: Sequence[np.ndarray], spans: Sequence[Span], weigh: Callable[[int, np.ndarray], np.ndarray]

@@ -39,7 +39,7 @@ class Labels(NamedTuple):
     numbers: list[np.ndarray]  # of each site, for each gene
 
 
-def read_profiles(data: ForEachGene) -> Profiles:
+def read_profiles(data: Any) -> Profiles:
     if is_table(data) and np.shape(data)[1] > 1:
         raise ValueError(
             "profile is a table of several columns; pass its column of reads, "
@@ -48,7 +48,7 @@ def read_profiles(data: ForEachGene) -> Profiles:
     if _is_mapping(data):
         keys, items = _keys_and_items(data)
         profiles = Profiles([_numbers("profile", item) for item in items], "list", keys)
-    elif is_list_of_rows(data, "profile"):  # type: ignore[arg-type]
+    elif is_list_of_rows(data, "profile"):
         profiles = Profiles([_numbers("profile", item) for item in data], "list", None)
     else:
         values = _numbers("profile", data)
@@ -60,10 +60,10 @@ def read_profiles(data: ForEachGene) -> Profiles:
     return profiles
 
 
-def _is_mapping(data: object) -> bool:
+def _is_mapping(data: Any) -> bool:
     """A pandas column is one if it holds a row for each gene."""
     if is_instance(data, "pandas", "Series"):
-        return any(np.ndim(item) for item in data.iloc[:1])  # type: ignore[attr-defined]
+        return any(np.ndim(item) for item in data.iloc[:1])
     return isinstance(data, Mapping)
 
 
@@ -122,7 +122,9 @@ def _own_means(profiles: Profiles) -> np.ndarray:
                 "pass mean_density, the particles on each site on average, or pass densities below 1."
             )
         if row.mean() < _LEAST_MEAN_DENSITY:
-            raise ValueError(f"{name} has a mean of {row.mean():g}; pass densities of at least {_LEAST_MEAN_DENSITY:g}.")
+            raise ValueError(
+                f"{name} has a mean of {row.mean():g}; pass densities of at least {_LEAST_MEAN_DENSITY:g}."
+            )
     return np.array([row.mean() for row in profiles.rows])
 
 
@@ -132,7 +134,9 @@ def _given_means(profiles: Profiles, data: Any) -> np.ndarray:
     means = as_tensor("mean_density", data).to("cpu", torch.float64).numpy()
     genes = len(profiles.rows)
     if means.shape not in ((), (genes,)):
-        raise ValueError(f"mean_density has shape {list(means.shape)}; pass one number, or one for each of {genes} genes.")
+        raise ValueError(
+            f"mean_density has shape {list(means.shape)}; pass one number, or one for each of {genes} genes."
+        )
     means = np.broadcast_to(means, genes)
     is_valid = (means >= _LEAST_MEAN_DENSITY) & (means < 1)
     if not is_valid.all():
@@ -164,8 +168,14 @@ def read_labels(data: Any, profiles: Profiles) -> Labels:
     if _is_keyed(data, profiles):
         data = _in_order("labels", data, profiles)
     for_each_gene = [data] if profiles.layout == "single" else data
-    if isinstance(for_each_gene, str) or not hasattr(for_each_gene, "__len__") or len(for_each_gene) != len(profiles.rows):
-        raise ValueError(f"labels must hold a sequence for each of the {len(profiles.rows):,} genes; pass a list of them.")
+    if (
+        isinstance(for_each_gene, str)
+        or not hasattr(for_each_gene, "__len__")
+        or len(for_each_gene) != len(profiles.rows)
+    ):
+        raise ValueError(
+            f"labels must hold a sequence for each of the {len(profiles.rows):,} genes; pass a list of them."
+        )
     rows = [
         _labels_of(profiles.name_of("labels", gene), labels, len(row))
         for gene, (labels, row) in enumerate(zip(for_each_gene, profiles.rows, strict=True))
@@ -185,7 +195,9 @@ def _labels_of(name: str, data: Any, sites: int) -> np.ndarray:
     if labels.shape != (sites,):
         raise ValueError(f"{name} has shape {list(labels.shape)}; pass a label for each of the {sites:,} sites.")
     if pd.isna(labels).any():
-        raise ValueError(f"{name} has no value at site {pd.isna(labels).argmax()}; give such sites a label of their own.")
+        raise ValueError(
+            f"{name} has no value at site {pd.isna(labels).argmax()}; give such sites a label of their own."
+        )
     return labels
 
 

@@ -42,15 +42,15 @@ class _Column:
 class RateFit(Result):
     """The rates that best explain some profiles. Each gene's unit of time is its mean wait to enter.
 
-    For one gene, the attributes of sites are [sites], and those of genes are single numbers. For several, those of genes
-    are [genes], and those of sites are [genes, sites], or a list of rows if the profiles were a list or a dict.
+    For one gene, the attributes of sites are [sites], and those of genes are single numbers. For several, those of
+    genes are [genes], and those of sites are [genes, sites], or a list of rows if the profiles were a list or a dict.
     `fit[gene]` picks one gene, by its place or its name.
 
     Attributes:
         site_rates: Of the hop from each site. The last is the exit rate.
         lower: The low end of each rate's interval. None unless the profile was counts.
         upper: The high end, which is infinite where the reads allow a site to take no time.
-        is_determined: Whether the data fix each site's rate. The ends of its 90% interval are then within a factor of 4.
+        is_determined: Whether the data fix each rate, so that the ends of its 90% interval are within a factor of 4.
         observed: Each site's density in the data. It is NaN in a gene without reads.
         density: Each site's density under the fitted rates.
         blocked: The share of time that each site holds a particle that touches the next one, as in a `Measurement`.
@@ -127,7 +127,11 @@ class RateFit(Result):
 
     def __getitem__(self, gene: int | str) -> Self:
         place = self._place_of(gene)
-        rows = {"sites": slice(*self._starts[place : place + 2]), "genes": slice(place, place + 1), "labels": slice(None)}
+        rows = {
+            "sites": slice(*self._starts[place : place + 2]),
+            "genes": slice(place, place + 1),
+            "labels": slice(None),
+        }
         tables = {
             name: {key: column[rows[name]] for key, column in table.items()} for name, table in self.tables.items()
         }
@@ -231,7 +235,9 @@ class RateFit(Result):
         title = f"Rates of {len(is_determined):,} sites in {genes}{ties}, seed {self.seed}"
         columns = {name: column[:_MOST_PRINTED].tolist() for name, column in self._host("genes").items()}
         shown = ["length", "entry_rate", "current", "collisions", "misfit", "is_explained"]
-        table = {"gene": self._gene_names()[:_MOST_PRINTED]} | {name: columns[name] for name in shown if name in columns}
+        table = {"gene": self._gene_names()[:_MOST_PRINTED].tolist()} | {
+            name: columns[name] for name in shown if name in columns
+        }
         lines = [title, format_table(table)]
         if len(self) > _MOST_PRINTED:
             lines.append(f"gene_frame() has the other {len(self) - _MOST_PRINTED:,} genes.")

@@ -24,6 +24,13 @@ class Spread(NamedTuple):
     wait_of_a_read: np.ndarray  # by how much one more of them would lengthen it
     other_variance: np.ndarray
 
+    @staticmethod
+    def normal(waits: np.ndarray, variances: np.ndarray) -> "Spread":
+        return Spread(waits, np.ones_like(waits), np.zeros_like(waits), variances)
+
+    def scaled(self, factor: float) -> "Spread":
+        return Spread(self.waits * factor, self.reads, self.wait_of_a_read * factor, self.other_variance * factor**2)
+
     def rates(self, level: float) -> Interval:
         """Jeffreys's interval for the reads, joined with the normal one by the rule of Zou and Donner (2008)."""
         tail = (1 - level) / 2

@@ -29,126 +29,131 @@ class TiedSpreads(NamedTuple):
     sites: list[Spread]
 
 
-class _Share(NamedTuple):
-    """What one gene says of its own labels. Arrays run over those."""
+class _TiedGene(NamedTuple):
+    fitted: Fitted
+    entry_rate: float
+    labels: np.ndarray  # its distinct ones
+    places: np.ndarray  # [sites], of each site's label among those
 
-    labels: np.ndarray
-    curvature: np.ndarray  # of the misfit, [labels, labels], once the entry rate has followed
-    plain_curvature: np.ndarray  # its diagonal, at a fixed entry rate
+
+class _Evidence(NamedTuple):
+    """What one gene says of its labels' waits, once its entry rate has followed them."""
+
+    curvature: np.ndarray  # [labels, labels], of the misfit
     score_covariance: np.ndarray  # [labels, labels], of the misfit's gradient
-    entry_slopes: np.ndarray  # how the logarithm of the entry rate follows each label's wait
-    entry_variance: float  # of that logarithm, at fixed waits
+    plain_curvature: np.ndarray  # [labels], at a fixed entry rate
+
+
+class _Entry(NamedTuple):
+    """The logarithm of one gene's entry rate."""
+
+    slopes: np.ndarray  # [labels], by which it follows the waits
+    variance: float  # at fixed waits
 
 
 def tied_spreads(unknowns: TiedWaits, values: np.ndarray, fits: Sequence[Fitted], lanes: Lanes) -> TiedSpreads:
-    frequencies = np.bincount(np.concatenate(unknowns.labels)) / sum(map(len, unknowns.labels))
-    unit = frequencies @ unknowns.label_waits(values)
+    unit = unknowns.frequencies @ unknowns.label_waits(values)
     waits = unknowns.label_waits(values) / unit
     entry_rates = unknowns.entry_rates(values) * unit
+    genes = [
+        _TiedGene(fitted, rate, *np.unique(labels, return_inverse=True))
+        for fitted, rate, labels in zip(fits, entry_rates, unknowns.labels, strict=True)
+    ]
+    covariance, entries = _covariance(genes, waits, unknowns.frequencies, lanes)
+    counts = _LabelCounts(unknowns, genes, waits)
 
-    covariance, shares = _covariance(_shares(unknowns, waits, entry_rates, fits, lanes), len(waits))
-    # Hold the mean wait at 1.
-    with_mean = covariance @ frequencies
-    covariance += np.outer(waits, waits * (frequencies @ with_mean) - with_mean) - np.outer(with_mean, waits)
-
-    reads = unknowns.by_label([fitted.gene.reads for fitted in fits])
-    reads_in_unit_wait = unknowns.by_label(
-        [np.full_like(each.waits, each.gene.depth * each.current * rate) for each, rate in zip(fits, entry_rates, strict=True)]
-    )
-    expected_reads = unknowns.by_label([fitted.gene.depth * fitted.density for fitted in fits])
-    counted = _Counted(waits, reads, expected_reads, 1 / reads_in_unit_wait)
-
-    entry_variances = np.empty(len(fits))
+    entry_variances = []
     sites = []
-    for gene, (share, labels, rate) in enumerate(zip(shares, unknowns.labels, entry_rates, strict=True)):
-        among_own = covariance[np.ix_(share.labels, share.labels)]
-        with_entry = among_own @ share.entry_slopes
-        entry_variances[gene] = share.entry_variance + share.entry_slopes @ with_entry
-        own_waits = waits[share.labels]
-        variances = among_own.diagonal() + 2 * own_waits * with_entry + own_waits**2 * entry_variances[gene]
-        sites.append(counted.spread(labels, variances[np.searchsorted(share.labels, labels)], factor=rate))
+    for gene, entry in zip(genes, entries, strict=True):
+        among_own = covariance[np.ix_(gene.labels, gene.labels)]
+        with_entry = among_own @ entry.slopes
+        entry_variances.append(abs(entry.variance + entry.slopes @ with_entry))
+        own_waits = waits[gene.labels]
+        variances = among_own.diagonal() + 2 * own_waits * with_entry + own_waits**2 * entry_variances[-1]
+        sites.append(counts.spread(gene.labels[gene.places], variances[gene.places]).scaled(gene.entry_rate))
+    return TiedSpreads(
+        labels=counts.spread(np.arange(len(waits)), covariance.diagonal()),
+        entries=Spread.normal(1 / entry_rates, np.array(entry_variances) / entry_rates**2),
+        sites=sites,
+    )
 
-    total_reads = np.array([max(fitted.gene.reads.sum(), 1) for fitted in fits])
-    entries = Spread(1 / entry_rates, total_reads, np.zeros(len(fits)), np.abs(entry_variances) / entry_rates**2)
-    return TiedSpreads(counted.spread(np.arange(len(waits)), covariance.diagonal()), entries, sites)
 
+class _LabelCounts:
+    """The reads of each label, which skew its interval."""
 
-class _Counted(NamedTuple):
-    """Each is [labels]."""
+    def __init__(self, unknowns: TiedWaits, genes: Sequence[_TiedGene], waits: np.ndarray) -> None:
+        fits = [gene.fitted for gene in genes]
+        reads_in_unit_wait = [
+            np.full(len(gene.places), gene.fitted.gene.depth * gene.fitted.current * gene.entry_rate) for gene in genes
+        ]
+        self._waits = waits
+        self._reads = unknowns.by_label([fitted.gene.reads for fitted in fits])
+        self._wait_of_a_read = 1 / unknowns.by_label(reads_in_unit_wait)
+        expected_reads = unknowns.by_label([fitted.gene.depth * fitted.density for fitted in fits])
+        self._variances = expected_reads * self._wait_of_a_read**2
 
-    waits: np.ndarray
-    reads: np.ndarray
-    expected_reads: np.ndarray
-    wait_of_a_read: np.ndarray
-
-    def spread(self, labels: np.ndarray, variances: np.ndarray, factor: float = 1) -> Spread:
-        """As much of each variance as the label's own reads account for has the skew of their count."""
+    def spread(self, labels: np.ndarray, variances: np.ndarray) -> Spread:
+        """As much of each variance as the label's own reads can account for is put down to them."""
         variances = np.abs(variances)  # rounding may leave a zero negative
-        of_own_reads = self.expected_reads[labels] * self.wait_of_a_read[labels] ** 2
-        is_counted = self.reads[labels] >= 1
-        wait_of_a_read = self.wait_of_a_read[labels] * np.where(is_counted, np.minimum(variances / of_own_reads, 1), 1) ** 0.5
-        other_variance = np.maximum(variances - of_own_reads, 0)
-        return Spread(self.waits[labels] * factor, self.reads[labels], wait_of_a_read * factor, other_variance * factor**2)
+        reads = self._reads[labels]
+        share = np.where(reads >= 1, np.minimum(variances / self._variances[labels], 1), 1)
+        other_variance = np.maximum(variances - self._variances[labels], 0)
+        return Spread(self._waits[labels], reads, self._wait_of_a_read[labels] * np.sqrt(share), other_variance)
 
 
-def _covariance(shares: Iterator[_Share], labels: int) -> tuple[np.ndarray, list[_Share]]:
-    """Of the labels' waits. The shares come back without their matrices, which would fill the memory."""
-    curvature = np.zeros((labels, labels))
-    score_covariance = np.zeros((labels, labels))
-    ridge = np.zeros(labels)
-    kept = []
-    for share in shares:
-        block = np.ix_(share.labels, share.labels)
-        curvature[block] += share.curvature
-        score_covariance[block] += share.score_covariance
-        ridge[share.labels] += _RIDGE * share.plain_curvature
-        kept.append(share._replace(curvature=np.empty(0), score_covariance=np.empty(0)))
-    inverse = np.linalg.inv(curvature + np.diag(ridge))
-    return inverse @ (score_covariance + np.diag(ridge)) @ inverse, kept
+def _covariance(
+    genes: Sequence[_TiedGene], waits: np.ndarray, frequencies: np.ndarray, lanes: Lanes
+) -> tuple[np.ndarray, list[_Entry]]:
+    """Of the labels' waits, when their mean is held at 1."""
+    excess = _excess_variance([gene.fitted for gene in genes], unknowns=len(waits) + len(genes) - 1)
+    curvature = np.zeros((len(waits), len(waits)))
+    score_covariance = np.zeros_like(curvature)
+    ridge = np.zeros(len(waits))
+    entries = []
+    for gene, slopes in zip(genes, _slopes(genes, waits, lanes), strict=True):
+        evidence, entry = _linearised(gene.fitted, waits[gene.labels], slopes, excess)
+        own = np.ix_(gene.labels, gene.labels)
+        curvature[own] += evidence.curvature
+        score_covariance[own] += evidence.score_covariance
+        ridge[gene.labels] += _RIDGE * evidence.plain_curvature
+        entries.append(entry)
+    response = np.linalg.inv(curvature + np.diag(ridge))
+    response -= np.outer(waits, frequencies @ response)
+    return response @ (score_covariance + np.diag(ridge)) @ response.T, entries
 
 
-def _shares(
-    unknowns: TiedWaits, waits: np.ndarray, entry_rates: np.ndarray, fits: Sequence[Fitted], lanes: Lanes
-) -> Iterator[_Share]:
-    excess = _excess_variance(fits, len(waits) + len(fits) - 1)
+def _slopes(genes: Sequence[_TiedGene], waits: np.ndarray, lanes: Lanes) -> Iterator[np.ndarray]:
+    """For each gene [labels, sites], the derivatives of its density with respect to its labels' waits."""
     nudges = _NUDGE * np.maximum(waits, 1)
-    for part in in_parts(np.arange(len(fits)), _GENES_AT_ONCE):
-        own_labels = [np.unique(unknowns.labels[gene]) for gene in part]
-        variants = []
-        for gene, labels in zip(part, own_labels, strict=True):
-            changes = (labels[:, None] == unknowns.labels[gene]) * (entry_rates[gene] * nudges[labels, None])
-            variants.append(np.vstack([fits[gene].waits, fits[gene].waits + changes]))
-        found = lanes.blocked_in_variants(variants, [fits[gene].span for gene in part])
-        for gene, labels, their_waits, blocked in zip(part, own_labels, variants, found, strict=True):
-            fitted = fits[gene]
-            stays = their_waits[1:] + fitted.blocked.times + blocked[1:] - blocked[0]
-            slopes = (density_of(stays, fitted.gene.particle_size) - fitted.density) / nudges[labels, None]
-            yield _share_of(fitted, labels, waits[labels], slopes, excess)
+    for numbers in in_parts(np.arange(len(genes)), _GENES_AT_ONCE):
+        part = [genes[number] for number in numbers]
+        nudged = [gene.fitted.waits + np.diag(gene.entry_rate * nudges[gene.labels])[:, gene.places] for gene in part]
+        changes = lanes.changes_in_blocking(
+            [gene.fitted.waits for gene in part], nudged, [gene.fitted.span for gene in part]
+        )
+        for gene, their_waits, change in zip(part, nudged, changes, strict=True):
+            fitted = gene.fitted
+            densities = density_of(their_waits + fitted.blocked.times + change, fitted.gene.particle_size)
+            yield (densities - fitted.density) / nudges[gene.labels, None]
 
 
-def _share_of(fitted: Fitted, labels: np.ndarray, waits: np.ndarray, slopes: np.ndarray, excess: float) -> _Share:
-    """`slopes` is [labels, sites], the derivatives of the density with respect to the labels' waits."""
+def _linearised(fitted: Fitted, waits: np.ndarray, slopes: np.ndarray, excess: float) -> tuple[_Evidence, _Entry]:
     weights = fitted.gene.curvature(fitted.density)
     to_entry = waits @ slopes  # a quicker entry is the same as longer waits
     entry_influence = weights * to_entry / (weights @ to_entry**2)
     entry_slopes = -slopes @ entry_influence
     following = slopes + np.outer(entry_slopes, to_entry)
 
-    shares_of_reads = fitted.density / fitted.density.sum()
-    variances = fitted.density / fitted.gene.depth + excess * fitted.density**2
+    # How an error in each site's density moves the gradient, and in the last row the entry rate.
     influences = np.vstack([following * weights, entry_influence])
-    on_total = influences @ shares_of_reads
-    given_the_total = influences - on_total[:, None]
-    covariance = (given_the_total * variances) @ given_the_total.T + (influences * fitted.noise) @ influences.T
-    noise_in_total = (on_total[-1] * fitted.current) ** 2 * fitted.blocked.variance_of_sum
-    return _Share(
-        labels=labels,
-        curvature=(following * weights) @ following.T,
-        plain_curvature=slopes**2 @ weights,
-        score_covariance=covariance[:-1, :-1],
-        entry_slopes=entry_slopes,
-        entry_variance=covariance[-1, -1] + noise_in_total,
-    )
+    of_total = influences @ fitted.density / fitted.density.sum()
+    of_reads = influences - of_total[:, None]  # the mean density is given, so the reads' total has no say
+    variances = fitted.density / fitted.gene.depth + excess * fitted.density**2
+    covariance = (of_reads * variances) @ of_reads.T + (influences * fitted.noise) @ influences.T
+    noise_in_total = (of_total[-1] * fitted.current) ** 2 * fitted.blocked.variance_of_sum
+
+    evidence = _Evidence((following * weights) @ following.T, covariance[:-1, :-1], slopes**2 @ weights)
+    return evidence, _Entry(entry_slopes, covariance[-1, -1] + noise_in_total)
 
 
 def _excess_variance(fits: Sequence[Fitted], unknowns: int) -> float:

@@ -54,25 +54,28 @@ class TiedWaits:
 
     Attributes:
         labels: For each gene, the number of each site's label.
+        frequencies: [labels], each one's share of all the sites.
     """
 
     def __init__(self, genes: Sequence[Gene], labels: Sequence[np.ndarray]) -> None:
         self.genes = genes
         self.labels = labels
-        self.label_count = max(int(each.max()) for each in labels) + 1
+        self._all_labels = np.concatenate(labels)
+        self.frequencies = np.bincount(self._all_labels) / len(self._all_labels)
+        self._label_count = len(self.frequencies)
         guesses = [_first_guess(gene) for gene in genes]
         reads = self.by_label([gene.reads for gene in genes])
         label_waits = reads / self.by_label([np.full_like(gene.density, gene.reads.mean()) for gene in genes])
         label_waits = np.maximum(label_waits, SHORTEST_WAIT)
         entry_rates = [guess.sum() / label_waits[own].sum() for guess, own in zip(guesses, labels, strict=True)]
         self.start = np.concatenate([label_waits, np.log(entry_rates)])
-        self.lowest = np.concatenate([np.full(self.label_count, SHORTEST_WAIT), np.full(len(genes), -np.inf)])
+        self.lowest = np.concatenate([np.full(self._label_count, SHORTEST_WAIT), np.full(len(genes), -np.inf)])
 
     def label_waits(self, values: np.ndarray) -> np.ndarray:
-        return values[: self.label_count]
+        return values[: self._label_count]
 
     def entry_rates(self, values: np.ndarray) -> np.ndarray:
-        return np.exp(values[self.label_count :])
+        return np.exp(values[self._label_count :])
 
     def waits(self, values: np.ndarray) -> list[np.ndarray]:
         return [rate * values[own] for rate, own in zip(self.entry_rates(values), self.labels, strict=True)]
@@ -91,7 +94,7 @@ class TiedWaits:
         return np.concatenate([of_labels, of_entries])
 
     def by_label(self, of_sites: Sequence[np.ndarray]) -> np.ndarray:
-        return np.bincount(np.concatenate(self.labels), np.concatenate(of_sites), self.label_count)
+        return np.bincount(self._all_labels, np.concatenate(of_sites))
 
 
 def _first_guess(gene: Gene) -> np.ndarray:

@@ -33,6 +33,9 @@ CALLS = {
     "simulate": lambda: tt.simulate(MODEL, 30, 4000, **OPTIONS),
     "evolve": lambda: tt.evolve(MODEL, [0, 10, 50], initial_density=0.3, lattices=100, **OPTIONS),
     "measure": lambda: tt.measure(tt.Ring(20, 8, [0.9, 0.6], species=[0, 1] * 4), precision=0.01, **OPTIONS),
+    "fit_rates": lambda: tt.fit_rates(
+        {"a": [20, 45, 18, 25], "b": [9, 4, 0]}, mean_density=0.05, labels={"a": "ABAA", "b": "BAC"}, **OPTIONS
+    ),
     "fit_em": lambda: tt.fit_em(TRIALS, 20, 2, **OPTIONS),
     "fit_gibbs": lambda: tt.fit_gibbs(TRIALS, 20, 2, **OPTIONS),
     "identify": lambda: tt.identify(TRIALS, 20, **OPTIONS),

@@ -64,7 +64,9 @@ def forgetting(
     groups = [Group(OpenReplicas, part) for part in in_parts(members, at_once)]
     parts = []
     for group in groups:
-        parts.append(forgetting_of(start_replicas(geometry, group, COUPLED_REPLICAS, seed, device), goal.most_rows, bar))
+        parts.append(
+            forgetting_of(start_replicas(geometry, group, COUPLED_REPLICAS, seed, device), goal.most_rows, bar)
+        )
         if np.isinf(parts[-1].rows).any():
             raise not_forgotten(goal.most_rows)
     return Forgetting(*map(np.concatenate, zip(*parts, strict=True)))
