@@ -10,7 +10,8 @@ particles, ℓ their size, ρ their density, and J the current. Under the parall
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -44,6 +45,16 @@ class _Rates(NamedTuple):
     beta: torch.Tensor
     hop: torch.Tensor
     continuous: bool
+
+
+class _StepWeights(NamedTuple):
+    """Of a walk on a half line, as tensors or as arrays."""
+
+    up: Any
+    down: Any
+    level: Any
+    stays_at_origin: Any
+    returns: Any
 
 
 def _values(name: str, data: Data) -> torch.Tensor:
@@ -153,27 +164,29 @@ def _partition_ratio(length: int, entering: torch.Tensor, leaving: torch.Tensor,
     down weighs q and a step up 1. Giving about √q to each instead keeps walks that will not return from overflowing.
     """
     up = q.detach().clamp(min=_LEAST_FAILURE_PROBABILITY).sqrt()  # only the product counts, so this needs no gradient
-    down = q / up
-    level = 1 + q
-    stays_at_origin = entering + leaving + level
-    returns = q - entering * leaving
-    origin = (1 / up)[None]
-    too_high = torch.zeros_like(origin)
-
-    def advance(walks: torch.Tensor, steps: int) -> torch.Tensor:
-        for _ in range(steps):
-            stepped = (level * walks[1:-1]).addcmul_(up, walks[:-2]).addcmul_(down, walks[2:])
-            walks = torch.cat([origin, stepped / stays_at_origin.addcmul(returns, walks[1]), too_high])
-        return walks
-
+    weights = _StepWeights(
+        up=up, down=q / up, level=1 + q, stays_at_origin=entering + leaving + 1 + q, returns=q - entering * leaving
+    )
     # The weight of the walks at each height, over that of those at the origin, for which the first row stands.
-    walks = torch.cat([origin, q.new_zeros(length // 2 + 2, *q.shape)])
-    for stretch in in_parts(np.arange(length - 1), math.isqrt(length)):
-        if returns.requires_grad:  # to keep every step for the gradient would take memory as the square of the length
-            walks = checkpoint(advance, walks, len(stretch), use_reentrant=False)
-        else:
-            walks = advance(walks, len(stretch))
-    return stays_at_origin + returns * walks[1]
+    walks = torch.cat([(1 / up)[None], q.new_zeros(length // 2 + 2, *q.shape)])
+    if weights.returns.requires_grad:  # to keep every step would take memory as the square of the length
+        for stretch in in_parts(np.arange(length - 1), math.isqrt(length)):
+            walks = checkpoint(_advance, walks, weights, len(stretch), torch.cat, use_reentrant=False)
+    else:  # NumPy's small steps take a third of the time
+        in_numpy = _StepWeights._make(weight.numpy() for weight in weights)
+        walks = torch.from_numpy(_advance(walks.numpy(), in_numpy, length - 1, np.concatenate))
+    return weights.stays_at_origin + weights.returns * walks[1]
+
+
+def _advance(walks: Any, weights: _StepWeights, steps: int, join: Callable[[list[Any]], Any]) -> Any:
+    """In torch or in NumPy."""
+    up, down, level, stays_at_origin, returns = weights
+    origin = walks[:1]
+    too_high = walks[-1:]
+    for _ in range(steps):
+        stepped = level * walks[1:-1] + up * walks[:-2] + down * walks[2:]
+        walks = join([origin, stepped / (stays_at_origin + returns * walks[1]), too_high])
+    return walks
 
 
 def bulk_density(
@@ -319,7 +332,7 @@ def _ring_speed(hop: torch.Tensor, empty_sites: int, continuous: bool) -> torch.
             log_without = _add_particle(log_without, p, continuous)
         log_with = _add_particle(log_without, slowest, continuous)
         speed = -slowest * (log_without[-1] - log_with[-1]).expm1()
-    return without_gradient(speed, [hop] if is_certain.any() and hop.requires_grad else [], why)
+    return without_gradient(speed, [hop] if is_certain.any() else [], why)
 
 
 def _add_particle(log_weights: torch.Tensor, p: torch.Tensor, continuous: bool) -> torch.Tensor:

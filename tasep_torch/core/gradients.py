@@ -55,7 +55,7 @@ class _Copy(torch.autograd.Function):
 
 def without_gradient(values: torch.Tensor, sources: Iterable[torch.Tensor], why: str) -> torch.Tensor:
     """The same values, but a gradient that passes from them to any of the sources raises a RuntimeError."""
-    sources = list(sources)
+    sources = [source for source in sources if source.requires_grad]
     if not (sources and values.is_floating_point() and torch.is_grad_enabled()):
         return values
     return values + _Refusal.apply(why, *sources)

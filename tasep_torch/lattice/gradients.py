@@ -140,5 +140,4 @@ class _Measured(torch.autograd.Function):
             for name, values in zip(DIFFERENTIABLE, gradients, strict=True)
         }
         why = "measure has first derivatives only, by backward() or grad(); take differences of its gradients."
-        sources = [source for source in (mean_waits, *gradients) if source.requires_grad]
-        return None, None, without_gradient(context.pull_back(weights), sources, why)
+        return None, None, without_gradient(context.pull_back(weights), (mean_waits, *gradients), why)
