@@ -13,10 +13,10 @@ from ..core.random import choose_seed
 from ..core.user_warnings import FitWarning, warn_user
 from ..lattice.models.parameters import LONGEST
 from .fitted import Fitted
-from .free_spread import free_spreads
+from .free_spread import current_interval, free_spreads
 from .gene import Gene, Loss
 from .lanes import Lanes
-from .reading import ForEachGene, Labels, are_counts, genes_of, read_labels, read_profiles
+from .reading import ForEachGene, Labels, genes_of, read_labels, read_profiles
 from .result import RateFit
 from .search import Search, find_best
 from .spread import Spread
@@ -26,6 +26,7 @@ from .unknowns import FreeWaits, TiedWaits
 _Table = dict[str, np.ndarray]
 
 _SITES_AT_ONCE = {"cpu": 2**15, "cuda": 2**20}  # of genes that are fitted side by side
+_USUAL_PRECISION = 0.01
 _PRECISIONS = 1e-4, 1
 _LEVELS = 0.01, 0.9999
 
@@ -45,7 +46,7 @@ def fit_rates(
     particle_size: int = 1,
     labels: Any = None,
     loss: Loss = "poisson",
-    precision: float = 0.01,
+    precision: float | None = None,
     level: float = 0.9,
     seed: int | None = None,
     device: Device = None,
@@ -59,13 +60,14 @@ def fit_rates(
         profile: [sites], the densities or the reads. For several genes, [genes, sites], or a list of rows of any
             lengths, or a dict of them by name.
         mean_density: The particles on each site, on average. It is needed for reads, which give only the shape. Pass
-            one number, or one for each gene. Reads that are not whole numbers give no intervals.
+            one number, or one for each gene.
         particle_size: The sites that a particle covers, which is about 10 codons for a ribosome.
         labels: Ties the rates. It is laid out like `profile`, with a string or number for each site. Sites with the
             same label then share one rate, in all the genes, and each gene has its own entry rate. One string for a
             gene is cut into codons, or into letters, whichever gives a label for each site.
         loss: "poisson" for the maximum likelihood of counts, or "squares" for the least sum of squared densities.
         precision: For a profile that is not counts, the standard error of a site of the mean density, as a share of it.
+            There are then no intervals. It is 0.01 if this and `mean_density` are both left out.
         level: The share of the true rates that the intervals are to hold.
         seed: From 0 to 2⁶⁴ − 1. A fresh one if left out.
         device: Where to work. The GPU if there is one.
@@ -74,7 +76,8 @@ def fit_rates(
         A `RateFit`.
 
     Warns:
-        FitWarning: If no free rates explain a profile, or if a search did not converge.
+        FitWarning: If no free rates explain a profile, if a fit misses a mean density, or if a search did not
+            converge.
 
     Example:
         >>> fit = tt.fit_rates([40, 85, 38, 44, 21, 42], mean_density=0.05, particle_size=2, seed=0)
@@ -87,20 +90,23 @@ def fit_rates(
     loss = one_of("loss", loss, ["poisson", "squares"])
     level = number("level", level, *_LEVELS)
     profiles = read_profiles(profile)
-    genes = genes_of(profiles, mean_density, particle_size, loss, number("precision", precision, *_PRECISIONS))
+    if precision is not None:
+        precision = number("precision", precision, *_PRECISIONS)
+    elif mean_density is None:
+        precision = _USUAL_PRECISION
+    genes = genes_of(profiles, mean_density, particle_size, loss, precision)
     ties = None if labels is None else read_labels(labels, profiles)
-    wanted_level = level if are_counts(profiles, mean_density) else None
+    wanted_level = level if precision is None else None
 
-    tables: dict[str, _Table]
     with progress("fit_rates", len(genes) if ties is None else None) as bar:
         lanes = Lanes(particle_size, seed, device, bar)
         if ties is None:
-            found, tables = _fit_free(genes, lanes), {}
+            found, tables = _fit_free(genes, lanes, wanted_level)
         else:
             found, tables = _fit_tied(genes, ties, lanes, wanted_level)
     observed = [gene.density if row.any() else row * np.nan for gene, row in zip(genes, profiles.rows, strict=True)]
     tables["sites"] = _joined([_site_columns(*each, wanted_level) for each in zip(found, observed, strict=True)])
-    tables["genes"] = _joined(list(map(_gene_columns, found, observed))) | tables.get("genes", {})
+    tables["genes"] = _joined(list(map(_gene_columns, found, observed))) | tables["genes"]
     if ties is not None:
         tables["sites"]["label"] = np.concatenate(ties.numbers)
     fit = RateFit(
@@ -108,7 +114,7 @@ def fit_rates(
             name: {key: torch.from_numpy(column) for key, column in table.items()} for name, table in tables.items()
         },
         layout=profiles.layout,
-        names=None if profiles.keys is None else tuple(map(str, profiles.keys)),
+        names=None if profiles.keys is None else tuple(map(_plain_name, profiles.keys)),
         labels=None if ties is None else ties.names,
         particle_size=particle_size,
         level=wanted_level,
@@ -119,7 +125,7 @@ def fit_rates(
     return fit.to(device)
 
 
-def _fit_free(genes: Sequence[Gene], lanes: Lanes) -> list[_Found]:
+def _fit_free(genes: Sequence[Gene], lanes: Lanes, level: float | None) -> tuple[list[_Found], dict[str, _Table]]:
     """Genes of like lengths go together."""
     lengths = np.array([len(gene.density) for gene in genes])
     order = lengths.argsort(kind="stable")
@@ -132,7 +138,11 @@ def _fit_free(genes: Sequence[Gene], lanes: Lanes) -> list[_Found]:
         for gene, search, fitted, spread in zip(group, searches, fits, free_spreads(fits, lanes), strict=True):
             found[gene] = _Found(fitted, spread, search.has_converged)
         lanes.bar.update(len(group))
-    return [found[gene] for gene in range(len(genes))]
+    in_order = [found[gene] for gene in range(len(genes))]
+    if level is None:
+        return in_order, {"genes": {}}
+    lower, upper = np.transpose([current_interval(each.fitted, level) for each in in_order]).copy()
+    return in_order, {"genes": {"current_lower": lower, "current_upper": upper}}
 
 
 def _fit_tied(
@@ -169,11 +179,18 @@ def _gene_columns(found: _Found, observed: np.ndarray) -> _Table:
         "current": fitted.current,
         "collisions": fitted.blocked.times.sum() / fitted.stays.sum(),
         "sum_of_squares": residuals @ residuals,
+        "mean_density": fitted.density.mean(),
+        "given_mean_density": fitted.gene.density.mean(),
         "misfit": np.sqrt(np.mean(residuals**2)) / fitted.gene.density.mean(),
         "is_explained": fitted.is_explained,
         "has_converged": found.has_converged and fitted.is_stationary,
     }
     return {name: np.array([value]) for name, value in values.items()}
+
+
+def _plain_name(key: object) -> int | str:
+    """A saved result can hold only plain values."""
+    return int(key) if isinstance(key, int | np.integer) else str(key)
 
 
 def _joined(tables: Sequence[_Table]) -> _Table:

@@ -1,6 +1,6 @@
 """A gene beside the stationary state that some waits give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ class Fitted:
     Attributes:
         span: That of the run that measured the blocked times.
         is_stationary: Whether its burn-in was proven to be long enough.
+        entry_slopes: The derivatives of the density with respect to the logarithm of the entry rate, once measured.
     """
 
     gene: Gene
@@ -25,6 +26,7 @@ class Fitted:
     blocked: Blocked
     span: Span
     is_stationary: bool
+    entry_slopes: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @cached_property
     def stays(self) -> np.ndarray:
@@ -42,6 +44,12 @@ class Fitted:
     def noise(self) -> np.ndarray:
         """The variance that the run leaves in `density`."""
         return self.current**2 * self.blocked.variances
+
+    def curvature(self) -> np.ndarray:
+        """The misfit's second derivatives with respect to the waits, if nobody were blocked."""
+        between = (self.density + self.gene.density) / 2
+        never_empty = np.minimum(self.gene.smoothed(between), between + between.mean())  # or a wait could not move
+        return self.current**2 * self.gene.curvature(never_empty)
 
     @cached_property
     def is_explained(self) -> bool:

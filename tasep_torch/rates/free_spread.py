@@ -7,16 +7,30 @@ dozen draws would give rough quantiles, so they only tell how a wait follows its
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import betaincinv
 
 from ..core.random import REDRAW_STREAMS
 from .fitted import Fitted
 from .gene import JEFFREYS_READS
 from .lanes import Lanes
-from .spread import Spread
+from .spread import Interval, Spread
 from .stays import density_of, mean_field_waits
 
 _DRAWS = 31  # with the fit itself they fill a vector
 _STEPS = 2
+# Where the mean site has few reads, those with enough for a narrow interval are mostly the lucky ones.
+_SPARSE = 5
+_BEYOND_LUCK = 20
+
+
+def current_interval(fitted: Fitted, level: float) -> Interval:
+    """The current is the share of time that the first sites are all empty, so their share of the reads decides it."""
+    gene = fitted.gene
+    first = gene.reads[: gene.particle_size].sum()
+    others = gene.reads[gene.particle_size :].sum()
+    shares = betaincinv(first + JEFFREYS_READS, others + JEFFREYS_READS, [(1 + level) / 2, (1 - level) / 2])
+    lower, upper = 1 - gene.density.sum() * shares
+    return Interval(np.clip(lower, 0, fitted.current), np.maximum(upper, fitted.current))
 
 
 def free_spreads(fits: Sequence[Fitted], lanes: Lanes) -> list[Spread]:
@@ -65,4 +79,5 @@ class _Draws:
             other_variance += np.square((gene.density - fitted.density) / fitted.current)
         given_the_total = np.sqrt(1 - fitted.density / fitted.density.sum())
         wait_of_a_read = np.abs(slopes) * given_the_total / (gene.depth * fitted.current)
-        return Spread(fitted.waits, gene.reads, wait_of_a_read, other_variance)
+        fewest_reads = _BEYOND_LUCK if gene.reads.mean() < _SPARSE else 0
+        return Spread(fitted.waits, gene.reads, wait_of_a_read, other_variance, fewest_reads)

@@ -1,5 +1,6 @@
 """One observed profile, its noise, and how far a fitted profile is from it."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -67,7 +68,8 @@ class Gene:
         sites = len(deviances)
         fits_in_all = deviances.sum() <= _LARGEST_MEAN_DEVIANCE * chdtri(sites, _FALSE_ALARMS)
         fits_each_site = deviances.max() <= chdtri(1, _FALSE_ALARMS / sites)
-        return bool(fits_in_all and fits_each_site)
+        has_room = self.density.sum() <= math.ceil(sites / self.particle_size)
+        return bool(fits_in_all and fits_each_site and has_room)
 
     def _deviances(self, fitted: np.ndarray) -> np.ndarray:
         return 2 * self.depth * kl_div(self.density, fitted)

@@ -1,5 +1,6 @@
 """Read the profiles, mean densities and labels that `fit_rates` is given."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -19,6 +20,7 @@ _LEAST_MEAN_DENSITY = 1e-6
 _MOST_READS = 1e15  # on one site
 _READS_OF_NONE = 1e-6  # that a gene without reads is taken to have, spread evenly
 _BASES_IN_A_CODON = 3
+_CODON = re.compile("[ACGTUN]{3}", re.IGNORECASE)
 
 
 class Profiles(NamedTuple):
@@ -89,28 +91,37 @@ def _check_row(name: str, row: np.ndarray) -> None:
         raise ValueError(f"{name} has {row[site]:g} at site {site}; pass numbers from 0 to {_MOST_READS:g}.")
 
 
-def are_counts(profiles: Profiles, mean_density: object) -> bool:
-    return mean_density is not None and all((row == row.round()).all() for row in profiles.rows)
-
-
 def genes_of(
-    profiles: Profiles, mean_density: ForEachGene | None, particle_size: int, loss: Loss, precision: float
+    profiles: Profiles, mean_density: ForEachGene | None, particle_size: int, loss: Loss, precision: float | None
 ) -> list[Gene]:
+    """The profiles are counts if there is no `precision`."""
     if mean_density is None:
         means = _own_means(profiles)
     else:
         means = _given_means(profiles, mean_density)
         if not any(row.any() for row in profiles.rows):
             raise ValueError("profile holds no reads at all; pass a gene that has some.")
-    is_counted = are_counts(profiles, mean_density)
+    if precision is None:
+        _check_counts(profiles)
     genes = []
     for row, mean in zip(profiles.rows, means, strict=True):
         if row.any():
-            reads_on_a_site = row.mean() if is_counted else precision**-2
+            reads_on_a_site = row.mean() if precision is None else precision**-2
             genes.append(Gene(row * (mean / row.mean()), reads_on_a_site / mean, particle_size, loss))
         else:
             genes.append(Gene(np.full(len(row), mean), _READS_OF_NONE / (len(row) * mean), particle_size, loss))
     return genes
+
+
+def _check_counts(profiles: Profiles) -> None:
+    for gene, row in enumerate(profiles.rows):
+        is_whole = row == row.round()
+        if not is_whole.all():
+            raise ValueError(
+                f"{profiles.name_of('profile', gene)} has {row[is_whole.argmin()]:g} at site {is_whole.argmin()}, "
+                "which is no count, so its noise is not known; pass raw counts, round those of shared reads, "
+                "or pass precision, the relative error of a site."
+            )
 
 
 def _own_means(profiles: Profiles) -> np.ndarray:
@@ -180,10 +191,11 @@ def read_labels(data: Any, profiles: Profiles) -> Labels:
         _labels_of(profiles.name_of("labels", gene), labels, len(row))
         for gene, (labels, row) in enumerate(zip(for_each_gene, profiles.rows, strict=True))
     ]
-    numbers, names = pd.factorize(np.concatenate(rows), sort=True)
+    numbers, spellings = pd.factorize(np.concatenate(rows))
+    merged, names = pd.factorize(np.array([_in_one_spelling(label) for label in spellings], object), sort=True)
     if len(names) > _MOST_LABELS:
         raise ValueError(f"labels has {len(names):,} distinct values; pass at most {_MOST_LABELS:,}, or leave it out.")
-    return Labels(tuple(map(str, names)), np.split(numbers, np.cumsum([len(row) for row in rows])[:-1]))
+    return Labels(tuple(map(str, names)), np.split(merged[numbers], np.cumsum([len(row) for row in rows])[:-1]))
 
 
 def _labels_of(name: str, data: Any, sites: int) -> np.ndarray:
@@ -210,5 +222,10 @@ def _letters_or_codons(name: str, sequence: str, sites: int) -> list[str]:
             f"{name} has {len(letters):,} letters for {sites:,} sites; pass one letter or one codon for each site, "
             "and leave out a start or stop codon that the profile lacks."
         )
-    bases = letters.replace("U", "T")
-    return [bases[first : first + _BASES_IN_A_CODON] for first in range(0, len(bases), _BASES_IN_A_CODON)]
+    return [letters[first : first + _BASES_IN_A_CODON] for first in range(0, len(letters), _BASES_IN_A_CODON)]
+
+
+def _in_one_spelling(label: object) -> object:
+    """A codon is the same in either letter case, and as RNA or DNA."""
+    is_codon = isinstance(label, str) and _CODON.fullmatch(label.strip())
+    return str(label).strip().upper().replace("U", "T") if is_codon else label

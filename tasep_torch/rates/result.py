@@ -1,5 +1,6 @@
 """What `fit_rates` returns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PRINTED = 10  # genes
+_LARGEST_SHORTFALL = 0.1  # of a fit's mean density. Noise in the reads leaves far less.
 
 
 class _Column:
@@ -44,7 +46,7 @@ class RateFit(Result):
 
     For one gene, the attributes of sites are [sites], and those of genes are single numbers. For several, those of
     genes are [genes], and those of sites are [genes, sites], or a list of rows if the profiles were a list or a dict.
-    `fit[gene]` picks one gene, by its place or its name.
+    `fit[gene]` picks one gene by its name, or by its place unless the names are whole numbers too.
 
     Attributes:
         site_rates: Of the hop from each site. The last is the exit rate.
@@ -55,6 +57,8 @@ class RateFit(Result):
         density: Each site's density under the fitted rates.
         blocked: The share of time that each site holds a particle that touches the next one, as in a `Measurement`.
         current: Of each gene.
+        current_lower: The low end of its interval. None unless the profile was counts, and the rates are free.
+        current_upper: The high end.
         collisions: The share of its time on each gene that a particle spends blocked.
         sum_of_squares: Of each gene's differences between `density` and `observed`.
         misfit: The root mean square of those differences, as a share of the gene's mean density.
@@ -65,7 +69,7 @@ class RateFit(Result):
         label_lower: [labels], the low end of each one's interval.
         label_upper: [labels], the high end.
         entry_rates: Of each gene, in that unit. A site's rate is its label's, over its gene's entry rate.
-        names: The keys of the profiles as strings, or None if they were no dict.
+        names: The keys of the profiles, as whole numbers or strings. None if the profiles were no dict.
         level: The share that the intervals are to hold, or None if there are none.
         seed: The seed that repeats this fit.
 
@@ -77,7 +81,7 @@ class RateFit(Result):
 
     tables: dict[str, dict[str, torch.Tensor]]  # of "sites", gene after gene, of "genes", and of "labels"
     layout: Layout
-    names: tuple[str, ...] | None
+    names: tuple[int | str, ...] | None
     labels: tuple[str, ...] | None
     particle_size: int
     level: float | None
@@ -91,6 +95,8 @@ class RateFit(Result):
     density = _Column("sites")
     blocked = _Column("sites")
     current = _Column("genes")
+    current_lower = _Column("genes")
+    current_upper = _Column("genes")
     collisions = _Column("genes")
     sum_of_squares = _Column("genes")
     misfit = _Column("genes")
@@ -125,8 +131,20 @@ class RateFit(Result):
     def __len__(self) -> int:
         return len(self._lengths)
 
+    def __iter__(self) -> Iterator[Self]:
+        return map(self._at, range(len(self)))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
     def __getitem__(self, gene: int | str) -> Self:
-        place = self._place_of(gene)
+        return self._at(self._place_of(gene))
+
+    @cached_property
+    def _places(self) -> dict[int | str, int]:
+        return {name: place for place, name in enumerate(self.names or ())}
+
+    def _at(self, place: int) -> Self:
         rows = {
             "sites": slice(*self._starts[place : place + 2]),
             "genes": slice(place, place + 1),
@@ -138,10 +156,10 @@ class RateFit(Result):
         return replace(self, tables=tables, layout="single", names=self.names and self.names[place : place + 1])
 
     def _place_of(self, gene: int | str) -> int:
-        if isinstance(gene, str):
-            if gene not in (self.names or ()):
-                raise KeyError(f"No gene is named {gene!r}; pass one of the fit's names, or a gene's place.")
-            return (self.names or ()).index(gene)
+        if gene in self._places:
+            return self._places[gene]
+        if isinstance(gene, str) or any(isinstance(name, int) for name in self._places):
+            raise KeyError(f"No gene is named {gene!r}; pass one of the fit's names.")
         if not hasattr(gene, "__index__") or not -len(self) <= gene < len(self):
             raise IndexError(f"The gene is {gene!r}; pass one name, or one place from 0 to {len(self) - 1}.")
         return int(gene) % len(self)
@@ -155,9 +173,15 @@ class RateFit(Result):
         if self.labels is None and is_unexplained.any():
             sentences.append(
                 f"No TASEP with particles of size {self.particle_size} makes the profile{self._of(is_unexplained)}: "
-                f"the best fit is off by {genes['misfit'][is_unexplained].max():.1%} of the mean density"
+                f"the best fit is off by {100 * genes['misfit'][is_unexplained].max():.3g}% of the mean density"
                 f"{' at worst' if is_unexplained.sum() > 1 else ''}. Check particle_size and the mean density, "
                 "and compare density with observed."
+            )
+        shortfall = 1 - genes["mean_density"] / genes["given_mean_density"]
+        if shortfall.max() > _LARGEST_SHORTFALL:
+            sentences.append(
+                f"The best fit{self._of(shortfall > _LARGEST_SHORTFALL)} has up to {shortfall.max():.0%} fewer "
+                "particles than the mean density. That must count each particle on one site, not on all that it covers."
             )
         if not genes["has_converged"].all():
             sentences.append(
@@ -174,7 +198,7 @@ class RateFit(Result):
         return f" {preposition} gene {first}{others}"
 
     def _gene_names(self) -> np.ndarray:
-        return np.arange(len(self)) if self.names is None else np.array(self.names)
+        return np.arange(len(self)) if self.names is None else np.array(self.names, object)
 
     def _host(self, table: str) -> dict[str, np.ndarray]:
         return {name: column.numpy(force=True) for name, column in self.tables[table].items()}
@@ -222,10 +246,10 @@ class RateFit(Result):
 
         if len(self) > 1 and self.labels is not None:
             return plots.label_rates(self.labels, plots.Rates(**self._host("labels")))
-        gene = self[0]
+        gene = self._at(0)
         sites = gene._host("sites")
         rates = plots.Rates(**{name: sites[name] for name in plots.Rates._fields if name in sites})
-        title = gene.names[0] if gene.names else ""
+        title = str(gene.names[0]) if gene.names else ""
         return plots.fitted_profile(sites["observed"], sites["density"], sites["blocked"], rates, title)
 
     def __repr__(self) -> str:

@@ -32,6 +32,7 @@ _MOST_LONG_ROWS = 2**16
 _GROWTH = 4  # of the short runs, after a round in which they misled
 _LEAST_KEPT_PROMISE = 0.5  # the share of the short runs' gain that the long run must confirm
 _LARGEST_MISS = 0.05  # of a particle's whole stay, by a short run whose burn-in will do
+_QUICKER_ENTRY = 1.02
 _NOISE_SHARE = 0.25  # of the data's variance, that the long run's may have
 # Gains for each unknown, in units of the data's scatter. At the larger, they move by a fifth of a standard error.
 _SMALL_STEP = 1e-3
@@ -111,8 +112,7 @@ class Search:
         self._is_precise = all(effort.long_rows <= effort.fitted.span.measured for effort in self.efforts)
 
     def start_descent(self) -> Descent:
-        of_waits = [fitted.current**2 * fitted.gene.curvature(_typical(fitted)) for fitted in self.fitted]
-        scales = self.unknowns.curvature(self.values, of_waits) ** -0.5
+        scales = self.unknowns.curvature(self.values, self.fitted) ** -0.5
         return Descent(self.values, self.unknowns.lowest, scales, _SMALL_STEP * len(self.values) * self._scatter())
 
     def end_descent(self, descent: Descent) -> None:
@@ -152,6 +152,16 @@ def _run_long(searches: Sequence[Search], lanes: Lanes) -> None:
         effort.fitted = Fitted(effort.gene, waits[place], blocked, spans[place], np.isfinite(burn_ins[place]))
     for search in searches:
         search.judge_long_runs()
+    _find_entry_slopes(_efforts_of(search for search in searches if search.unknowns.has_entries), lanes)
+
+
+def _find_entry_slopes(efforts: Sequence[_Effort], lanes: Lanes) -> None:
+    """No formula will do, since they are far larger just below a lane's capacity, and nearly 0 above it."""
+    waits = [effort.fitted.waits * _QUICKER_ENTRY for effort in efforts]  # in its own unit of time
+    found = lanes.blocked(waits, [effort.fitted.span for effort in efforts])
+    for effort, own_waits, blocked in zip(efforts, waits, found, strict=True):
+        change = density_of(own_waits + blocked.times, effort.gene.particle_size) - effort.fitted.density
+        effort.fitted = replace(effort.fitted, entry_slopes=change / (_QUICKER_ENTRY - 1))
 
 
 def _correct_short_runs(efforts: Sequence[_Effort], lanes: Lanes) -> None:
@@ -204,12 +214,6 @@ def _take_last_step(searches: Sequence[Search], lanes: Lanes) -> None:
     for effort, own_waits, short in zip(efforts, waits, found, strict=True):
         blocked = effort.fitted.blocked._replace(times=effort.corrected(short.times))
         effort.fitted = replace(effort.fitted, waits=own_waits, blocked=blocked)
-
-
-def _typical(fitted: Fitted) -> np.ndarray:
-    """A profile between the fit and the data, with no site so empty that its wait could not move."""
-    between = (fitted.density + fitted.gene.density) / 2
-    return np.minimum(fitted.gene.smoothed(between), between + between.mean())
 
 
 def _efforts_of(searches: Iterable[Search]) -> list[_Effort]:

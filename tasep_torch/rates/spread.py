@@ -17,12 +17,13 @@ class Interval(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """Some waits, and what is known of them. All the fields have one shape."""
+    """Some waits, and what is known of them. All the arrays have one shape."""
 
     waits: np.ndarray
     reads: np.ndarray  # that each rests on
     wait_of_a_read: np.ndarray  # by how much one more of them would lengthen it
     other_variance: np.ndarray
+    fewest_reads: float = 0  # for a wait to count as determined
 
     @staticmethod
     def normal(waits: np.ndarray, variances: np.ndarray) -> "Spread":
@@ -44,4 +45,4 @@ class Spread(NamedTuple):
 
     def is_determined(self) -> np.ndarray:
         lower, upper = self.rates(_USUAL_LEVEL)
-        return upper <= _WIDEST_DETERMINED * lower
+        return (upper <= _WIDEST_DETERMINED * lower) & (self.reads >= self.fewest_reads)

@@ -18,6 +18,7 @@ from .unknowns import TiedWaits
 
 _NUDGE = 0.03  # of a label's wait, or of the mean wait if that is longer
 _RIDGE = 1e-9  # so weak a prior that what the data leave open has an endless interval, and nothing else feels it
+_OUTLIER = 4  # sds
 _GENES_AT_ONCE = 64
 
 
@@ -54,7 +55,7 @@ class _Entry(NamedTuple):
 def tied_spreads(unknowns: TiedWaits, values: np.ndarray, fits: Sequence[Fitted], lanes: Lanes) -> TiedSpreads:
     unit = unknowns.frequencies @ unknowns.label_waits(values)
     waits = unknowns.label_waits(values) / unit
-    entry_rates = unknowns.entry_rates(values) * unit
+    entry_rates = unit / unknowns.entry_waits(values)
     genes = [
         _TiedGene(fitted, rate, *np.unique(labels, return_inverse=True))
         for fitted, rate, labels in zip(fits, entry_rates, unknowns.labels, strict=True)
@@ -111,7 +112,7 @@ def _covariance(
     ridge = np.zeros(len(waits))
     entries = []
     for gene, slopes in zip(genes, _slopes(genes, waits, lanes), strict=True):
-        evidence, entry = _linearised(gene.fitted, waits[gene.labels], slopes, excess)
+        evidence, entry = _linearised(gene, waits[gene.labels], slopes, excess)
         own = np.ix_(gene.labels, gene.labels)
         curvature[own] += evidence.curvature
         score_covariance[own] += evidence.score_covariance
@@ -137,9 +138,13 @@ def _slopes(genes: Sequence[_TiedGene], waits: np.ndarray, lanes: Lanes) -> Iter
             yield (densities - fitted.density) / nudges[gene.labels, None]
 
 
-def _linearised(fitted: Fitted, waits: np.ndarray, slopes: np.ndarray, excess: float) -> tuple[_Evidence, _Entry]:
+def _linearised(gene: _TiedGene, waits: np.ndarray, slopes: np.ndarray, excess: float) -> tuple[_Evidence, _Entry]:
+    fitted = gene.fitted
     weights = fitted.gene.curvature(fitted.density)
-    to_entry = waits @ slopes  # a quicker entry is the same as longer waits
+    to_entry = fitted.entry_slopes
+    # A quicker entry is the same as longer waits. Noise that broke this law would pass for information.
+    shares = np.bincount(gene.places) / waits[gene.places].sum()
+    slopes = slopes + np.outer(shares, to_entry - waits @ slopes)
     entry_influence = weights * to_entry / (weights @ to_entry**2)
     entry_slopes = -slopes @ entry_influence
     following = slopes + np.outer(entry_slopes, to_entry)
@@ -148,12 +153,20 @@ def _linearised(fitted: Fitted, waits: np.ndarray, slopes: np.ndarray, excess: f
     influences = np.vstack([following * weights, entry_influence])
     of_total = influences @ fitted.density / fitted.density.sum()
     of_reads = influences - of_total[:, None]  # the mean density is given, so the reads' total has no say
-    variances = fitted.density / fitted.gene.depth + excess * fitted.density**2
+    variances = _variances(fitted, excess)
     covariance = (of_reads * variances) @ of_reads.T + (influences * fitted.noise) @ influences.T
     noise_in_total = (of_total[-1] * fitted.current) ** 2 * fitted.blocked.variance_of_sum
 
     evidence = _Evidence((following * weights) @ following.T, covariance[:-1, :-1], slopes**2 @ weights)
     return evidence, _Entry(entry_slopes, covariance[-1, -1] + noise_in_total)
+
+
+def _variances(fitted: Fitted, excess: float) -> np.ndarray:
+    """Of the observed densities. A site far outside the common scatter, such as a pause, speaks for itself."""
+    common = fitted.density / fitted.gene.depth + excess * fitted.density**2
+    own = np.square(fitted.gene.density - fitted.density)
+    is_outlier = own > _OUTLIER**2 * (common + fitted.gene.depth**-2)  # one stray read is never an outlier
+    return np.where(is_outlier, own, common)
 
 
 def _excess_variance(fits: Sequence[Fitted], unknowns: int) -> float:

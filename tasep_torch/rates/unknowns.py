@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from .fitted import Fitted
 from .gene import Gene
 from .stays import mean_field_waits, window_sums
 
@@ -19,17 +20,20 @@ class Unknowns(Protocol):
     genes: Sequence[Gene]
     start: np.ndarray
     lowest: np.ndarray
+    has_entries: bool  # among the unknowns, so that the fits need their `entry_slopes`
 
     def waits(self, values: np.ndarray) -> list[np.ndarray]: ...
 
     def gradient(self, values: np.ndarray, on_waits: Sequence[np.ndarray]) -> np.ndarray: ...
 
-    def curvature(self, values: np.ndarray, of_waits: Sequence[np.ndarray]) -> np.ndarray:
-        """The diagonal of a loss's second derivatives, where those of the waits have this diagonal and no more."""
+    def curvature(self, values: np.ndarray, fits: Sequence[Fitted]) -> np.ndarray:
+        """About the diagonal of the misfit's second derivatives."""
 
 
 class FreeWaits:
     """Each site of one gene has a wait of its own."""
+
+    has_entries = False
 
     def __init__(self, gene: Gene) -> None:
         self.genes: Sequence[Gene] = [gene]
@@ -43,55 +47,56 @@ class FreeWaits:
     def gradient(self, values: np.ndarray, on_waits: Sequence[np.ndarray]) -> np.ndarray:
         return on_waits[0]
 
-    def curvature(self, values: np.ndarray, of_waits: Sequence[np.ndarray]) -> np.ndarray:
-        return of_waits[0]
+    def curvature(self, values: np.ndarray, fits: Sequence[Fitted]) -> np.ndarray:
+        return fits[0].curvature()
 
 
 class TiedWaits:
-    """The unknowns are each label's wait, and then the logarithm of each gene's entry rate, in one unit of time.
+    """The unknowns are each label's wait, and then each gene's wait to enter, in one unit of time.
 
-    That unit is arbitrary. It starts as the mean wait of all the sites.
+    That unit is arbitrary. It starts as about the mean wait of all the sites.
 
     Attributes:
         labels: For each gene, the number of each site's label.
         frequencies: [labels], each one's share of all the sites.
     """
 
+    has_entries = True
+
     def __init__(self, genes: Sequence[Gene], labels: Sequence[np.ndarray]) -> None:
         self.genes = genes
         self.labels = labels
         self._all_labels = np.concatenate(labels)
         self.frequencies = np.bincount(self._all_labels) / len(self._all_labels)
-        self._label_count = len(self.frequencies)
-        guesses = [_first_guess(gene) for gene in genes]
         reads = self.by_label([gene.reads for gene in genes])
         label_waits = reads / self.by_label([np.full_like(gene.density, gene.reads.mean()) for gene in genes])
         label_waits = np.maximum(label_waits, SHORTEST_WAIT)
-        entry_rates = [guess.sum() / label_waits[own].sum() for guess, own in zip(guesses, labels, strict=True)]
-        self.start = np.concatenate([label_waits, np.log(entry_rates)])
-        self.lowest = np.concatenate([np.full(self._label_count, SHORTEST_WAIT), np.full(len(genes), -np.inf)])
+        entry_waits = [
+            label_waits[own].sum() / _first_guess(gene).sum() for gene, own in zip(genes, labels, strict=True)
+        ]
+        self.start = np.maximum(np.concatenate([label_waits, entry_waits]), SHORTEST_WAIT)
+        self.lowest = np.full_like(self.start, SHORTEST_WAIT)
 
     def label_waits(self, values: np.ndarray) -> np.ndarray:
-        return values[: self._label_count]
+        return values[: len(self.frequencies)]
 
-    def entry_rates(self, values: np.ndarray) -> np.ndarray:
-        return np.exp(values[self._label_count :])
+    def entry_waits(self, values: np.ndarray) -> np.ndarray:
+        return values[len(self.frequencies) :]
 
     def waits(self, values: np.ndarray) -> list[np.ndarray]:
-        return [rate * values[own] for rate, own in zip(self.entry_rates(values), self.labels, strict=True)]
+        return [values[own] / entry for entry, own in zip(self.entry_waits(values), self.labels, strict=True)]
 
     def gradient(self, values: np.ndarray, on_waits: Sequence[np.ndarray]) -> np.ndarray:
-        return self._chained(values, on_waits, power=1)
+        entries = self.entry_waits(values)
+        on_labels = self.by_label([each / entry for entry, each in zip(entries, on_waits, strict=True)])
+        on_scales = np.array([waits @ each for waits, each in zip(self.waits(values), on_waits, strict=True)])
+        return np.concatenate([on_labels, -on_scales / entries])
 
-    def curvature(self, values: np.ndarray, of_waits: Sequence[np.ndarray]) -> np.ndarray:
-        return self._chained(values, of_waits, power=2)
-
-    def _chained(self, values: np.ndarray, of_waits: Sequence[np.ndarray], power: int) -> np.ndarray:
-        """Sums over the sites, each times a power of its wait's derivative."""
-        rates = self.entry_rates(values)
-        of_labels = self.by_label([rate**power * each for rate, each in zip(rates, of_waits, strict=True)])
-        of_entries = [waits**power @ each for waits, each in zip(self.waits(values), of_waits, strict=True)]
-        return np.concatenate([of_labels, of_entries])
+    def curvature(self, values: np.ndarray, fits: Sequence[Fitted]) -> np.ndarray:
+        entries = self.entry_waits(values)
+        of_labels = self.by_label([fitted.curvature() / entry**2 for entry, fitted in zip(entries, fits, strict=True)])
+        of_scales = np.array([fitted.gene.curvature(fitted.density) @ fitted.entry_slopes**2 for fitted in fits])
+        return np.concatenate([of_labels, of_scales / entries**2])
 
     def by_label(self, of_sites: Sequence[np.ndarray]) -> np.ndarray:
         return np.bincount(self._all_labels, np.concatenate(of_sites))

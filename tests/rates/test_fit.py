@@ -64,11 +64,31 @@ def test_an_impossible_profile_gets_the_best_fit_that_the_master_equation_has(lo
     assert "No TASEP" in repr(fit)
 
 
-def test_a_mean_density_that_no_lane_can_hold_is_reported():
-    with pytest.warns(tt.FitWarning):
-        fit = tt.fit_rates([500] * 30, mean_density=0.25, particle_size=10, **OPTIONS)
+@pytest.mark.parametrize("labels", [None, np.arange(60) % 7])
+@pytest.mark.parametrize(("reads", "mean_density"), [(500, 0.25), (10, 0.9), (1, 0.12)])
+def test_a_mean_density_that_no_lane_can_hold_is_reported(reads, mean_density, labels):
+    with pytest.warns(tt.FitWarning) as caught:
+        fit = tt.fit_rates([reads] * 60, mean_density=mean_density, particle_size=10, labels=labels, **OPTIONS)
+    assert any("fewer particles than the mean density" in str(warning.message) for warning in caught)
     assert not fit.is_explained
-    assert fit.misfit > 0.5
+    assert fit.misfit >= 1 - 0.1 / mean_density
+
+
+def test_lucky_counts_in_a_sparse_gene_determine_nothing():
+    reads = np.random.default_rng(0).poisson(2, 400)
+    reads[100] = 40
+    assert np.sum(reads >= 6) > 5
+    assert tt.fit_rates(reads, mean_density=0.001, **OPTIONS).is_determined.nonzero().tolist() == [[100]]
+
+
+def test_one_tall_peak_widens_the_interval_of_its_label():
+    random = np.random.default_rng(0)
+    reads = random.poisson(10, (10, 100))
+    labels = random.integers(10, size=reads.shape)
+    reads[0, 50] = 1000
+    fit = tt.fit_rates(reads, mean_density=0.002, labels=labels, **OPTIONS)
+    others = np.delete(fit.label_rates, labels[0, 50]).mean()
+    assert fit.label_lower[labels[0, 50]] < others < fit.label_upper[labels[0, 50]]
 
 
 def test_where_one_particle_fills_the_lane_the_intervals_are_binomial():
@@ -176,5 +196,10 @@ def test_nine_intervals_in_ten_hold_the_truth():
     profile = exact(rates, 3).species_density[0]
     reads = np.random.default_rng(0).poisson(60 * profile / profile.mean(), (300, len(rates)))
     fit = tt.fit_rates(reads, mean_density=profile.mean(), particle_size=3, **OPTIONS)
+    current = exact(rates, 3).current
+    assert (
+        stats.binomtest(int(((fit.current_lower < current) & (current < fit.current_upper)).sum()), 300, 0.9).pvalue
+        > 1e-4
+    )
     held = ((fit.lower.numpy() <= rates) & (rates <= fit.upper.numpy())).mean(1)
     assert abs(held.mean() - 0.9) < 4 * held.std() / np.sqrt(len(held))

@@ -30,7 +30,7 @@ def sites_of(profile, mean_density, labels):
         (READS, pd.Series(MEANS), {"a": "gcu aaa\nUUG aaa", "b": "AAAGCTTTG"}),
         (dict(list(GROUPS["reads"])), MEANS, dict(list(GROUPS["codon"]))),
         (GROUPS["reads"].apply(list), pd.Series(MEANS), GROUPS["codon"].sum().sort_index()),
-        (READS, [0.03, 0.01], [np.array(CODONS["b"]), pd.Categorical(CODONS["a"])]),
+        (READS, [0.03, 0.01], [np.array(CODONS["b"]), pd.Categorical(["gcu", "AAA", "UUG ", "aaa"])]),
     ],
 )
 def test_layouts_agree(profile, mean_density, labels):
@@ -50,7 +50,7 @@ def test_the_result_is_laid_out_like_the_profile():
 
 def test_normalised_reads_give_rates_and_no_intervals():
     counted = tt.fit_rates([300, 120, 410], mean_density=0.02, **OPTIONS)
-    scaled = tt.fit_rates([0.3, 0.12, 0.41], mean_density=0.02, **OPTIONS)
+    scaled = tt.fit_rates([0.3, 0.12, 0.41], mean_density=0.02, precision=0.01, **OPTIONS)
     assert scaled.level is None
     assert scaled.upper is None
     torch.testing.assert_close(scaled.site_rates, counted.site_rates, rtol=0.01, atol=0)
@@ -66,12 +66,22 @@ def test_picking_a_gene():
         fit.label_frame()
 
 
+def test_whole_numbers_as_names_are_never_places():
+    fit = tt.fit_rates({1: [5, 9], np.int64(855): [7]}, mean_density=0.01, **OPTIONS)
+    assert [len(fit[name].site_rates) for name in (1, 855)] == [2, 1]
+    assert [len(gene.site_rates) for gene in fit] == [2, 1]
+    assert 855 in fit
+    with pytest.raises(KeyError):
+        fit[0]
+
+
 @pytest.mark.parametrize(
     ("profile", "options", "words"),
     [
         ([3, 5, 0], {}, "looks like reads.*pass mean_density"),
         ([1, 0, 1], {}, "looks like reads"),
         ([0.0, 0.0], {}, "has a mean of 0"),
+        ([[3, 1], [2, 0.5]], {"mean_density": 0.1}, r"profile\[1\] has 0.5 at site 1, which is no count"),
         ([0, 0], {"mean_density": 0.1}, "no reads at all"),
         ([], {}, r"shape \[0\]"),
         ({}, {}, "no gene"),

@@ -118,7 +118,7 @@ def reads_of_a_queue(random, verdict, longest):
     _judge_reads(random, verdict, "free rates, behind a slow site", rates, size, _log_uniform(random, 10, 5000))
 
 
-def _judge_ties(random, verdict, longest, kind, scatter):
+def _judge_ties(random, verdict, longest, kind, scatter=0, crowded=0):
     size = _size(random)
     genes = int(_log_uniform(random, 1, 40))
     label_waits = np.exp(random.normal(0, random.uniform(0.1, 0.8), random.choice([4, 20, 61])))
@@ -126,6 +126,7 @@ def _judge_ties(random, verdict, longest, kind, scatter):
     labels = [random.integers(len(label_waits), size=length) for length in lengths]
     label_waits /= label_waits[np.concatenate(labels)].mean()
     rates = [_low_density_rates(random, label_waits[own], size) for own in labels]
+    rates = [row / random.uniform(2, 20) if random.random() < crowded else row for row in rates]
     profiles = _profiles(random, rates, size, mean_waits=True)
     depths = _log_uniform(random, 0.3, 100) * _log_uniform(random, 0.3, 3, genes)
     verdict.case = f"{genes} genes, {len(label_waits)} labels, size {size}, {depths.mean():.3g} reads on a site"
@@ -147,7 +148,12 @@ def _judge_ties(random, verdict, longest, kind, scatter):
 
 
 def tied_reads(random, verdict, longest):
-    _judge_ties(random, verdict, longest, "tied rates", scatter=0)
+    _judge_ties(random, verdict, longest, "tied rates")
+
+
+def tied_reads_of_crowded_genes(random, verdict, longest):
+    """Half of the entries are so quick that they hardly limit the current."""
+    _judge_ties(random, verdict, min(longest, 200), "tied rates of crowded genes", crowded=0.5)
 
 
 def tied_reads_with_scatter(random, verdict, longest):
@@ -156,9 +162,19 @@ def tied_reads_with_scatter(random, verdict, longest):
 
 
 SURVEY = Survey(
-    [exact_profile, precise_profile, reads, reads, reads, reads_of_a_queue, tied_reads, tied_reads_with_scatter],
+    [
+        exact_profile,
+        precise_profile,
+        reads,
+        reads,
+        reads,
+        reads_of_a_queue,
+        tied_reads,
+        tied_reads_of_crowded_genes,
+        tied_reads_with_scatter,
+    ],
     __doc__,
-    usual_count=400,
+    usual_count=900,
     usual_longest=1000,
 )
 
