@@ -80,4 +80,4 @@ class _Draws:
         given_the_total = np.sqrt(1 - fitted.density / fitted.density.sum())
         wait_of_a_read = np.abs(slopes) * given_the_total / (gene.depth * fitted.current)
         fewest_reads = _BEYOND_LUCK if gene.reads.mean() < _SPARSE else 0
-        return Spread(fitted.waits, gene.reads, wait_of_a_read, other_variance, fewest_reads)
+        return Spread(fitted.waits, gene.reads, wait_of_a_read, other_variance, fewest_reads=fewest_reads)

@@ -23,14 +23,17 @@ class Spread(NamedTuple):
     reads: np.ndarray  # that each rests on
     wait_of_a_read: np.ndarray  # by how much one more of them would lengthen it
     other_variance: np.ndarray
+    entry_variance: float = 0  # the relative one of a factor on all the rates, whose errors are normal
     fewest_reads: float = 0  # for a wait to count as determined
 
     @staticmethod
     def normal(waits: np.ndarray, variances: np.ndarray) -> "Spread":
         return Spread(waits, np.ones_like(waits), np.zeros_like(waits), variances)
 
-    def scaled(self, factor: float) -> "Spread":
-        return Spread(self.waits * factor, self.reads, self.wait_of_a_read * factor, self.other_variance * factor**2)
+    def relative_to_entry(self, rate: float, variance: float) -> "Spread":
+        return Spread(
+            self.waits * rate, self.reads, self.wait_of_a_read * rate, self.other_variance * rate**2, variance
+        )
 
     def rates(self, level: float) -> Interval:
         """Jeffreys's interval for the reads, joined with the normal one by the rule of Zou and Donner (2008)."""
@@ -41,7 +44,11 @@ class Spread(NamedTuple):
         shortest = self.waits - np.hypot(fewer * self.wait_of_a_read, other)
         longest = self.waits + np.hypot(more * self.wait_of_a_read, other)
         is_bounded = (shortest > 0) & (self.reads >= JEFFREYS_READS)
-        return Interval(1 / longest, np.divide(1, shortest, out=np.full_like(shortest, np.inf), where=is_bounded))
+        fastest = np.divide(1, shortest, out=np.full_like(shortest, np.inf), where=is_bounded)
+        rates = 1 / self.waits
+        of_entry = ndtri(tail) * np.sqrt(self.entry_variance) * rates
+        lower = rates - np.hypot(rates - 1 / longest, of_entry) if self.entry_variance else 1 / longest
+        return Interval(np.maximum(lower, 0), rates + np.hypot(fastest - rates, of_entry))
 
     def is_determined(self) -> np.ndarray:
         lower, upper = self.rates(_USUAL_LEVEL)

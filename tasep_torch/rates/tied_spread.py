@@ -71,7 +71,9 @@ def tied_spreads(unknowns: TiedWaits, values: np.ndarray, fits: Sequence[Fitted]
         entry_variances.append(abs(entry.variance + entry.slopes @ with_entry))
         own_waits = waits[gene.labels]
         variances = among_own.diagonal() + 2 * own_waits * with_entry + own_waits**2 * entry_variances[-1]
-        sites.append(counts.spread(gene.labels[gene.places], variances[gene.places]).scaled(gene.entry_rate))
+        of_entry = min(entry_variances[-1], np.abs(variances / own_waits**2).min())
+        of_labels = counts.spread(gene.labels[gene.places], (variances - own_waits**2 * of_entry)[gene.places])
+        sites.append(of_labels.relative_to_entry(gene.entry_rate, of_entry))
     return TiedSpreads(
         labels=counts.spread(np.arange(len(waits)), covariance.diagonal()),
         entries=Spread.normal(1 / entry_rates, np.array(entry_variances) / entry_rates**2),
