@@ -8,15 +8,20 @@ import tasep_torch as tt
 from tests.oracles.lattice_case import Lattice
 from tests.oracles.master_equation import solve
 from tests.support.lattices import CONTINUOUS, assert_within_errors, model_of
-from tests.surveys import evolving, lattices, moves
+from tests.surveys import evolving, gradients, lattices, moves
 from tests.surveys.exact_tests import score_of_distribution, score_of_two_samples
 from tests.surveys.scores import scores_by_check, tables
 
 
 @pytest.mark.parametrize(
     ("survey", "rounds", "longest"),
-    [(lattices.SURVEY, 3, 300), (moves.SURVEY, 1, 60), (evolving.SURVEY, 3, 200)],
-    ids=["lattices", "moves", "evolving"],
+    [
+        (lattices.SURVEY, 3, 300),
+        (moves.SURVEY, 1, 60),
+        (evolving.SURVEY, 3, 200),
+        (gradients.SURVEY._replace(kinds=[gradients.lane, gradients.ring]), 2, 8),
+    ],
+    ids=["lattices", "moves", "evolving", "gradients"],
 )
 def test_a_slice_of_a_survey(survey, rounds, longest):
     outcomes = [survey.judge(number, 1, longest, most_seconds=300) for number in range(rounds * len(survey.kinds))]
