@@ -20,7 +20,7 @@ class Row:
         ratio = self.ours / self.theirs
         target = ""
         if self.target is not None:
-            target = f"{self.target:g}x, missed" if ratio < self.target else f"{self.target:g}x"
+            target = f"{self.target:.3g}x, missed" if ratio < self.target else f"{self.target:.3g}x"
         cells = [self.job, f"{self.ours:.2g} {self.unit}", self.peer, f"{self.theirs:.2g}", f"{ratio:.1f}x", target]
         return f"| {' | '.join(cells)} |"
 

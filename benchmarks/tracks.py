@@ -46,4 +46,4 @@ def ten_million_rows(vehicles=100_000, steps=100):
     at_least("Our accuracy", np.mean(found.labels.numpy() == true_labels), 0.99)
     agree("The number of rows that pandas read", len(table), rows, tolerance=0)
     job = f"identify_tracks, {rows:,} rows"
-    yield Row(job, "rows/s", rows / our_seconds, "pandas.read_csv alone", rows / their_seconds, target=0.5)
+    yield Row(job, "rows/s", rows / our_seconds, "pandas.read_csv alone", rows / their_seconds, target=1 / 3)

@@ -15,7 +15,13 @@ if TYPE_CHECKING:
     from .. import TASEP, Ring, Step
 
 _INTERRUPTED = 130  # the shell's exit status after Ctrl-C
-_COLUMN_ROLES = ("id", "time", "position", "x", "y", "lane")
+_COLUMN_ROLES = "id", "time", "position", "x", "y", "latitude", "longitude", "lane", "run"
+_READING_OPTIONS = {
+    "table": "the sheet, the table or the file in a zip, if there are several",
+    "time_format": "a pattern of strptime, or hhmmss, hhmmssfff or number",
+    "decimal": "the decimal mark, where the numbers do not show it",
+    "encoding": "that of a text file (default: UTF-8, UTF-16 or Windows-1252)",
+}
 _PICTURE_FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -23,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command. An error ends it with one line of text, and no traceback."""
     options = _parser().parse_args(arguments)
     try:
-        options.run(options)
+        options.carry_out(options)
     except (ValueError, TypeError, MemoryError, OSError, RuntimeError) as error:
         sys.exit(f"tasep-torch: {error}")
     except KeyboardInterrupt:
@@ -139,12 +145,14 @@ def _model(options: Namespace) -> "TASEP | Ring | Step":
 
 def _identify_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, help="CSV, TSV, PeTrack text, Parquet, SUMO floating-car XML, or a 0/1 diagram")
+    add("file", type=Path, help="tracks or a diagram: text, a workbook, Parquet, SQLite or SUMO's XML, packed or not")
     add("--out", type=Path, help="the CSV of labels to write (default: standard output)")
     add("--plot", type=Path, help="a picture of the tracks, coloured by species")
     add("--species", type=int, help="how many there are (default: found from the data)")
     for role in _COLUMN_ROLES:
-        add(f"--{role}", metavar="COLUMN", help=f"the column of {role}")
+        add(f"--{role}", metavar="COLUMN", help=f"the column of the {role}, by its name or its number from 1")
+    for name, meaning in _READING_OPTIONS.items():
+        add(f"--{name.replace('_', '-')}", help=meaning)
 
 
 def _identify(options: Namespace) -> None:
@@ -154,9 +162,9 @@ def _identify(options: Namespace) -> None:
         _check_new_picture(options.plot)
     from .. import identify_tracks
 
-    columns = {role: getattr(options, role) for role in _COLUMN_ROLES}
+    reading = {name: getattr(options, name) for name in (*_COLUMN_ROLES, *_READING_OPTIONS)}
     found = identify_tracks(
-        options.file, species=options.species, seed=options.seed or 0, device=options.device, **columns
+        options.file, species=options.species, seed=options.seed or 0, device=options.device, **reading
     )
     if options.out:
         print(found)
@@ -227,5 +235,5 @@ def _parser() -> ArgumentParser:
         subparser.add_argument("--seed", type=int, help="from 0 to 2**64 - 1")
         subparser.add_argument("--device", help="cpu or cuda (default: the GPU if there is one)")
         subcommand.add_arguments(subparser)
-        subparser.set_defaults(run=subcommand.run)
+        subparser.set_defaults(carry_out=subcommand.run)
     return parser

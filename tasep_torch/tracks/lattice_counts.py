@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from .geometry import Tracks
+from .paths import Tracks
 
-_SAMPLE = 100_000  # rows, for a quick first look
 _MOVE_DECIMALS = 6  # within which moves are of one length
 _MOST_KINDS_OF_MOVE = 12  # a lattice has a stay, a hop and a wrap, and a few more where rows are missing
 _MOST_STEPS = 1e9  # from the least value to the greatest; beyond that any values would be nearly whole multiples
+_MOST_STAYS = 30  # for each hop in a log. With more, its times are continuous ones that were rounded.
 _OFF_GRID = 0.01  # of a step, which allows for rounding in a file
 
 
@@ -22,22 +23,31 @@ class LatticeCounts(NamedTuple):
 
 def lattice_counts(tracks: Tracks) -> LatticeCounts | None:
     """None unless each step is a stay, or a hop into a cell that was empty."""
-    if _has_many_kinds_of_move(tracks):
+    steps = tracks.some_steps()
+    if not len(steps) or len(np.unique(tracks.step_lengths(steps).round(_MOVE_DECIMALS))) > _MOST_KINDS_OF_MOVE:
         return None
+    along, across = sorted((tracks.x, tracks.y), key=lambda axis: -np.count_nonzero(axis[steps] - axis[steps - 1]))
     step = _whole_steps(tracks.time)
-    cell = _whole_steps(tracks.position)
+    cell = _whole_steps(along)
     if step is None or cell is None:
         return None
-    order = np.argsort(tracks.vehicle, kind="stable")
-    return _count(tracks.vehicle[order], step[order], cell[order], tracks.lane[order], len(tracks.ids))
 
+    is_hop = ~tracks.starts_afresh & (np.abs(move := np.diff(cell, prepend=0)) == 1)
+    travel = np.bincount(tracks.vehicle, move * is_hop)
+    goes_back = (np.where(travel == 0, travel.sum(), travel) < 0)[tracks.vehicle]
+    keys = pd.DataFrame({"run": tracks.runs[tracks.vehicle], "name": tracks.lane, "across": across, "back": goes_back})
+    lane = keys.groupby(list(keys)).ngroup().to_numpy()
+    cell = np.where(goes_back, cell.max() - cell, cell)
 
-def _has_many_kinds_of_move(tracks: Tracks) -> bool:
-    """As continuous tracks soon have."""
-    rows = np.argsort(tracks.vehicle[:_SAMPLE], kind="stable")
-    same_vehicle = np.diff(tracks.vehicle[rows]) == 0
-    moves = np.diff(tracks.position[rows])[same_vehicle]
-    return len(np.unique(moves.round(_MOVE_DECIMALS))) > _MOST_KINDS_OF_MOVE
+    # A log of hops alone leaves out the stays, which are the very evidence.
+    lasts = np.ones(len(step), int)
+    if move[~tracks.starts_afresh].all():
+        lasts[:-1] = np.where(is_hop[1:], np.diff(step), 1)
+    if lasts.mean() > _MOST_STAYS:
+        return None
+    rows = np.arange(len(step)).repeat(lasts)
+    stayed = np.arange(len(rows)) - (lasts.cumsum() - lasts)[rows]
+    return _count(tracks.vehicle[rows], step[rows] + stayed, cell[rows], lane[rows], len(tracks.runs))
 
 
 def _whole_steps(values: np.ndarray) -> np.ndarray | None:
@@ -58,29 +68,37 @@ def _count(
     # The rows whose vehicle is seen again at the next step, in the same lane.
     (followed,) = np.nonzero((np.diff(vehicle) == 0) & (np.diff(step) == 1) & (np.diff(lane) == 0))
     move = np.diff(cell)[followed]
-    next_cell = cell[followed] + 1
     is_ring = (move == 1 - cells).any()
     if is_ring:
         move %= cells
-        next_cell %= cells
-
-    # Each cell of each lane at each step gets one number, so that a sorted list tells which are occupied.
-    first_number = (lane * (step.max() + 1) + step) * (cells + 1)
-    occupied = np.sort(first_number + cell)
-    is_blocked = _is_among(first_number[followed] + next_cell, occupied)
-    is_trial = ~is_blocked & (next_cell < cells)
-
-    obeys_the_rules = (move == 0) | ((move == 1) & is_trial)
-    shares_a_cell = np.diff(occupied) == 0
-    if not move.any() or not obeys_the_rules.all() or shares_a_cell.any():
+    if not move.any() or not np.isin(move, (0, 1)).all():
         return None
+
+    gaps = _gaps(lane * (step.max() + 1) + step, cell, cells, is_ring)
+    if gaps.min() == 0:
+        return None
+    # Particles are as long as the least distance between two, unless one hops even from there.
+    size = gaps.min()
+    is_touching = gaps[followed] == size
+    if (move[is_touching] == 1).any() or np.isinf(size):
+        if size == 1:
+            return None
+        is_touching[:] = False
+    is_trial = ~is_touching & (is_ring | (cell[followed] + 1 < cells))
     return LatticeCounts(
         hops=np.bincount(vehicle[followed], weights=move, minlength=vehicles),
         trials=np.bincount(vehicle[followed], weights=is_trial, minlength=vehicles),
     )
 
 
-def _is_among(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
-    """As `np.isin`, without sorting again."""
-    nearest_above = np.searchsorted(ascending, values).clip(max=len(ascending) - 1)
-    return ascending[nearest_above] == values
+def _gaps(moment: np.ndarray, cell: np.ndarray, cells: int, is_ring: bool) -> np.ndarray:
+    """For each row, the cells to the next particle at the same moment, which is a lane at one step, or infinity."""
+    order = np.argsort(moment * cells + cell)
+    in_order = cell[order]
+    is_first = np.diff(moment[order], prepend=-1) != 0
+    is_last = np.roll(is_first, -1)
+    ahead = np.roll(in_order, -1).astype(float)
+    ahead[is_last] = in_order[is_first] + cells if is_ring else np.inf
+    gaps = np.empty(len(cell))
+    gaps[order] = ahead - in_order
+    return gaps

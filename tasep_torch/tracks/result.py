@@ -31,7 +31,8 @@ class Finding(NamedTuple):
     speed: torch.Tensor
     mix: torch.Tensor
     method: Method
-    remark: str
+    remark: str  # why there are no species, if there are none
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +47,7 @@ class TrackLabels(Result):
         mix: [species], the shares of the vehicles that were fitted.
         method: "lattice" or "free driving".
         seed: The seed that repeats this fit.
+        reading: What was read, what was left out, and what was supposed. It is empty in a file of version 0.1.0.
     """
 
     ids: list[int | float | str]
@@ -57,6 +59,7 @@ class TrackLabels(Result):
     seed: int
     _remark: str  # printed in place of the table where there are no species
     _points: torch.Tensor  # [3, some rows] to plot: vehicle, time and position
+    reading: str = ""
 
     @property
     def species_count(self) -> int:
@@ -111,7 +114,7 @@ class TrackLabels(Result):
         labelled = self.labels[self.labels != UNDETERMINED]
         undetermined = len(self.labels) - len(labelled)
         title = f"{self.species_count} species among {len(self.ids):,} vehicles, by {self.method}"
-        title += f"; {undetermined:,} undetermined"
+        title = f"{self.reading}\n{title}; {undetermined:,} undetermined".lstrip()
         if self.species_count == 0:
             return f"{title}\n{self._remark}"
         speed_name = "hop" if self.method == "lattice" else "speed"

@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 import tasep_torch as tt
+from tasep_torch.tracks.io.columns import columns_of
+from tasep_torch.tracks.io.containers import open_file
+from tasep_torch.tracks.io.table import Options
 from tests.support.paths import SHARED
 
 TRAJECTORIES = SHARED / "data" / "trajectories"
@@ -32,7 +35,13 @@ def road(speeds=(30, 20), vehicles=60, gap=9, seed=0):
 TRACKS, _ = road()
 
 
-def labels_of(source):
+def labels_of(source, **options):
     """Each vehicle's species by its id, and −1 where that is undetermined."""
-    table = tt.identify_tracks(source, seed=0).to_frame()
+    table = tt.identify_tracks(source, seed=0, **options).to_frame()
     return table.set_index("id")["species"].fillna(-1).sort_index()
+
+
+def read_file(path):
+    """Its columns, before the tracks are checked."""
+    options = Options(columns={})
+    return pd.DataFrame(columns_of(open_file(path, options), options).values).astype({"id": str})

@@ -31,3 +31,19 @@ def test_a_lattice_ring():
     step, cell = np.nonzero(diagram.numpy())
     tracks = pd.DataFrame({"id": diagram.numpy()[step, cell], "time": step, "cell": cell})
     assert labels_of(tracks).tolist() == run.species[0].tolist()
+
+
+def test_long_particles_are_blocked_from_afar():
+    run = tt.simulate(tt.TASEP(120, 0.8, [0.9, 0.4], particle_size=10), 40, seed=0, device="cpu")
+    found = tt.identify_tracks(run.diagram().numpy(), seed=0, device="cpu")
+    tracks = pd.DataFrame(found._points.numpy().T, columns=["id", "step", "cell"])
+    from_tracks = tt.identify_tracks(tracks, seed=0, device="cpu")
+    assert from_tracks.labels.tolist() == run.species[0].tolist()
+    torch.testing.assert_close(from_tracks.speed, found.speed)
+
+
+def test_a_log_of_hops_alone_has_the_same_species():
+    run = tt.simulate(tt.TASEP(100, 0.3, [0.9, 0.4]), 30, seed=0, device="cpu")
+    points = tt.identify_tracks(run.diagram().numpy(), seed=0, device="cpu")._points
+    hops = pd.DataFrame(points.numpy().T, columns=["id", "step", "cell"]).drop_duplicates(["id", "cell"])
+    assert labels_of(hops).tolist() == run.species[0].tolist()

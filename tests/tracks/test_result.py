@@ -9,7 +9,9 @@ from tests.support.tracks import TRACKS
 
 def test_the_command_keeps_ids_as_text(tmp_path):
     odd = {"car0": "=1+1", "car1": "007", "car2": "123456789012345678901234567890", "car3": "NA", "car4": "@x"}
-    TRACKS.replace(odd).rename(columns={"id": "who"}).to_csv(tmp_path / "a.csv")
+    pd.concat([TRACKS, TRACKS.head(1).assign(id="glimpsed")]).replace(odd).rename(columns={"id": "who"}).to_csv(
+        tmp_path / "a.csv"
+    )
     arguments = ["identify", str(tmp_path / "a.csv"), "--id", "who", "--out", str(tmp_path / "b.csv")]
     main([*arguments, "--plot", str(tmp_path / "c.png")])
     table = pd.read_csv(tmp_path / "b.csv", dtype=str, keep_default_na=False)

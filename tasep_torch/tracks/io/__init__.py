@@ -1,5 +1,6 @@
-"""From files to tables of tracks.
+"""From a file to columns of numbers, in two stages. `tracks.checks` is the third.
 
-`containers` chooses a reader by the file's ending: `text`, which needs a `dialect` and an `alignment`, or `sumo`, or a
-library's. `columns` then finds which column is which.
+1. `containers` opens a file as a `table.Table`. Text needs a `dialect` and an `alignment`, and SUMO's XML has `sumo`.
+2. `roles` says what each name could mean, and `columns` chooses among them. `wide` stacks a column for each vehicle.
+   `cells` reads the values, with `numbers` and `clocks`.
 """

@@ -1,155 +1,134 @@
-"""Which column of a table plays which role: the id, the time, the position or x and y, and the lane."""
+"""Give a table's columns their roles, and read them. A choice is made only where the data leave one possibility."""
 
-import re
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Literal, TypeAlias, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-Role: TypeAlias = Literal["id", "time", "position", "x", "y", "lane"]
-Choices: TypeAlias = Mapping[Role, str]
-"""The columns that the user named."""
+from .cells import as_names, read_cells
+from .roles import Candidates, candidates, is_usual
+from .table import TEXTUAL_ROLES, Cells, Options, Role, Table, option
+from .wide import EVERY_OTHER_COLUMN, stacked
 
-Name = TypeVar("Name", bound=Hashable)
-
-_SUBJECTS = {"vehicle", "veh", "car", "person", "ped", "pedestrian", "agent"}
-_SUBJECTS |= {"track", "particle", "object", "trajectory"}
-_CLOCKS = {"time", "t", "timestamp", "datetime", "seconds", "timesteptime"}
-_COUNTERS = {"frame", "fr", "frameid", "step", "timestep"}
-
-# As `_plain` spells them.
-_USUAL_NAMES: dict[Role, set[str]] = {
-    "id": {"id", "name"} | {subject + ending for subject in _SUBJECTS for ending in ("", "id", "no")},
-    "time": _CLOCKS | _COUNTERS,
-    "position": {"position", "pos", "s", "distance", "cell", "site", "vehiclepos"},
-    "x": {"x", "posx", "xpos", "positionx", "localx", "vehiclex"},
-    "y": {"y", "posy", "ypos", "positiony", "localy", "vehicley"},
-    "lane": {"lane", "laneid", "laneno", "vehiclelane"},
-}
-_TEXTUAL_ROLES = ("id", "lane")
-_FOOTERS = {"total", "totals", "grand total", "sum", "average", "mean"}
-_UNIT = re.compile(r"\s*[/(\[].*|[_ ](m|cm|mm|km|ft|px|s|sec|ms)$")  # as in "x/m", "time (s)" and "pos_km"
-_PERFECT_CORRELATION = 1 - 1e-9  # which allows for rounding
+_PERFECT_CORRELATION = 1 - 1e-6  # which allows for rounding
+_EARTH_RADIUS = 6_371_000  # metres
 
 
-def candidates(names: Iterable[Name], chosen: Choices) -> dict[Role, list[Name]]:
-    """The columns that could play each role. A chosen one plays no other."""
-    names = list(names)
-    taken = {_caseless(name) for name in chosen.values()}
-    free = [(name, _plain(name)) for name in names if _caseless(name) not in taken]
-    found = {}
-    for role, usual in _USUAL_NAMES.items():
-        if role in chosen:
-            found[role] = [name for name in names if _caseless(name) == _caseless(chosen[role])]
-        else:
-            found[role] = [name for name, plain in free if plain in usual]
-    if "position" in chosen:
-        found["x"] = []
-        found["y"] = []
-    elif "x" in chosen:
-        found["position"] = []
-    return found
+class Columns(NamedTuple):
+    """Series of one length, in the table's order. Any cell may be missing."""
+
+    values: dict[Role, pd.Series]  # id, time and x, and any of y, lane, link and run. A position is an x.
+    reading: str  # which column was taken for what
 
 
-def _caseless(name: Hashable) -> str:
-    return str(name).strip().lower()
+def columns_of(table: Table, options: Options) -> Columns:
+    if not candidates(table.names, options.columns)["id"] and "id" not in options.columns:
+        table, options = stacked(table, options)
+    found = _one_kind_of_position(table, candidates(table.names, options.columns))
+    _require_roles(table, found, options)
+    cells = read_cells(table, found, options.time_format)
+
+    time = _one_column(table, cells, found["time"], "time")
+    found["id"] = _possible_ids(cells, found["id"], time)
+    values = {role: _one_column(table, cells, numbers, role) for role, numbers in found.items() if numbers}
+    reading = ", ".join(f"{role} from {table.names[numbers[0]]!r}" for role, numbers in found.items() if numbers)
+    if "position" in values:
+        values["x"] = values.pop("position")
+    if "latitude" in values:
+        values["x"], values["y"] = _in_metres(table, values.pop("latitude"), values.pop("longitude"))
+    return Columns(values, reading)
 
 
-def _plain(name: Hashable) -> str:
-    """Without case, unit or punctuation."""
-    return re.sub(r"[\W_]", "", _UNIT.sub("", _caseless(name)))
+def _one_kind_of_position(table: Table, found: Candidates) -> Candidates:
+    """Two coordinates come first, since a lone distance may start again on each edge, or be the gap to the leader."""
+    x, y = found.pop("x"), found.pop("y")
+    latitude, longitude = found.pop("latitude"), found.pop("longitude")
+    position = found.pop("position")
+    for first, second in (x, y), (y, x):  # as the user may have chosen them
+        if first and second and is_usual(table.names[first[0]], "latitude"):
+            return found | {"latitude": first, "longitude": second, "link": []}
+    if x and y:
+        return found | {"x": x, "y": y, "link": []}
+    if latitude and longitude:
+        return found | {"latitude": latitude, "longitude": longitude, "link": []}
+    return found | {"position": position + x}
 
 
-def select(table: pd.DataFrame, chosen: Choices) -> pd.DataFrame:
-    """The columns id, time, x, and where there are any y and lane. A position along the lane becomes x."""
-    found = _position_or_coordinates(candidates(table.columns, chosen))
-    _require_roles(table, found, chosen)
-    table = _without_footer(table, id_column=found["id"][0])
-    time_column = found["time"][0]
-    if table[time_column].hasnans:
-        table = table.dropna(subset=[time_column])
-    columns = {}
-    for role, names in found.items():
-        if names:
-            columns["x" if role == "position" else role] = _one_column(table, names, role)
-    return pd.DataFrame(columns, copy=False)
+def _require_roles(table: Table, found: Candidates, options: Options) -> None:
+    known = candidates(table.names, options.columns)
+    for role, name in options.columns.items():
+        if not known[role]:
+            raise table.error(f"No column is named {name!r}", f"pass a name, or a number from 1, as the {role}")
+    has_no_names = table.names == [str(number + 1) for number in range(len(table.names))]
+    has_position = found.get("position") or "x" in found or "latitude" in found
+    missing = [
+        role for role, has in (("id", found["id"]), ("time", found["time"]), ("position", has_position)) if not has
+    ]
+    if missing and has_no_names:
+        raise table.error(
+            "There is no header, so the columns have no names",
+            "give them by number, as in --id 1 --time 2 --x 3 --y 4 (in Python, id=1, time=2, x=3, y=4), "
+            "or with --position for one along the road",
+        )
+    if missing:
+        remedy = f"name it with {option(missing[0], 'NAME')}"
+        if "position" in missing:
+            remedy += ". The position needs --position, or --x and --y, or --latitude and --longitude"
+        if missing == ["id", "position"]:
+            remedy += f". If each vehicle has a column of its own, pass {option('position', EVERY_OTHER_COLUMN)} alone"
+        raise table.error(f"No column holds the {missing[0]}", remedy)
 
 
-def _position_or_coordinates(found: dict[Role, list[Name]]) -> dict[Role, list[Name]]:
-    """Keep one of the two. Without its lane, a position may start again on each stretch of road, so x is safer."""
-    if found["position"] and (found["lane"] or not found["x"]):
-        return {**found, "x": [], "y": []}
-    return {**found, "position": []}
+def _possible_ids(cells: Cells, numbers: list[int], time: pd.Series) -> list[int]:
+    """Not a column that numbers the rows, nor one that names a class of vehicles, if there is a better."""
+    if len(numbers) == 1:
+        return numbers
+    repeating = [number for number in numbers if not cells[number].dropna().is_unique] or numbers
+    return [number for number in repeating if is_once_at_a_time([cells[number], time])] or repeating
 
 
-def _require_roles(table: pd.DataFrame, found: dict[Role, list[Name]], chosen: Choices) -> None:
-    needed = {"id", "time", *chosen}
-    if not found["x"]:
-        needed.add("position")
-    for role, names in found.items():
-        if role in needed and not names:
-            raise ValueError(
-                f"No column holds the {role}, among {list(table.columns)}; name it with --{role}, or {role}=."
+def is_once_at_a_time(keys: list[pd.Series]) -> bool:
+    return not pd.DataFrame(dict(enumerate(keys))).dropna().duplicated().any()
+
+
+def _one_column(table: Table, cells: Cells, numbers: list[int], role: Role) -> pd.Series:
+    """Several may hold one role if they agree, or if they fill different rows, as SUMO's cars and persons do."""
+    first, *others = [cells[number] for number in numbers]
+    for other in others:
+        if not (first.notna() & other.notna()).any():
+            first = (
+                as_names(first.astype(object).fillna(other.astype(object)))
+                if role in TEXTUAL_ROLES
+                else first.fillna(other)
             )
-
-
-def _without_footer(table: pd.DataFrame, id_column: Hashable) -> pd.DataFrame:
-    """A spreadsheet's last row may hold totals."""
-    if len(table) and str(table[id_column].iloc[-1]).strip(" :").lower() in _FOOTERS:
-        return table.iloc[:-1]
-    return table
-
-
-def _one_column(table: pd.DataFrame, names: list[Name], role: Role) -> pd.Series:
-    """Several columns may hold one role, so long as they agree."""
-    first, *others = [_values(table[name], role) for name in names]
-    if not all(_agree(first, other, role) for other in others):
-        raise ValueError(f"The columns {names} could each hold the {role}; choose one with --{role}, or {role}=.")
+        elif not _agree(first, other, role):
+            names = [table.names[number] for number in numbers]
+            choice = names[0] if len(set(names)) == len(names) else str(numbers[0] + 1)
+            raise table.error(
+                f"The columns {names} could each hold the {role}, and they disagree",
+                f"choose one, as with {option(role, choice)}",
+            )
     return first
 
 
 def _agree(first: pd.Series, second: pd.Series, role: Role) -> bool:
     """As do an id and a name that group the rows alike, or a frame and its time."""
-    if role in _TEXTUAL_ROLES:
+    if role in TEXTUAL_ROLES:
         return np.array_equal(first.factorize()[0], second.factorize()[0])
-    return bool(first.corr(second) > _PERFECT_CORRELATION)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return first.equals(second) or bool(first.corr(second) > _PERFECT_CORRELATION)
 
 
-def _values(column: pd.Series, role: Role) -> pd.Series:
-    """Ids and lanes as they are, and all else as floats."""
-    if role in _TEXTUAL_ROLES:
-        return column
-    if pd.api.types.is_numeric_dtype(column):
-        return column.astype(float)
-    if role == "time" and column.dtype.kind in "mM":  # durations or dates
-        return _elapsed(column).dt.total_seconds()
-    numbers = pd.to_numeric(column, errors="coerce")
-    unreadable = numbers.isna() & column.notna()
-    if not unreadable.any():
-        return numbers.astype(float)
-    if role == "time" and numbers.isna().all():
-        return _elapsed(_parse_times(column.astype("string").str.strip())).dt.total_seconds()
-    raise ValueError(f"Column {column.name!r} holds {column[unreadable].iloc[0]!r}; keep only plain numbers in it.")
-
-
-def _elapsed(times: pd.Series) -> pd.Series:
-    return times - times.min()
-
-
-def _parse_times(text: pd.Series) -> pd.Series:
-    """Dates and times. Day and month may be either way round, so long as both readings keep the same intervals."""
-    if text.str.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?").all():
-        return pd.to_timedelta(text)
-    for spelling in ("ISO8601", "mixed"):
-        month_first = pd.to_datetime(text, format=spelling, dayfirst=False, errors="coerce", utc=True)
-        if month_first.count() < text.count():
-            continue
-        day_first = pd.to_datetime(text, format=spelling, dayfirst=True, errors="coerce", utc=True)
-        if not _elapsed(month_first).equals(_elapsed(day_first)):
-            raise ValueError(
-                f"Column {text.name!r} has dates whose day and month could be swapped; write the year first."
-            )
-        return month_first
-    unreadable = text[month_first.isna()]
-    raise ValueError(f"Column {text.name!r} holds {unreadable.iloc[0]!r}; keep only numbers or times in it.")
+def _in_metres(table: Table, latitude: pd.Series, longitude: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """East and north, on the plane that touches the Earth amid the data."""
+    if not abs(latitude.median()) <= 90:
+        raise table.error(
+            f"The latitudes are around {latitude.median():g}", "pass degrees, or give metres as --x and --y"
+        )
+    table.notes.append("Latitudes and longitudes are turned into metres.")
+    north = np.radians(latitude.where(latitude.abs() <= 90))
+    east = np.radians(longitude - longitude.quantile(0.5, "lower"))
+    centre = north.median()
+    x = np.cos(north) * np.sin(east)
+    y = np.cos(centre) * np.sin(north) - np.sin(centre) * np.cos(north) * np.cos(east)
+    return _EARTH_RADIUS * x, _EARTH_RADIUS * y

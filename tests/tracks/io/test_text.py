@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasep_torch.cli.main import main
-from tasep_torch.tracks.io.containers import read_file
-from tests.support.tracks import TRACKS
+from tests.support.tracks import TRACKS, read_file
 
 SOME = TRACKS.head(70)
 NUMBERED = SOME.assign(id=SOME["id"].str.removeprefix("car"))
@@ -18,7 +17,7 @@ any_separator = pytest.mark.parametrize("separator", ",;\t| ")
 
 def read(tmp_path, text):
     (tmp_path / "a.csv").write_text(text)
-    return read_file(tmp_path / "a.csv", {}).astype({"id": str})
+    return read_file(tmp_path / "a.csv")
 
 
 def assert_reads_as(tmp_path, text, expected):
@@ -36,18 +35,18 @@ def test_any_layout_reads_to_the_same_table(tmp_path_factory, separator, ending,
     table = SOME.assign(note="x")[list(order)]
     text = f"Survey{ending}" * titles + table.to_csv(sep=separator, index=False, lineterminator=ending)
     path.write_bytes(text.encode())
-    pd.testing.assert_frame_equal(read_file(path, {}).astype({"id": str}), SOME, check_dtype=False)
+    pd.testing.assert_frame_equal(read_file(path), SOME, check_dtype=False)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,track_id,time,x\n1,1,0,0\n1,2,1,1\n", r"\['id', 'track_id'\].*--id"),
+        ("id,track_id,time,x\n1,1,0,0\n1,2,1,1\n2,2,2,1\n", r"\['id', 'track_id'\].*--id"),
         ("id,time,frame,x\n1,0,5,0\n1,1,2,1\n1,2,9,2\n", r"\['time', 'frame'\].*--time"),
         ("id,time,where\n1,0,0\n", "No column holds the position.*--position"),
         ("id,time,x\n1,0,far\n", "'x' holds 'far'"),
         ("id,time,x\n1,01/02/2024 10:00,0\n1,02/02/2024 10:00,0\n", "day and month"),
-        ("id,time,x,x\n1,0,0,1\n", "two columns of one name"),
+        ("id,time,x,x\n1,0,0,1\n", r"\['x', 'x'\] could each hold the position.*--position 3"),
         ("id,time,x\n1,0,30,5\n1,1,61,0\n", "more cells than its header.*row 1 .*'5' left over"),
         ("id,time,x,note\n1,0,30,ok\n1,1,61,5,ok\n", "more cells than its header.*row 2 .*'ok' left over"),
         ("id,time,x,lane,note\n1,0,5,30,5,,ok\n", "'ok' left over"),
@@ -56,14 +55,19 @@ def test_any_layout_reads_to_the_same_table(tmp_path_factory, separator, ending,
         ("id,time,x,note\n0,a,0,1,\n1,a,1,2,\n", "starts with a row label, or each ends with a separator"),
         ("id time (s) x speed\n1 0 5 30\n", "4 cells under the 5 names.*quotes"),
         ('id,time,x\n1,0,916\n1,1,"1,234"\n', "'1,234', in which ',' may separate thousands"),
-        ('id,time,x\n1,0,916.5\n1,1,"1,234.5"\n', "'1,234.5', in which ',' may separate thousands"),
         ("id\ttime\tx\n1\t0\t916\n1\t1\t1,234\n", "'1,234', in which ',' may separate thousands"),
-        ('id,time,x\n1,"0,5",916\n1,1,1.234\n', "'1.234', in which '.' may separate thousands"),
-        ("a,b,c\n5,6,7\n", "no header"),
+        ("id;time;x\n1;0;916\n1;1;1.234\n", "'1.234', in which '.' may separate thousands"),
+        ("a,b,c\n5,6,7\n", r"No column holds the id.*\['a', 'b', 'c'\]"),
+        ("# camera 2\n0 1 0.5 0.4\n10 1 0.7 0.4\n", "columns have no names.*--id 1"),
+        ("id,time,x\n1,0,5\n1,1,6\n1,2,7\nid,x,time\n2,5,0\n", "second header"),
+        ("id,time,x [m]\n1,0,5\n1,1,6\n1,2,7\nid,time,x [ft]\n2,0,5\n", "second header.*same units"),
+        ("id,time,x\n,s,m\n1,0,5\n1,1,6\n1,2,7\n1,3,8\nid,time,x\n,ms,m\n2,0,5\n", "second header, with 'ms'"),
+        ("id;time;x\n1;0,5;5,5\n1;1,5;6,5\n2;0.5;5.5\n", "holds '0.5'"),
+        ('id,time,x,note\n1,0,5,"\n1,1,6,\n1,2,7,"\n1,3,8,\n', "2 lines.*inside quotes"),
         ("id,time,x\n", "no rows"),
         ("", "no rows"),
         ("id,time,x\n1,,\n", "No row has"),
-        ("id,time,x\n".encode("utf-16").decode("latin-1"), "not UTF-8"),
+        ("\0\1\2\x81", "not text"),
     ],
 )
 def test_what_is_unclear_is_named(tmp_path, text, message):
@@ -126,11 +130,56 @@ def test_wide_rows_far_below_the_header(tmp_path):
 
 def test_ids_that_all_look_like_numbers_stay_text(tmp_path):
     (tmp_path / "a.csv").write_text("id,time,x\n007,0,0\n7,0,1\n7.0,0,2\n")
-    assert read_file(tmp_path / "a.csv", {})["id"].tolist() == ["007", "7", "7.0"]
+    assert read_file(tmp_path / "a.csv")["id"].tolist() == ["007", "7", "7.0"]
 
 
 def test_untidy_rows_far_below_the_header(tmp_path):
     (tmp_path / "a.csv").write_text("id,time,x\n" + "a,0,1\n" * 6000 + "b,1, NA\nc,2, \nd,3\n e ,4, 5,more\n")
     expected = pd.DataFrame({"id": list("bcde"), "time": [1.0, 2, 3, 4], "x": [np.nan, np.nan, np.nan, 5]})
-    last_rows = read_file(tmp_path / "a.csv", {}).tail(4).reset_index(drop=True)
-    pd.testing.assert_frame_equal(last_rows.astype({"id": str}), expected)
+    last_rows = read_file(tmp_path / "a.csv").tail(4).reset_index(drop=True)
+    pd.testing.assert_frame_equal(last_rows, expected)
+
+
+@pytest.mark.parametrize(
+    ("cell", "time", "value"),
+    [
+        ('"1,234.5"', "1", 1234.5),
+        ('"1,234"', "0.5", 1234),
+        ('"1.234,5"', "1", 1234.5),
+        ("1.234", '"0,5"', 1234),
+        ('"1,234,567"', "1", 1234567),
+        ("1 234.5", "1", 1234.5),
+        ("1'234.5", "1", 1234.5),
+        ("−12.5", "1", -12.5),
+    ],
+)
+def test_thousands(tmp_path, cell, time, value):
+    assert read(tmp_path, f"id,time,x\na,0,916\na,{time},{cell}\n")["x"].tolist() == [916, value]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["23:59.5", "24:01.0"],
+        ["9:59:59.5", "10:00:01"],
+        ['"09:59:59,5"', '"10:00:01,0"'],
+        ["2024-02-29T23:59:59.5Z", "2024-03-01T01:00:01+01:00"],
+        ["31/01/2024 23:59:59.5", "01/02/2024 00:00:01.0"],
+        ["01/31/2024 11:59:59.5 PM", "02/01/2024 12:00:01.0 AM"],
+        ["31.01.2024 23:59:59.5", "01.02.2024 00:00:01.0"],
+        ["3 Mar 2024 10:00:59.5", "3 Mar 2024 10:01:01"],
+    ],
+)
+def test_clocks(tmp_path, times):
+    assert read(tmp_path, "id,time,x\na,{},0\na,{},9\n".format(*times))["time"].diff()[1] == 1.5
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["Müllwagen", "vélo à côté", "Æ€ß", "ñ"])
+def test_no_id_is_garbled(tmp_path, encoding, name):
+    (tmp_path / "a.csv").write_text("id,time,x\n" + "a,0,1\n" * 3000 + f"{name},1,2\n", encoding=encoding)
+    assert read_file(tmp_path / "a.csv")["id"].iloc[-1] == name
+
+
+def test_a_row_that_was_commented_out_is_no_vehicle(tmp_path):
+    assert read(tmp_path, "id,time,x\n0,0,1\n#0,1,30.5\n0,2,3\n0,3,4\n")["time"].tolist() == [0, 2, 3]

@@ -4,6 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tasep_torch.tracks.checks import checked_tracks
+from tasep_torch.tracks.io.table import Options, Table
+from tasep_torch.tracks.leaders import find_leaders
+from tasep_torch.tracks.stretches import cut_into_stretches
 from tests.support.tracks import TRACKS, labels_of, road
 
 
@@ -42,3 +46,30 @@ def test_skipped_frames_and_a_track_of_one_row(expected):
     found = labels_of(pd.concat([TRACKS.sample(frac=0.8, random_state=0), one_row]))
     assert found["one"] == -1
     assert (found[expected.index] == expected).mean() > 0.9
+
+
+def on_a_curve(tracks, radius, offset=0):
+    angle = tracks.x / radius
+    return tracks.assign(x=(radius + offset) * np.cos(angle), y=(radius + offset) * np.sin(angle))
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda t, lane: t.assign(y=3.5 * lane),
+        lambda t, lane: on_a_curve(t, 400, 3.5 * lane),
+        lambda t, lane: t.assign(x=(t.x - 500) * np.cos(lane), y=(t.x - 500) * np.sin(lane)),
+        lambda t, lane: t.assign(x=1000 - t.x if lane else t.x, y=0.0),
+    ],
+    ids=["two lanes", "two curved lanes", "a crossing", "both ways"],
+)
+def test_the_leader_is_the_one_ahead_on_the_same_path(place):
+    """In single file, that is the vehicle that set off just before."""
+    parts = [place(road(vehicles=200, gap=3, seed=lane)[0].assign(run=0, way=lane), lane) for lane in (0, 1)]
+    table = pd.concat(parts).assign(id=lambda t: t.id + "/" + t.way.astype(str))
+    tracks = checked_tracks(Table.of_frame("", table), Options({})).tracks
+    stretches = cut_into_stretches(tracks)
+    leaders, _ = find_leaders(tracks, stretches)
+    is_led = stretches.vehicle % 200 > 0
+    found = np.where(leaders.stretch >= 0, stretches.vehicle[leaders.stretch], -1)
+    assert np.mean((found == stretches.vehicle - 1)[is_led]) > 0.98
