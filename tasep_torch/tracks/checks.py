@@ -92,14 +92,15 @@ def _vehicles(values: _Values) -> tuple[np.ndarray, list[int | float | str], np.
 def _tracks_of(values: _Values, vehicle: np.ndarray, runs: np.ndarray) -> Tracks:
     """Not yet in order."""
     rows = len(vehicle)
+    lane = np.full(rows, NO_LANE, np.int32)
+    if "lane" in values:
+        lane[:] = values["lane"].cat.codes
     return Tracks(
         vehicle=vehicle,
         time=values["time"].to_numpy(),
         x=values["x"].to_numpy(),
         y=values["y"].to_numpy() if "y" in values else np.zeros(rows),
-        lane=values["lane"].cat.codes.to_numpy(np.int32, copy=True)
-        if "lane" in values
-        else np.full(rows, NO_LANE, np.int32),
+        lane=lane,
         starts_afresh=np.empty(rows, bool),
         runs=runs,
         is_planar="y" in values,

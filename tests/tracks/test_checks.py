@@ -6,6 +6,9 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import tasep_torch as tt
 from tests.support.paths import SHARED
@@ -103,3 +106,20 @@ def test_the_shared_cases():
         if case["labels"]:
             truth = np.array([case["labels"][str(each)] for each in found.ids])
             assert (found.labels.numpy() == truth)[is_labelled].mean() >= case["least_right"], name
+
+
+@settings(max_examples=300)
+@given(seed=st.integers(0, 2**32), columns=st.sets(st.sampled_from(["y", "lane", "link", "run"])))
+def test_any_small_table_gets_a_result(seed, columns):
+    random = np.random.default_rng(seed)
+    vehicles, steps = random.integers(1, 12, 2)
+    moves = random.choice([[0, 0], [0, 1], [1, 1], [2.5, 3], [-1, 1], [1, 1000]]) * random.choice([1, 0.37])
+    x = random.choice(moves, (vehicles, steps)).cumsum(1) + random.integers(3) * np.arange(vehicles)[:, None]
+    vehicle, step = np.indices(x.shape).reshape(2, -1)
+    table = pd.DataFrame({"id": vehicle, "time": step + random.integers(3) * vehicle, "x": x.ravel()})
+    table = table.assign(**{name: random.integers(2, size=len(table)) * random.integers(2) for name in sorted(columns)})
+    found = tt.identify_tracks(table.sample(frac=random.uniform(0.7, 1), random_state=0), seed=0, device="cpu")
+    assert len(found.labels) == len(found.ids)
+    assert torch.equal(found.probability.isnan(), found.labels < 0)
+    assert found.speed.isfinite().all()
+    assert repr(found).startswith("Read")

@@ -95,12 +95,11 @@ def _one_column(table: Table, cells: Cells, numbers: list[int], role: Role) -> p
     """Several may hold one role if they agree, or if they fill different rows, as SUMO's cars and persons do."""
     first, *others = [cells[number] for number in numbers]
     for other in others:
-        if not (first.notna() & other.notna()).any():
-            first = (
-                as_names(first.astype(object).fillna(other.astype(object)))
-                if role in TEXTUAL_ROLES
-                else first.fillna(other)
-            )
+        is_apart = not (first.notna() & other.notna()).any()
+        if is_apart and role in TEXTUAL_ROLES:
+            first = as_names(first.astype(object).fillna(other.astype(object)))
+        elif is_apart:
+            first = first.fillna(other)
         elif not _agree(first, other, role):
             names = [table.names[number] for number in numbers]
             choice = names[0] if len(set(names)) == len(names) else str(numbers[0] + 1)
