@@ -110,10 +110,10 @@ def fit_rates(
     if ties is not None:
         tables["sites"]["label"] = np.concatenate(ties.numbers)
     fit = RateFit(
-        tables={
+        _tables={
             name: {key: torch.from_numpy(column) for key, column in table.items()} for name, table in tables.items()
         },
-        layout=profiles.layout,
+        _layout=profiles.layout,
         names=None if profiles.keys is None else tuple(map(_plain_name, profiles.keys)),
         labels=None if ties is None else ties.names,
         particle_size=particle_size,

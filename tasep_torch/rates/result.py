@@ -34,7 +34,7 @@ class _Column:
     def __get__(self, fit: "RateFit | None", owner: type) -> Any:
         if fit is None:
             return self
-        values = fit.tables.get(self._table, {}).get(self._column or self._name)
+        values = fit._tables.get(self._table, {}).get(self._column or self._name)
         shown = None if values is None else fit._laid_out(self._table, values)
         vars(fit)[self._name] = shown  # so that a loop over genes splits the column once
         return shown
@@ -70,6 +70,7 @@ class RateFit(Result):
         label_upper: [labels], the high end.
         entry_rates: Of each gene, in that unit. A site's rate is its label's, over its gene's entry rate.
         names: The keys of the profiles, as whole numbers or strings. None if the profiles were no dict.
+        particle_size: As it was given.
         level: The share that the intervals are to hold, or None if there are none.
         seed: The seed that repeats this fit.
 
@@ -79,8 +80,8 @@ class RateFit(Result):
         torch.Size([2])
     """
 
-    tables: dict[str, dict[str, torch.Tensor]]  # of "sites", gene after gene, of "genes", and of "labels"
-    layout: Layout
+    _tables: dict[str, dict[str, torch.Tensor]]  # of "sites", gene after gene, of "genes", and of "labels"
+    _layout: Layout
     names: tuple[int | str, ...] | None
     labels: tuple[str, ...] | None
     particle_size: int
@@ -109,23 +110,23 @@ class RateFit(Result):
 
     @cached_property
     def _lengths(self) -> list[int]:
-        return self.tables["genes"]["length"].tolist()
+        return self._tables["genes"]["length"].tolist()
 
     @cached_property
     def _starts(self) -> np.ndarray:
         return np.cumsum([0, *self._lengths])
 
     def _laid_out(self, table: str, values: torch.Tensor) -> torch.Tensor | list[torch.Tensor]:
-        if table == "genes" and self.layout == "single":
+        if table == "genes" and self._layout == "single":
             return values[0]
-        if table != "sites" or self.layout == "single":
+        if table != "sites" or self._layout == "single":
             return values
-        return values.view(len(self), -1) if self.layout == "array" else list(values.split(self._lengths))
+        return values.view(len(self), -1) if self._layout == "array" else list(values.split(self._lengths))
 
     @property
     def model(self) -> TASEP:
         """The fitted lane, or a batch with one for each gene, to pass to `measure`, `simulate` or `evolve`."""
-        length = self._lengths[0] if self.layout == "single" else self._lengths
+        length = self._lengths[0] if self._layout == "single" else self._lengths
         return TASEP(length, 1.0, site_rates=self.site_rates, particle_size=self.particle_size, update="continuous")
 
     def __len__(self) -> int:
@@ -151,9 +152,9 @@ class RateFit(Result):
             "labels": slice(None),
         }
         tables = {
-            name: {key: column[rows[name]] for key, column in table.items()} for name, table in self.tables.items()
+            name: {key: column[rows[name]] for key, column in table.items()} for name, table in self._tables.items()
         }
-        return replace(self, tables=tables, layout="single", names=self.names and self.names[place : place + 1])
+        return replace(self, _tables=tables, _layout="single", names=self.names and self.names[place : place + 1])
 
     def _place_of(self, gene: int | str) -> int:
         if gene in self._places:
@@ -191,7 +192,7 @@ class RateFit(Result):
         return tuple(sentences)
 
     def _of(self, is_meant: np.ndarray, preposition: str = "of") -> str:
-        if self.layout == "single":
+        if self._layout == "single":
             return ""
         first = self._gene_names()[is_meant.argmax()]
         others = f" and {is_meant.sum() - 1:,} more" if is_meant.sum() > 1 else ""
@@ -201,7 +202,7 @@ class RateFit(Result):
         return np.arange(len(self)) if self.names is None else np.array(self.names, object)
 
     def _host(self, table: str) -> dict[str, np.ndarray]:
-        return {name: column.numpy(force=True) for name, column in self.tables[table].items()}
+        return {name: column.numpy(force=True) for name, column in self._tables[table].items()}
 
     def to_frame(self) -> "pd.DataFrame":
         """A pandas table with a row for each site of each gene. Sites are numbered from 0."""
@@ -253,7 +254,7 @@ class RateFit(Result):
         return plots.fitted_profile(sites["observed"], sites["density"], sites["blocked"], rates, title)
 
     def __repr__(self) -> str:
-        is_determined = self.tables["sites"]["is_determined"]
+        is_determined = self._tables["sites"]["is_determined"]
         ties = "" if self.labels is None else f", tied by {len(self.labels):,} labels"
         genes = "1 gene" if len(self) == 1 else f"{len(self):,} genes"
         title = f"Rates of {len(is_determined):,} sites in {genes}{ties}, seed {self.seed}"

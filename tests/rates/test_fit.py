@@ -87,7 +87,7 @@ def test_one_tall_peak_widens_the_interval_of_its_label():
     labels = random.integers(10, size=reads.shape)
     reads[0, 50] = 1000
     fit = tt.fit_rates(reads, mean_density=0.002, labels=labels, **OPTIONS)
-    others = np.delete(fit.label_rates, labels[0, 50]).mean()
+    others = np.delete(fit.label_rates.numpy(), labels[0, 50]).mean()
     assert fit.label_lower[labels[0, 50]] < others < fit.label_upper[labels[0, 50]]
 
 
