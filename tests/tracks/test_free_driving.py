@@ -45,7 +45,7 @@ def test_sumo_traffic(tmp_path, name, share):
     (tmp_path / "a.xml").write_text(re.sub(r' type="\w+"', "", text))
     found = labels_of(tmp_path / "a.xml")
     assert (found >= 0).mean() >= share
-    assert (found >= 0).groupby(truth).mean().min() > 0.4
+    assert (found >= 0).groupby(truth).mean().min() > 0.85 * share
     assert (found == truth)[found >= 0].mean() >= 0.98
 
 
