@@ -55,7 +55,7 @@ class _Effort:
         needed = int(min(proven_burn_in, _MOST_BURN_IN))
         if not needed <= self.burn_in <= _MOST_SPARE_BURN_IN * needed:
             self.burn_in = needed
-        return Span(self.burn_in, max(self.long_rows, _power_of_two_above(self.burn_in / 2)))
+        return Span(self.burn_in, max(self.long_rows, _up_to_power_of_two(self.burn_in / 2)))
 
     @property
     def short_span(self) -> Span:
@@ -107,7 +107,7 @@ class Search:
         for effort in self.efforts:
             fitted = effort.fitted
             noise_share = np.mean(fitted.noise / effort.gene.variances(fitted.density)) / scatter
-            rows = _power_of_two_above(fitted.span.measured * noise_share / _NOISE_SHARE)
+            rows = _up_to_power_of_two(fitted.span.measured * noise_share / _NOISE_SHARE)
             effort.long_rows = min(max(rows, effort.long_rows), _MOST_LONG_ROWS)
         self._is_precise = all(effort.long_rows <= effort.fitted.span.measured for effort in self.efforts)
 
@@ -228,6 +228,6 @@ def _joined(lists: Iterable[list[_Item]]) -> list[_Item]:
     return list(chain.from_iterable(lists))
 
 
-def _power_of_two_above(rows: float) -> int:
+def _up_to_power_of_two(rows: float) -> int:
     """Few distinct lengths let many lanes run together."""
     return 1 << int(np.ceil(np.log2(max(rows, 1))))

@@ -97,14 +97,17 @@ def identify_tracks(
     device = choose_device(device)
     if species is not None:
         species = whole_number("species", species, high=_MOST_SPECIES_GIVEN)
-    places: dict[Role, str | int | None] = {
+    columns: dict[Role, str | int | None] = {
         "position": position,
         "x": x,
         "y": y,
         "latitude": latitude,
         "longitude": longitude,
+        "id": id,
+        "time": time,
+        "lane": lane,
+        "run": run,
     }
-    columns: dict[Role, str | int | None] = {**places, "id": id, "time": time, "lane": lane, "run": run}
     options = Options(
         columns={role: str(name) for role, name in columns.items() if name is not None},
         table=table,

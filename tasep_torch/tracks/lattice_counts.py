@@ -32,17 +32,19 @@ def lattice_counts(tracks: Tracks) -> LatticeCounts | None:
     if step is None or cell is None:
         return None
 
-    is_hop = ~tracks.starts_afresh & (np.abs(move := np.diff(cell, prepend=0)) == 1)
+    move = np.diff(cell, prepend=0)
+    is_hop = ~tracks.starts_afresh & (np.abs(move) == 1)
     travel = np.bincount(tracks.vehicle, move * is_hop)
     goes_back = (np.where(travel == 0, travel.sum(), travel) < 0)[tracks.vehicle]
     keys = pd.DataFrame({"run": tracks.runs[tracks.vehicle], "name": tracks.lane, "across": across, "back": goes_back})
     lane = keys.groupby(list(keys)).ngroup().to_numpy()
     cell = np.where(goes_back, cell.max() - cell, cell)
 
+    if not move[~tracks.starts_afresh].all():
+        return _count(tracks.vehicle, step, cell, lane, len(tracks.runs))
+
     # A log of hops alone leaves out the stays, which are the very evidence.
-    lasts = np.ones(len(step), int)
-    if move[~tracks.starts_afresh].all():
-        lasts[:-1] = np.where(is_hop[1:], np.diff(step), 1)
+    lasts = np.append(np.where(is_hop[1:], np.diff(step), 1), 1)
     if lasts.mean() > _MOST_STAYS:
         return None
     rows = np.arange(len(step)).repeat(lasts)

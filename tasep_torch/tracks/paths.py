@@ -12,6 +12,9 @@ _NEAR = 6  # rows
 _USUAL = 0.75  # the quantile of all the moves' speeds below which no step is suspect, as noise at rest would be
 _SAMPLE = 100_000  # rows that judge a whole file, so that a large one takes no longer
 
+_IS_SPIKE = 1
+_IS_LEAP = 2
+
 NO_LANE = -1
 
 
@@ -39,8 +42,10 @@ class Tracks(NamedTuple):
 
     def some_steps(self) -> np.ndarray:
         """The rows at which they end, from all over the file."""
-        rows = np.random.default_rng(0).integers(len(self.time), size=_SAMPLE) if len(self.time) > _SAMPLE else None
-        return np.flatnonzero(~self.starts_afresh) if rows is None else rows[~self.starts_afresh[rows]]
+        if len(self.time) <= _SAMPLE:
+            return np.flatnonzero(~self.starts_afresh)
+        rows = np.random.default_rng(0).integers(len(self.time), size=_SAMPLE)
+        return rows[~self.starts_afresh[rows]]
 
 
 def read_only(values: np.ndarray) -> np.ndarray:
@@ -110,10 +115,6 @@ def find_jumps(tracks: Tracks) -> Jumps:
     kinds = _kinds_of_jump(tracks, np.quantile(speeds[speeds > 0], _USUAL))
     (rows,) = np.nonzero(kinds)
     return Jumps(rows[kinds[rows] == _IS_SPIKE], rows[kinds[rows] == _IS_LEAP])
-
-
-_IS_SPIKE = 1
-_IS_LEAP = 2
 
 
 @kernel
